@@ -1,0 +1,22 @@
+PYTHON ?= python3
+BIN := .conda/bin
+READY := .conda/.ready
+
+.PHONY: env demo test
+env: $(READY)
+
+$(READY): environment.yml setup.py
+	$(PYTHON) -m venv .bootstrap
+	.bootstrap/bin/pip install --quiet "py-rattler>=0.20" pyyaml
+	.bootstrap/bin/python tools/create_env.py environment.yml .conda
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/speckdet demo --output runs/demo
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q

@@ -1,0 +1,60 @@
+"""Detectron2's FPN with places for GSCEM and GLFFM."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from detectron2.modeling import FPN
+from torch import nn
+from torch.nn import functional as F
+
+
+class _Add(nn.Module):
+    def forward(self, low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
+        return low + high
+
+
+class EnhancedFPN(FPN):
+    """With none of its three arguments, this is Detectron2's FPN, whose other arguments it takes.
+
+    Args:
+        enhance: Applied after each lateral convolution. Each level gets its own copy.
+        fuse: Called with (low, upsampled high) in place of each top-down addition. Copied likewise.
+        enhance_inputs: One module per input, finest first, applied before the laterals.
+    """
+
+    def __init__(
+        self,
+        *,
+        enhance: nn.Module | None = None,
+        fuse: nn.Module | None = None,
+        enhance_inputs: Sequence[nn.Module] | None = None,
+        **kwargs: Any,
+    ):
+        super().__init__(**kwargs)
+        levels = range(len(self.in_features))
+        if enhance_inputs is not None and len(enhance_inputs) != len(levels):
+            raise ValueError("enhance_inputs needs one module per input feature")
+        self.enhance_inputs = nn.ModuleList(enhance_inputs or [nn.Identity() for _ in levels])
+        self.enhance = nn.ModuleList(deepcopy(enhance or nn.Identity()) for _ in levels)
+        self.fuse = nn.ModuleList(deepcopy(fuse or _Add()) for _ in levels[1:])
+
+    def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        """(N, C, H, W) images to one map per level, named "p2" and so on."""
+        inputs = self.bottom_up(images)
+        outputs: list[torch.Tensor] = []
+        above = None
+        # The parent keeps its convolutions coarsest first.
+        levels = reversed(range(len(self.in_features)))
+        for level, lateral, output in zip(levels, self.lateral_convs, self.output_convs):
+            features = self.enhance_inputs[level](inputs[self.in_features[level]])
+            features = self.enhance[level](lateral(features))
+            if above is not None:
+                features = self.fuse[level](features, F.interpolate(above, scale_factor=2.0))
+            above = features
+            outputs.insert(0, output(features))
+        if self.top_block is not None:
+            available = inputs | dict(zip(self._out_features, outputs))
+            outputs += self.top_block(available[self.top_block.in_feature])
+        return dict(zip(self._out_features, outputs))

@@ -1,0 +1,141 @@
+"""Exact anchor matching that looks only at a window around each object.
+
+Shapes: N images, G objects in all of them, A anchors per image, K anchor shapes over all levels,
+P pairs of an object and a shape, C candidates (the anchors inside those pairs' windows).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
+
+
+class AnchorGrid(NamedTuple):
+    """Where the anchors of each shape lie, and their indices in Detectron2's order."""
+
+    sides: torch.Tensor  # (K, 2) float64: width, height
+    origin: torch.Tensor  # (K, 1) float64: x and y of the centre in the first cell
+    stride: torch.Tensor  # (K, 1) float64
+    cells: torch.Tensor  # (K, 2) int64: columns, rows
+    first: torch.Tensor  # (K,) int64: the index in the first cell
+    step: torch.Tensor  # (K,) int64: from one cell's index to the next
+    total: int  # A
+
+    @classmethod
+    def of(cls, generator: DefaultAnchorGenerator, sizes: Sequence[Sequence[int]]) -> Self:
+        """`sizes` are the feature maps' (height, width)."""
+        rows, total = [], 0
+        for count, stride, (height, width) in zip(generator.num_anchors, generator.strides, sizes):
+            rows += [(stride, width, height, total + k, count) for k in range(count)]
+            total += count * height * width
+        boxes = torch.cat(list(generator.cell_anchors)).double()
+        table = torch.tensor(rows, device=boxes.device)
+        stride = table[:, :1].double()
+        sides = boxes[:, 2:] - boxes[:, :2]
+        return cls(sides, stride * generator.offset, stride, table[:, 1:3], *table[:, 3:].T, total)
+
+
+class WindowedMatcher(ABC):
+    """Labels anchors by a distance that grows as two boxes' centres part.
+
+    An anchor goes to its nearest object. It is positive within `positive_limit`, ignored within
+    `negative_limit`, and negative beyond. Each object also claims its own nearest anchor, if that
+    is within `negative_limit`; of two claims on one anchor the nearer wins. Ties go to the lower
+    index. So no anchor beyond `negative_limit` matters, and none is looked at.
+    """
+
+    positive_limit: float
+    negative_limit: float
+
+    @abstractmethod
+    def pair_terms(self, objects: torch.Tensor, anchors: torch.Tensor) -> torch.Tensor:
+        """What the distance needs of the sides alone: (G, 1, 2) and (K, 2) to (T, G, K)."""
+
+    @abstractmethod
+    def reach(self, terms: torch.Tensor) -> torch.Tensor:
+        """(G, K, 2): the greatest |dx| and |dy| within `negative_limit`; negative if none is."""
+
+    @abstractmethod
+    def distance(self, dx: torch.Tensor, dy: torch.Tensor, terms: Sequence[torch.Tensor]) -> torch.Tensor:
+        """(C,) offsets between centres, and T terms of (C,), to (C,) distances."""
+
+    @torch.no_grad()
+    def __call__(
+        self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """
+        Args:
+            boxes: Per image, its objects as (G_i, 4) x0, y0, x1, y1. There may be none.
+
+        Returns:
+            matches: (N, A) int32, each positive anchor's object as an index into G; 0 elsewhere.
+            labels: (N, A) int8; 1 positive, 0 negative, -1 ignored.
+        """
+        objects, anchors, distances = self._candidates(grid, boxes)
+        size, count = len(boxes) * grid.total, sum(map(len, boxes))
+        labels = anchors.new_zeros(size, dtype=torch.int8).index_fill_(0, anchors, -1)
+        matches = anchors.new_zeros(size, dtype=torch.int32)
+
+        close = (distances <= self.positive_limit).nonzero()[:, 0]
+        claims = _nearest(objects, anchors, distances, count)
+        for chosen in (close, claims):
+            # Renumbered, so that the work is in proportion to the chosen anchors and not to A.
+            places, groups = anchors[chosen].unique(return_inverse=True)
+            winners = chosen[_nearest(groups, objects[chosen], distances[chosen], len(places))]
+            labels[anchors[winners]] = 1
+            matches[anchors[winners]] = objects[winners].int()
+        return matches.view(len(boxes), -1), labels.view(len(boxes), -1)
+
+    def _candidates(
+        self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The object, the anchor among N x A, and the distance, of each pair within the limit."""
+        # Float64 keeps the labels the same on every device, and autocast leaves it alone.
+        corners = torch.cat(list(boxes)).double()
+        counts = torch.tensor([len(part) for part in boxes], device=corners.device)
+        images = torch.repeat_interleave(counts, output_size=len(corners))
+        centres = (corners[:, None, :2] + corners[:, None, 2:]) / 2 - grid.origin
+        terms = self.pair_terms((corners[:, None, 2:] - corners[:, None, :2]).clamp(min=1e-6), grid.sides)
+
+        reach = self.reach(terms) + 1e-6  # so that rounding can't cut off the rim
+        low = ((centres - reach) / grid.stride).ceil().clamp(min=0)
+        high = ((centres + reach) / grid.stride).floor().minimum(grid.cells - 1)
+        extent = (high - low + 1).clamp(min=0).long()
+        owner, shape = extent.prod(dim=2).nonzero(as_tuple=True)
+        low, extent = low[owner, shape], extent[owner, shape]
+        stride, step, columns = grid.stride[shape, 0], grid.step[shape], grid.cells[shape, 0]
+        offset = low * stride[:, None] - centres[owner, shape]
+        cell = low[:, 1].long() * columns + low[:, 0].long()
+        first = images[owner] * grid.total + grid.first[shape] + cell * step
+
+        # Windows into rows, then rows into cells.
+        pair, y = _unroll(extent[:, 1])
+        row, x = _unroll(extent[pair, 0])
+        dy = (offset[pair, 1] + y * stride[pair]).index_select(0, row)
+        anchors = (first[pair] + y * (columns * step)[pair]).index_select(0, row)
+        pair = pair.index_select(0, row)
+        dx = offset[:, 0].index_select(0, pair).addcmul_(x, stride.index_select(0, pair))
+        anchors.addcmul_(x, step.index_select(0, pair))
+
+        distances = self.distance(dx, dy, [term.index_select(0, pair) for term in terms[:, owner, shape]])
+        within = (distances <= self.negative_limit).nonzero()[:, 0]
+        objects = owner.index_select(0, pair.index_select(0, within))
+        return objects, anchors.index_select(0, within), distances.index_select(0, within)
+
+
+def _unroll(lengths: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Lengths [2, 3] give the owners [0, 0, 1, 1, 1] and the positions [0, 1, 0, 1, 2]."""
+    owners = torch.repeat_interleave(lengths)
+    starts = lengths.cumsum(0) - lengths
+    return owners, torch.arange(len(owners), device=owners.device) - starts.index_select(0, owners)
+
+
+def _nearest(groups: torch.Tensor, rivals: torch.Tensor, distances: torch.Tensor, count: int) -> torch.Tensor:
+    """The position of the least distance in each of `count` groups; on a tie, the lowest rival's."""
+    least = distances.new_zeros(count).scatter_reduce_(0, groups, distances, "amin", include_self=False)
+    tied = (distances == least.index_select(0, groups)).nonzero()[:, 0]
+    groups, rivals = groups[tied], rivals[tied]
+    lowest = rivals.new_zeros(count).scatter_reduce_(0, groups, rivals, "amin", include_self=False)
+    return tied[rivals == lowest[groups]]

@@ -1,0 +1,93 @@
+"""The loss: BCE for objectness and class, CIoU for boxes. Equations 9 to 19."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from detectron2.structures import Instances
+from detectron2.utils.events import get_event_storage
+from torch.nn import functional as F
+
+from dcn_yolo.assignment import assign
+from dcn_yolo.head import decode_boxes
+
+
+class YOLOLoss:
+    """
+    Args:
+        box_gain, objectness_gain, class_gain: The weights in equation 19. The class loss is summed
+            over classes and divided by 80, so that a gain means the same for any number of them.
+        balance: The weight of each level's mean objectness loss, finest first.
+        max_ratio: How many times wider, narrower, taller or flatter than its anchor a box may be.
+        scale: A factor on all three. SGD's rate of 0.01 expects the batch size here.
+    """
+
+    def __init__(
+        self,
+        box_gain: float,
+        objectness_gain: float,
+        class_gain: float,
+        balance: Sequence[float] = (4.0, 1.0, 0.4, 0.1),
+        max_ratio: float = 4.0,
+        scale: float = 1.0,
+    ):
+        self.gains = {"loss_box": box_gain, "loss_obj": objectness_gain, "loss_cls": class_gain}
+        self.balance, self.max_ratio, self.scale = balance, max_ratio, scale
+
+    def __call__(
+        self,
+        predictions: Sequence[torch.Tensor],
+        targets: Sequence[Instances],
+        anchors: torch.Tensor,
+        strides: Sequence[int],
+    ) -> dict[str, torch.Tensor]:
+        """`predictions` and `anchors` are the head's; `targets` has one entry per image."""
+        if len(self.balance) < len(predictions):
+            raise ValueError("balance needs a weight for each level")
+        device = anchors.device
+        boxes = torch.cat([target.gt_boxes.tensor for target in targets]).to(device)
+        classes = torch.cat([target.gt_classes for target in targets]).to(device)
+        images = torch.repeat_interleave(torch.tensor([len(t) for t in targets])).to(device)
+        sizes = [prediction.shape[1:3] for prediction in predictions]
+        positives = assign(boxes, anchors, strides, sizes, self.max_ratio)
+
+        box_loss = objectness_loss = class_loss = anchors.new_zeros(())
+        for level, (prediction, (owner, anchor, cells)) in enumerate(zip(predictions, positives)):
+            _, height, width, per_cell, outputs = prediction.shape
+            rows = ((images[owner] * height + cells[:, 1]) * width + cells[:, 0]) * per_cell + anchor
+            flat = prediction.reshape(-1, outputs)
+            chosen, count = flat.index_select(0, rows), max(len(rows), 1)
+
+            decoded = decode_boxes(chosen[:, :4], cells, anchors[level, anchor], strides[level])
+            quality = complete_iou(decoded, boxes[owner])
+            box_loss = box_loss + (1 - quality).sum() / count
+            # Objectness learns the box's quality; where objects share a cell, the best one's.
+            wanted = flat.new_zeros(len(flat)).scatter_reduce_(0, rows, quality.detach(), "amax")
+            objectness = F.binary_cross_entropy_with_logits(flat[:, 4], wanted)
+            objectness_loss = objectness_loss + self.balance[level] * objectness
+            if outputs > 6:  # With one class, objectness says it all.
+                wanted = F.one_hot(classes[owner], outputs - 5).float()
+                total = F.binary_cross_entropy_with_logits(chosen[:, 5:], wanted, reduction="sum")
+                class_loss = class_loss + total / (80 * count)
+
+        if len(boxes):
+            per_object = sum(len(level.objects) for level in positives) / len(boxes)
+            get_event_storage().put_scalar("head/positives_per_object", per_object)
+        losses = box_loss, objectness_loss, class_loss
+        return {name: self.scale * gain * loss for (name, gain), loss in zip(self.gains.items(), losses)}
+
+
+def complete_iou(boxes: torch.Tensor, targets: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:
+    """CIoU of (P, 4) corners, pair by pair. Equations 15 to 17."""
+    low, high, target_low, target_high = boxes[:, :2], boxes[:, 2:], targets[:, :2], targets[:, 2:]
+    sides, target_sides = high - low, target_high - target_low
+    overlap = (high.minimum(target_high) - low.maximum(target_low)).clamp(min=0)
+    shared = overlap[:, 0] * overlap[:, 1]
+    iou = shared / (sides[:, 0] * sides[:, 1] + target_sides.prod(dim=1) - shared + eps)
+
+    diagonal = (high.maximum(target_high) - low.minimum(target_low)).square().sum(dim=1)
+    apart = (low + high - target_low - target_high).square().sum(dim=1) / 4
+    angles = [torch.atan(wh[:, 0] / (wh[:, 1] + eps)) for wh in (sides, target_sides)]
+    v = (2 / math.pi * (angles[0] - angles[1])).square()
+    alpha = (v / (1 - iou + v + eps)).detach()
+    return iou - apart / (diagonal + eps) - alpha * v

@@ -1,0 +1,3 @@
+from speckdet.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,43 @@
+"""The packaged configs. Detectors announce themselves by entry point, so none is imported here."""
+
+import ast
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+
+from speckdet.errors import SpeckDetError, did_you_mean
+
+
+def detector_packages() -> list[str]:
+    return sorted({point.value for point in entry_points(group="speckdet.detectors")})
+
+
+def packaged_configs() -> dict[str, Path]:
+    """Every complete config by name. Files under `common/` are only parts."""
+    found = {}
+    for package in detector_packages():
+        spec = find_spec(package)
+        assert spec is not None and spec.origin is not None
+        folder = Path(spec.origin).parent / "configs"
+        paths = [path.relative_to(folder) for path in folder.rglob("*.py")]
+        for path in sorted(paths, key=lambda path: (len(path.parts), path)):
+            if path.parts[0] != "common":
+                found[f"{package}/{path.with_suffix('').as_posix()}"] = folder / path
+    return found
+
+
+def summary(path: Path) -> str:
+    return (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
+
+
+def find_config(name: str | Path) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    configs = packaged_configs()
+    key = str(name).replace("\\", "/").removesuffix(".py")
+    if key not in configs:
+        raise SpeckDetError(
+            f"{name} is neither a file nor a packaged config.{did_you_mean(key, configs)} "
+            "`speckdet configs` lists them."
+        )
+    return configs[key]

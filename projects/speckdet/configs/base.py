@@ -1,0 +1,61 @@
+"""The settings that every config has, with their defaults."""
+
+from detectron2.config import LazyCall as L
+
+from speckdet.data.augment import Augmentation
+from speckdet.data.crops import CropSampler
+
+data = dict(
+    source=None,  # a folder, an annotation file, a data.yaml or a benchmark's name
+    format=None,  # the label format, when the folder holds more than one
+    train_split="train",
+    val_split="val",  # None: no validation, and the last weights are kept
+    bands=None,  # band numbers, from 1; None: all of them
+    # Lazy calls that are given `sides`, the (N, 2) widths and heights of the training objects.
+    # Each is replaced by its result, which the model reads as "${data.fit.NAME}".
+    fit={},
+    # Filled in from the data.
+    num_classes=1,
+    channels=3,
+    pixel_mean=[123.675, 116.28, 103.53],
+    pixel_std=[58.395, 57.12, 57.375],
+)
+
+dataloader = dict(
+    batch_size=8,  # over all processes
+    workers=None,  # None: four on a GPU, none on a CPU
+    cache_megabytes=2048,  # decoded images kept in memory
+    crops=L(CropSampler)(
+        size=800,
+        object_share=0.0,
+        mosaic=0.0,
+        augmentation=L(Augmentation)(
+            scale=0.0,
+            flip_horizontal=0.5,
+            flip_vertical=0.0,
+            transpose=0.0,
+            brightness=0.0,
+            contrast=0.0,
+            colour=0.0,
+        ),
+    ),
+)
+
+train = dict(
+    output_dir=None,
+    # The length of the run is the first of these three that is set.
+    max_iter=None,
+    epochs=None,
+    base_iter=None,  # the steps for 200 images; grows with the cube root of the image count
+    init_checkpoint=None,  # a model file to start from
+    backbone_weights=None,  # ImageNet weights: a name on huggingface.co, or a file
+    seed=0,
+    device="auto",
+    mixed_precision=True,  # where the hardware has it natively
+    accumulate=1,  # forward passes that share one batch
+    clip_grad_norm=None,
+    average_share=None,  # average the weights over about this share of the steps so far
+    validations=4,
+    checkpoint_minutes=5.0,
+    log_period=20,
+)

@@ -1,0 +1,31 @@
+"""Anchors fitted to the training objects. `sides` is always (N, 2): widths and heights in px."""
+
+import numpy as np
+
+
+def fit_anchor_sizes(sides: np.ndarray, levels: int) -> list[list[float]]:
+    """One size per level, in even ratios, from the small objects to the large ones.
+
+    The steps are at least 1.5-fold, so that a set of one size still gets distinct levels.
+    """
+    small, large = np.percentile(np.sqrt(sides.prod(axis=1)), [15, 98])
+    sizes = np.geomspace(small, max(large, small * 1.5 ** (levels - 1)), levels)
+    return [[round(float(size), 1)] for size in sizes]
+
+
+def fit_anchor_shapes(sides: np.ndarray, levels: int, per_level: int) -> list[list[list[float]]]:
+    """(levels, per_level, 2) widths and heights by k-means, smallest first.
+
+    It clusters logarithms, since anchors are matched by ratio, and starts from quantiles of area,
+    so the result needs no seed.
+    """
+    count = levels * per_level
+    points = np.log(sides[:: -(-len(sides) // 20_000)])
+    by_area = points[np.argsort(points.sum(axis=1), kind="stable")]
+    means = by_area[((np.arange(count) + 0.5) / count * len(points)).astype(int)]
+    for _ in range(30):
+        nearest = ((points[:, None] - means) ** 2).sum(axis=2).argmin(axis=1)
+        for cluster in np.unique(nearest):
+            means[cluster] = points[nearest == cluster].mean(axis=0)
+    shapes = np.exp(means[np.argsort(means.sum(axis=1), kind="stable")])
+    return shapes.round(2).reshape(levels, per_level, 2).tolist()

@@ -1,0 +1,66 @@
+"""Augmentation for overhead images. No step drops a box for being small."""
+
+import numpy as np
+
+
+class Augmentation:
+    """
+    Args:
+        scale: Crops are magnified by a factor between 1 / (1 + scale) and 1 + scale.
+        flip_horizontal, flip_vertical, transpose: The chance of each. Together they give
+            every quarter turn.
+        brightness: The greatest relative change of all bands together.
+        contrast: The greatest relative change of the spread around the mean.
+        colour: The greatest relative change of each band alone. Five times this bounds the
+            change in saturation. Both suit any number of bands.
+    """
+
+    def __init__(
+        self,
+        scale: float = 0.0,
+        flip_horizontal: float = 0.0,
+        flip_vertical: float = 0.0,
+        transpose: float = 0.0,
+        brightness: float = 0.0,
+        contrast: float = 0.0,
+        colour: float = 0.0,
+    ):
+        self.scale = scale
+        self.chances = np.array([flip_horizontal, flip_vertical, transpose])
+        self.brightness, self.contrast, self.colour = brightness, contrast, colour
+
+    def magnification(self, rng: np.random.Generator) -> float:
+        return (1 + self.scale) ** rng.uniform(-1, 1)
+
+    def turn(
+        self, pixels: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Flip and transpose (H, W, C) pixels and their (N, 4) boxes."""
+        height, width = pixels.shape[:2]
+        horizontal, vertical, transpose = rng.random(3) < self.chances
+        if horizontal:
+            pixels = pixels[:, ::-1]
+            boxes = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
+        if vertical:
+            pixels = pixels[::-1]
+            boxes = boxes[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + [0, height, 0, height]
+        if transpose:
+            pixels, boxes = pixels.swapaxes(0, 1), boxes[:, [1, 0, 3, 2]]
+        return pixels, boxes
+
+    def recolour(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(H, W, C) float32 in and out."""
+        if not (self.brightness or self.contrast or self.colour):
+            return pixels
+        bands = pixels.shape[2]
+        brightness, contrast, saturation = 1 + rng.uniform(-1, 1, 3) * [
+            self.brightness,
+            self.contrast,
+            min(1, 5 * self.colour),
+        ]
+        gains = brightness * (1 + rng.uniform(-1, 1, bands) * self.colour)
+        # All four changes are linear, so they make one matrix and one offset.
+        mix = saturation * np.eye(bands) + (1 - saturation) / bands
+        matrix, offset = contrast * mix * gains, (1 - contrast) * pixels.mean() * gains
+        changed = np.einsum("hwc,cd->hwd", pixels, matrix.astype(np.float32), optimize=True)
+        return changed + offset.astype(np.float32)

@@ -1,0 +1,1 @@
+"""One reader per label format. Each turns files into `Record`s, and opens no pixels."""

@@ -1,0 +1,122 @@
+"""Files that list a set's classes and splits: data.yaml, classes.txt and VOC's image sets."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from speckdet.data.tree import IMAGE_FOLDERS, SPLIT_WORDS, Tree
+from speckdet.errors import SpeckDetError
+from speckdet.files import read_bytes, read_text
+
+CLASS_FILES = {"classes.txt", "classes.names", "obj.names"}
+MAX_YAML_BYTES = 2**20
+
+
+def tree_from_folder(folder: Path) -> Tree:
+    described = [p for p in folder.iterdir() if p.name.lower() in ("data.yaml", "data.yml", "dataset.yaml")]
+    if described:
+        return tree_from_yaml(min(described))
+    tree = Tree(folder)
+    tree.class_names = _class_file(tree)
+    for path in tree.with_suffix(".txt"):
+        split = SPLIT_WORDS.get(path.stem.lower())
+        in_image_sets = [part.lower() for part in path.parts[-3:-1]] == ["imagesets", "main"]
+        if split and (in_image_sets or (path.parent == folder and not tree.find_image(path.name, None, path))):
+            tree.listed[split] = _listed_images(tree, path, split)
+    return tree
+
+
+def tree_from_yaml(path: Path) -> Tree:
+    try:
+        # Every scalar stays text, so that a class called "no" or "007" keeps its name.
+        settings = yaml.load(read_bytes(path, MAX_YAML_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        reason = " ".join(str(error).split())
+        raise SpeckDetError(f"{path}: not valid YAML ({reason}). Correct it.") from error
+    if not isinstance(settings, dict):
+        raise SpeckDetError(f"{path}: it should have the keys train, val and names. Add them.")
+    settings = {str(key).lower(): value for key, value in settings.items()}
+
+    entries, missing = [], []
+    for word, split in SPLIT_WORDS.items():
+        value = settings.get(word, [])
+        for entry in value if isinstance(value, list) else [value]:
+            if entry not in ("", "null", "~"):
+                found = _locate(path.parent, str(settings.get("path", "")), str(entry))
+                entries += [(split, found)] if found else []
+                missing += [] if found else [(split, entry)]
+
+    tree = Tree(_root(path.parent, [found for _, found in entries]))
+    tree.class_names = _yaml_names(path, settings.get("names")) or _class_file(tree)
+    for split, found in entries:
+        if found.is_dir():
+            images = [image for image in tree.images if image.is_relative_to(found)]
+        else:
+            images = _listed_images(tree, found, split)
+        tree.listed.setdefault(split, []).extend(images)
+    for split, entry in missing:
+        tree.problems.append(tree.image_problem(f"folder {entry}", [], path, split, split))
+    return tree
+
+
+def _locate(folder: Path, base: str, entry: str) -> Path | None:
+    """`path` is often left over from another machine, and Roboflow starts entries with `../`."""
+    base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
+    tail = Path(*[part for part in Path(entry).parts if part not in ("..", "/")])
+    candidates = [folder / tail, folder / base / entry, folder / entry]
+    if base and (folder / base).is_dir():
+        candidates.insert(0, folder / base / entry)
+    return next((Path(os.path.normpath(p)) for p in candidates if p.exists()), None)
+
+
+def _root(folder: Path, entries: list[Path]) -> Path:
+    """The folder that holds the listed images and their labels."""
+    homes = []
+    for entry in entries:
+        above = [p.parent for p in (entry, *entry.parents) if p.name.lower() in IMAGE_FOLDERS]
+        homes.append(above[0] if above else entry if entry.is_dir() else entry.parent)
+    if all(home.is_relative_to(folder) for home in homes):
+        return folder
+    return Path(os.path.commonpath(homes))
+
+
+def _yaml_names(path: Path, names: Any) -> list[str]:
+    if isinstance(names, dict) and set(names) == {str(n) for n in range(len(names))}:
+        names = [names[str(n)] for n in range(len(names))]
+    if not names:
+        return []
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise SpeckDetError(
+            f"{path}: `names` should be a list, or numbered from 0 without gaps. Correct it."
+        )
+    return [name.strip() for name in names]
+
+
+def _class_file(tree: Tree) -> list[str]:
+    lists = {
+        tuple(filter(None, map(str.strip, read_text(path).splitlines()))): path
+        for path in tree.files
+        if path.name.lower() in CLASS_FILES
+    }
+    if len(lists) > 1:
+        first, second, *_ = lists.values()
+        raise SpeckDetError(
+            f"{first} and {second} list different classes, so the numbers in the labels are "
+            "ambiguous. Renumber the labels to one list."
+        )
+    return list(next(iter(lists), ()))
+
+
+def _listed_images(tree: Tree, path: Path, split: str) -> list[Path]:
+    images = []
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if name := line.strip():
+            # A bare name may hold dots, which must not be taken for a suffix.
+            found = tree.find_image(f"{name}.txt", split, path) or tree.find_image(name, split, path)
+            if len(found) == 1:
+                images += found
+            else:
+                tree.problems.append(tree.image_problem(name, found, path, split, f"line {number}"))
+    return list(dict.fromkeys(images))

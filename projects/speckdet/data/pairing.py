@@ -1,0 +1,65 @@
+"""Which label file goes with which image, in formats that have one file per image."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from speckdet.data.formats.records import Reading
+from speckdet.data.tree import Tree
+
+
+def pair_with_images(
+    tree: Tree, files: Sequence[Path], reading: Reading
+) -> Iterator[tuple[str, Path, Path | None]]:
+    """Yield (split, image, label file). An image without a file has no objects.
+
+    Where a whole folder has no label file, its images are unlabelled rather than empty.
+    """
+    labels = _match(tree, files, reading)
+    labelled_folders = {image.parent for image in labels}
+    splits = tree.listed or _splits_by_folder(tree, labels, labelled_folders)
+
+    used = set()
+    for split, images in splits.items():
+        if any(image in labels for image in images):
+            used.update(images)
+            for image in images:
+                yield split, image, labels.get(image)
+
+    left_out = Counter((i.parent, i in labels) for i in tree.images if i not in used)
+    for (folder, labelled), count in left_out.items():
+        cause = (
+            "they are in no split. Add them to train, val or test."
+            if labelled
+            else "they have no label files. If they show no objects, give them empty ones."
+        )
+        reading.report("unlabelled", folder, f"{count} image(s) left out: {cause}", severity="warning")
+
+
+def _match(tree: Tree, files: Sequence[Path], reading: Reading) -> dict[Path, Path]:
+    labels: dict[Path, Path] = {}
+    for path in files:
+        split = tree.split_of(path)
+        found = tree.find_image(path.name, split, near=path)
+        if split is not None and not tree.listed:
+            found = [image for image in found if tree.split_of(image) in (split, None)]
+        if len(found) != 1:
+            reading.problems.append(tree.image_problem(path.stem, found, path, split))
+        elif found[0] in labels:
+            message = f"{labels[found[0]]} labels the same image, {found[0]}. Remove one of them."
+            reading.report("two-label-files", path, message, split=split)
+        else:
+            labels[found[0]] = path
+    return labels
+
+
+def _splits_by_folder(
+    tree: Tree, labels: dict[Path, Path], labelled_folders: set[Path]
+) -> dict[str, list[Path]]:
+    splits: dict[str | None, list[Path]] = defaultdict(list)
+    for image in tree.images:
+        if image.parent in labelled_folders:
+            splits[tree.split_of(image) or tree.split_of(labels.get(image, image))].append(image)
+    unnamed = splits.pop(None, [])
+    named = {str(split): images for split, images in splits.items()}
+    return named if "train" in named or not unnamed else {"train": unnamed, **named}

@@ -1,0 +1,1 @@
+"""Scoring as the AI-TOD benchmark does."""

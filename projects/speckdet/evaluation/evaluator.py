@@ -1,0 +1,59 @@
+"""The AI-TOD protocol as a Detectron2 evaluator, for any model and any registered data set."""
+
+from typing import Any
+
+import numpy as np
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.structures import BoxMode
+from detectron2.utils import comm
+
+from speckdet.data.dataset import Labels
+from speckdet.detections import Detections
+from speckdet.evaluation.scoring import score
+
+
+class AITODEvaluator(DatasetEvaluator):
+    """Reports under "bbox", in percent, with NaN for what is undefined, as Detectron2's own do.
+
+    It reads the labels from the catalog each time and caches nothing, so they can't go stale.
+    """
+
+    def __init__(self, dataset_name: str):
+        self._name = dataset_name
+        self.reset()
+
+    def reset(self) -> None:
+        self._found: dict[Any, Detections] = {}
+
+    def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
+        for image, output in zip(inputs, outputs):
+            self._found[image["image_id"]] = Detections.from_instances(output["instances"])
+
+    def evaluate(self) -> dict[str, dict[str, float]]:
+        found = {key: value for part in comm.gather(self._found) for key, value in part.items()}
+        if not comm.is_main_process():
+            return {}
+        images = DatasetCatalog.get(self._name)
+        metrics = score(
+            [_labels(image.get("annotations", [])) for image in images],
+            [found.get(image["image_id"], Detections()) for image in images],
+            MetadataCatalog.get(self._name).thing_classes,
+        ).metrics
+        for name, values in metrics.pop("classes").items():
+            metrics |= {f"{key}-{name}": value for key, value in values.items()}
+        return {"bbox": {key: np.nan if value is None else value for key, value in metrics.items()}}
+
+
+def _labels(annotations: list[dict[str, Any]]) -> Labels:
+    def convert(mode: BoxMode) -> np.ndarray:
+        rows = [BoxMode.convert(np.array([a["bbox"]], float), a["bbox_mode"], mode) for a in annotations]
+        return np.array(rows).reshape(-1, 4)
+
+    areas = convert(BoxMode.XYWH_ABS)[:, 2:].prod(axis=1)
+    return Labels(
+        convert(BoxMode.XYXY_ABS),
+        np.array([a["category_id"] for a in annotations], np.int64),
+        np.array([a.get("iscrowd", 0) for a in annotations], bool),
+        np.array([a.get("area", area) for a, area in zip(annotations, areas)], np.float64),
+    )

@@ -1,0 +1,98 @@
+"""The AI-TOD protocol: AP and AR by size, and optimal LRP."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from speckdet.data.dataset import Labels
+from speckdet.detections import Detections
+from speckdet.evaluation.matching import DETECTION_LIMITS, Matches, match
+from speckdet.sizes import AREA_RANGES
+
+LRP_IOU = 0.5
+
+
+class OperatingPoint(NamedTuple):
+    """A class at the score with the least LRP error. Fractions; NaN where undefined."""
+
+    lrp: float = np.nan
+    localisation: float = np.nan
+    false_positives: float = np.nan  # 1 - precision
+    false_negatives: float = np.nan  # 1 - recall
+    threshold: float = np.nan
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    classes: list[str]
+    truth: Sequence[Labels]
+    found: Sequence[Detections]
+    matches: Matches
+    points: list[OperatingPoint]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """In percent, and None where undefined. A class's `threshold` is a score."""
+        precision, recall = self.matches.precision[..., -1], self.matches.recall
+        sizes = list(enumerate(AREA_RANGES, start=1))
+        lrp = np.array(self.points).reshape(-1, 5)
+        return {
+            "AP": percent(precision[..., 0]),
+            "AP50": percent(precision[0, ..., 0]),
+            "AP75": percent(precision[5, ..., 0]),
+            **{f"AP{size}": percent(precision[..., a]) for a, size in sizes},
+            **{f"AR{limit}": percent(recall[..., 0, m]) for m, limit in enumerate(DETECTION_LIMITS)},
+            **{f"AR{size}": percent(recall[..., a, -1]) for a, size in sizes},
+            **{f"oLRP{part}": percent(lrp[:, i]) for i, part in enumerate(["", "_loc", "_FP", "_FN"])},
+            "classes": {
+                name: {
+                    "AP": percent(precision[:, :, k, 0]),
+                    "AP50": percent(precision[0, :, k, 0]),
+                    "oLRP": percent(point.lrp),
+                    "threshold": None if np.isnan(point.threshold) else float(point.threshold),
+                }
+                for k, (name, point) in enumerate(zip(self.classes, self.points))
+            },
+        }
+
+
+def score(truth: Sequence[Labels], found: Sequence[Detections], classes: Sequence[str]) -> Evaluation:
+    """`truth` and `found` have one entry per image. Earlier images win ties in score."""
+    matches = match(truth, found, len(classes))
+    everything = Detections.join(found)
+    objects = np.concatenate([np.zeros(0, int), *(labels.objects.classes for labels in truth)])
+    points = []
+    for k, count in enumerate(np.bincount(objects, minlength=len(classes))):
+        own = matches.counted & (everything.classes == k)
+        points.append(optimal_lrp(everything.scores[own], matches.iou[own], count))
+    return Evaluation(list(classes), truth, found, matches, points)
+
+
+def optimal_lrp(scores: np.ndarray, ious: np.ndarray, objects: int) -> OperatingPoint:
+    """One class's detections, with the IoU of each hit and 0 for each false alarm."""
+    if objects == 0:
+        return OperatingPoint()
+    if not ious.any():
+        return OperatingPoint(lrp=1.0, false_negatives=1.0)
+    order = np.argsort(-scores, kind="stable")
+    hit = ious[order] > 0
+    tp, fp = np.cumsum(hit), np.cumsum(~hit)
+    fn = objects - tp
+    misplacement = np.cumsum(np.where(hit, 1 - ious[order], 0))
+    errors = (misplacement / (1 - LRP_IOU) + fp + fn) / (tp + fp + fn)
+    best = np.where(tp > 0, errors, np.inf).argmin()
+    return OperatingPoint(
+        errors[best],
+        misplacement[best] / tp[best],
+        fp[best] / (tp[best] + fp[best]),
+        fn[best] / objects,
+        scores[order[best]],
+    )
+
+
+def percent(values: np.ndarray | float) -> float | None:
+    """The mean of those that are defined."""
+    defined = np.asarray(values)[~np.isnan(values)]
+    return 100 * float(defined.mean()) if defined.size else None

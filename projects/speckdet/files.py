@@ -1,0 +1,73 @@
+"""Reading users' text files, and writing ours whole or not at all."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from speckdet.errors import SpeckDetError
+
+MAX_JSON_BYTES = 2 * 1024**3
+MAX_TEXT_BYTES = 256 * 1024**2
+
+
+def refuse_large(path: Path, limit: int) -> None:
+    if (size := path.stat().st_size) > limit:
+        raise SpeckDetError(
+            f"{path}: {size >> 20:,} MB is over the limit of {limit >> 20:,} MB for this kind of "
+            "file. Split it into smaller ones."
+        )
+
+
+def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    try:
+        refuse_large(path, limit)
+        return path.read_bytes()
+    except OSError as error:
+        raise SpeckDetError(f"{path}: {error.strerror}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path, MAX_JSON_BYTES))
+    except UnicodeDecodeError as error:
+        raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise SpeckDetError(f"{path}: not valid JSON ({error}). Export it again.") from error
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{os.getpid()}{path.suffix}")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise SpeckDetError(
+            f"{path} could not be written: {error.strerror or error}. Free some space or choose "
+            "another folder."
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    write_bytes(path, (json.dumps(value, indent=indent, allow_nan=False) + "\n").encode())

@@ -1,0 +1,89 @@
+"""Cutting an image into overlapping tiles, and merging what is found in them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from speckdet.boxes import areas, centres, intersections
+from speckdet.data.raster import Window
+from speckdet.detections import Detections
+
+#: Tiles start on multiples of the coarsest stride, so that all share the whole image's grid.
+ALIGNMENT = 32
+#: Two tiles may see an object's centre on opposite sides of their seam. Each keeps what lies this
+#: many px beyond it, and the repeats are then removed.
+SEAM_MARGIN = 4
+SAME_OBJECT_IOU = 0.4
+
+
+class Tile(NamedTuple):
+    window: Window
+    #: x0, y0, x1, y1. The cores of all tiles divide the plane, each seam halfway into an overlap.
+    core: tuple[float, float, float, float]
+
+
+def overlap_for(largest_side: float) -> int:
+    """The least overlap at which an object that a tile keeps is whole in that tile."""
+    return ALIGNMENT * min(8, math.ceil((largest_side + 2 * SEAM_MARGIN) / ALIGNMENT))
+
+
+def plan_tiles(width: int, height: int, size: int, overlap: int) -> list[Tile]:
+    """Tiles of nearly equal size, none over `size` and none padded, row by row."""
+    return [
+        Tile(Window(x, y, x_end - x, y_end - y), (left, top, right, bottom))
+        for y, y_end, top, bottom in _spans(height, size, overlap)
+        for x, x_end, left, right in _spans(width, size, overlap)
+    ]
+
+
+def _spans(length: int, size: int, overlap: int) -> list[tuple[int, int, float, float]]:
+    """Along one axis: each tile's start and end, and its core's."""
+    units = math.ceil((length - overlap) / ALIGNMENT)
+    count = 1 if length <= size else math.ceil(units / ((size - overlap) // ALIGNMENT))
+    cuts = [ALIGNMENT * (units * i // count) for i in range(1, count)]
+    seams = [cut + overlap / 2 for cut in cuts]
+    ends = [cut + overlap for cut in cuts]
+    return list(zip([0, *cuts], [*ends, length], [-math.inf, *seams], [*seams, math.inf]))
+
+
+def to_scene(found: Detections, tile: Tile) -> Detections:
+    """Move a tile's detections into the image's coordinates, and keep those in its charge."""
+    boxes = found.boxes + [tile.window.x, tile.window.y] * 2
+    return Detections(boxes, found.scores, found.classes)[_depth(boxes, tile) >= -SEAM_MARGIN]
+
+
+def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
+    """Join what `to_scene` kept, best first, without the objects that two tiles both found."""
+    found = Detections.join([part for _, part in parts])
+    order = np.argsort(-found.scores, kind="stable")
+    if len(parts) < 2:
+        return found[order]
+    owners = np.repeat(np.arange(len(parts)), [len(part) for _, part in parts])[order]
+    depths = np.concatenate([_depth(part.boxes, tile) for tile, part in parts])[order]
+    found = found[order]
+
+    # Only boxes that reach a seam's margin can be repeats, and an index pairs them with neighbours.
+    near = np.flatnonzero(depths <= SEAM_MARGIN + np.sqrt(areas(found.boxes)))
+    shapes = shapely.box(*found.boxes[near].T)
+    better, worse = near[shapely.STRtree(shapes).query(shapes)]
+    shared = intersections(found.boxes[better], found.boxes[worse])
+    union = areas(found.boxes[better]) + areas(found.boxes[worse]) - shared
+    repeats = (
+        (better < worse)
+        & (owners[better] != owners[worse])
+        & (found.classes[better] == found.classes[worse])
+        & (shared > SAME_OBJECT_IOU * union)
+    )
+    kept = np.ones(len(found), bool)
+    for first, second in sorted(zip(better[repeats].tolist(), worse[repeats].tolist())):
+        kept[second] &= not kept[first]
+    return found[kept]
+
+
+def _depth(boxes: np.ndarray, tile: Tile) -> np.ndarray:
+    """How far inside the core each centre lies; negative outside."""
+    points = centres(boxes)
+    return np.minimum(points - tile.core[:2], tile.core[2:] - points).min(axis=1)

@@ -1,0 +1,1 @@
+"""Model files, and getting a model ready to run."""

@@ -1,0 +1,72 @@
+"""Device, precision and memory layout, and folding norms away for inference."""
+
+import logging
+import os
+from pathlib import Path
+
+import torch
+from detectron2.layers import Conv2d, FrozenBatchNorm2d
+from torch import nn
+
+from speckdet.errors import SpeckDetError
+
+logger = logging.getLogger(__name__)
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+        if name == "cpu" and gpu_is_visible():
+            logger.warning(
+                "This machine has an NVIDIA GPU, but this build of torch (%s) can't use it, so the "
+                "CPU will do the work. Install the CUDA builds of pytorch and detectron2.",
+                torch.__version__,
+            )
+    kind, _, number = name.partition(":")
+    usable = kind == "cuda" and (number or "0") in map(str, range(torch.cuda.device_count()))
+    if name != "cpu" and not usable:
+        raise SpeckDetError(f"The device {name} is not available. Use auto, cpu or a present GPU.")
+    return torch.device(name)
+
+
+def gpu_is_visible() -> bool:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def native_half(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that the hardware computes in itself. Emulation is slower than float32."""
+    if device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else None
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+def accelerate(model: nn.Module, device: torch.device, half: torch.dtype | None) -> None:
+    """Move a model to `device`, channels-last, and run its `backbone` in the type `half`.
+
+    The heads stay in float32: Detectron2's RoIAlign casts boxes to the features' type, and bfloat16
+    rounds a coordinate past 512 to a multiple of 4 px, which is a whole object here.
+    """
+    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    backbone = model.get_submodule("backbone")
+    plain = backbone.forward
+
+    def forward(images: torch.Tensor) -> dict[str, torch.Tensor]:
+        with torch.autocast(device.type, half, enabled=half is not None):
+            features = plain(images.contiguous(memory_format=torch.channels_last))
+        return {name: feature.float() for name, feature in features.items()}
+
+    backbone.forward = forward
+
+
+@torch.no_grad()
+def fold_norms(model: nn.Module) -> None:
+    """Merge each batch norm into the convolution that owns it. The model can no longer train."""
+    for conv in list(model.modules()):
+        if isinstance(conv, Conv2d) and isinstance(conv.norm, nn.BatchNorm2d | FrozenBatchNorm2d):
+            norm, conv.norm = conv.norm, None
+            gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+            bias = 0 if conv.bias is None else conv.bias
+            conv.weight = nn.Parameter(conv.weight * gain[:, None, None, None])
+            conv.bias = nn.Parameter(norm.bias + (bias - norm.running_mean) * gain)

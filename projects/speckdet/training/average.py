@@ -1,0 +1,18 @@
+"""A moving average of the weights, which is what gets validated and saved."""
+
+import torch
+from torch import nn
+
+
+class WeightAverage:
+    """Averages over about the last `share` of the steps so far, so it suits a run of any length."""
+
+    def __init__(self, model: nn.Module, share: float):
+        self.share = share
+        self.weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+        live = {name: t for name, t in model.state_dict().items() if t.is_floating_point()}
+        self._live, self._averaged = list(live.values()), [self.weights[name] for name in live]
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        torch._foreach_lerp_(self._averaged, self._live, 1 / (1 + self.share * step))

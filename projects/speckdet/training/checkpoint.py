@@ -1,0 +1,92 @@
+"""Checkpoints: all that a run needs to go on as if it had never stopped.
+
+The schedule, the random state and the place in the data are functions of the seed and the step,
+so the step stands for them.
+"""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from speckdet.errors import SpeckDetError
+from speckdet.models.model_file import load_weights
+from speckdet.models.tensor_file import DamagedFileError, Tensors, read_tensors, write_tensors
+from speckdet.training.average import WeightAverage
+
+FORMAT_VERSION = 1
+KIND = "checkpoint"
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class TrainingState:
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    average: WeightAverage | None
+    scaler: torch.amp.GradScaler
+    steps_done: int = 0
+    best_score: float | None = None
+
+    def save(self, folder: Path) -> None:
+        """Keeps the checkpoint before this one too, in case this one is later found damaged."""
+        tensors = {f"model/{name}": t for name, t in self.model.state_dict().items()}
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise FloatingPointError("the weights are no longer finite")
+        if self.average:
+            tensors |= {f"average/{name}": t for name, t in self.average.weights.items()}
+        for index, state in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}/{name}": t for name, t in state.items()}
+        header = {
+            "steps_done": self.steps_done,
+            "best_score": self.best_score,
+            "scaler": self.scaler.state_dict(),
+        }
+        path = folder / f"checkpoint-{self.steps_done:07d}.safetensors"
+        write_tensors(path, KIND, FORMAT_VERSION, tensors, header)
+        for old in [other for other in checkpoints(folder) if other < path][:-1]:
+            old.unlink()
+
+    def restore(self, folder: Path) -> None:
+        """From the latest checkpoint that is whole. With none in the folder, nothing changes."""
+        found = checkpoints(folder)
+        for path in reversed(found):
+            try:
+                return self._load(path)
+            except DamagedFileError as error:
+                logger.warning("Passing over a checkpoint: %s", error)
+        if found:
+            raise SpeckDetError(
+                f"Every checkpoint in {folder} is damaged. Restore one from a backup, or delete "
+                "them to start the run again."
+            )
+
+    def _load(self, path: Path) -> None:
+        tensors, header = read_tensors(path, KIND, FORMAT_VERSION)
+        load_weights(self.model, _part(tensors, "model/"), path)
+        if self.average:
+            for name, tensor in _part(tensors, "average/").items():
+                self.average.weights[name].copy_(tensor)
+        parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
+        state: dict[int, Tensors] = {}
+        for key, tensor in _part(tensors, "optimizer/").items():
+            index, name = key.split("/")
+            parameter = parameters[int(index)]
+            if tensor.shape == parameter.shape:  # It needs its parameter's memory layout.
+                tensor = torch.empty_like(parameter).copy_(tensor)
+            state.setdefault(int(index), {})[name] = tensor
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
+        if header["scaler"]:
+            self.scaler.load_state_dict(header["scaler"])
+        self.steps_done, self.best_score = header["steps_done"], header["best_score"]
+        logger.info("Resuming after step %d, from %s", self.steps_done, path)
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    return sorted(folder.glob("checkpoint-*.safetensors"))
+
+
+def _part(tensors: Tensors, prefix: str) -> Tensors:
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}

@@ -1,0 +1,100 @@
+"""What happens between steps: validation, and saving."""
+
+import logging
+import signal
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from detectron2.engine import HookBase
+from detectron2.utils import comm
+
+from speckdet.config.loading import build
+from speckdet.errors import Interrupted
+from speckdet.evaluation.running import evaluate
+from speckdet.evaluation.scoring import Evaluation
+from speckdet.inference.detector import Detector
+from speckdet.models.model_file import MODEL_NAME, save_model
+from speckdet.training.checkpoint import TrainingState
+from speckdet.training.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+
+class KeepBest(HookBase):
+    """Validates at even intervals, and writes the model file whenever AP is the best so far.
+
+    Without validation data, the file holds the latest weights.
+    """
+
+    def __init__(self, plan: Plan, state: TrainingState, folder: Path):
+        self._plan, self._state, self._path = plan, state, folder / MODEL_NAME
+        total, count = plan.cfg.train.max_iter, plan.cfg.train.validations
+        self._due = {-(-total * number // count) for number in range(1, count + 1)}
+        #: The best validation of this process; None if there was none, or it came before a resume.
+        self.best: Evaluation | None = None
+
+    def after_step(self) -> None:
+        state, info = self._state, self._plan.info
+        if state.steps_done not in self._due:
+            return
+        weights = state.average.weights if state.average else state.model.state_dict()
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise FloatingPointError("the weights are no longer finite")
+        if self._plan.division.val:
+            evaluation = self._validate(weights)
+            ap = evaluation.metrics["AP"] or 0.0
+            if state.best_score is not None and ap < state.best_score and self._path.exists():
+                return
+            state.best_score, self.best = ap, evaluation
+            chosen = np.array([point.threshold for point in evaluation.points])
+            info = replace(info, thresholds=np.where(np.isnan(chosen), info.thresholds, chosen).tolist())
+        if comm.is_main_process():
+            save_model(self._path, weights, info)
+
+    def _validate(self, weights: dict[str, Any]) -> Evaluation:
+        cfg, info = self._plan.cfg, self._plan.info
+        model = build(cfg.model)
+        model.load_state_dict(weights)
+        detector = Detector(model, info, str(self.trainer.device), cfg.train.mixed_precision)
+        evaluation = evaluate(detector, self._plan.division.val, info.classes, "Validating")
+        metrics = {k: v for k, v in evaluation.metrics.items() if isinstance(v, float)}
+        self.trainer.storage.put_scalars(**{f"val/{key}": value for key, value in metrics.items()})
+        shown = [f"{key} {metrics[key]:.1f}" for key in ("AP", "AP50", "APvt") if key in metrics]
+        logger.info("Step %d: validation %s", self._state.steps_done, ", ".join(shown) or "is empty")
+        return evaluation
+
+
+class SaveCheckpoints(HookBase):
+    """Saves every so many minutes, at the end, and before stopping for Ctrl-C or SIGTERM."""
+
+    def __init__(self, state: TrainingState, folder: Path, minutes: float):
+        self._state, self._folder, self._seconds = state, folder, 60 * minutes
+        self._handlers: dict[int, Any] = {}
+
+    def before_train(self) -> None:
+        self._saved_at = time.monotonic()
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._handlers[number] = signal.signal(number, self._request_stop)
+
+    def after_step(self) -> None:
+        done, stopping = self._state.steps_done, self.trainer.stop_agreed
+        finished = done == self.trainer.max_iter
+        if stopping or finished or time.monotonic() - self._saved_at >= self._seconds:
+            if comm.is_main_process():
+                self._state.save(self._folder)
+            self._saved_at = time.monotonic()
+        if stopping and not finished:
+            comm.synchronize()
+            raise Interrupted(f"Stopped and saved after step {done}. Add --resume to go on.", stopping)
+
+    def after_train(self) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _request_stop(self, number: int, _frame: Any) -> None:
+        self.trainer.stop_requested = number

@@ -1,0 +1,60 @@
+"""Optimizers, and learning-rate multipliers as functions of the share of the run that is done."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def sgd(
+    model: nn.Module,
+    lr: float,
+    momentum: float,
+    weight_decay: float,
+    nesterov: bool = False,
+    decay_norms_and_biases: bool = False,
+) -> torch.optim.Optimizer:
+    groups = _groups(model, weight_decay, weight_decay * decay_norms_and_biases)
+    return torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, foreach=True)
+
+
+def adamw(
+    model: nn.Module, lr: float, weight_decay: float, betas: Sequence[float] = (0.9, 0.99)
+) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(_groups(model, weight_decay, 0), lr, (betas[0], betas[1]), foreach=True)
+
+
+def _groups(model: nn.Module, weight_decay: float, vector_decay: float) -> list[dict[str, Any]]:
+    """Norms and biases are the parameters of one dimension."""
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    return [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": weight_decay},
+        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": vector_decay},
+    ]
+
+
+class WarmupCosine:
+    """Rises over the first `warmup` of the run, then falls along half a cosine to `end`."""
+
+    def __init__(self, warmup: float, end: float):
+        self.warmup, self.end = warmup, end
+
+    def __call__(self, done: float) -> float:
+        decay = self.end + (1 - self.end) * (1 + math.cos(math.pi * done)) / 2
+        return decay * _ramp(done, self.warmup)
+
+
+class WarmupSteps:
+    """Rises for `warmup_iter` steps, at most a quarter of the run; falls tenfold at each drop."""
+
+    def __init__(self, drops: Sequence[float], warmup_iter: int, max_iter: int):
+        self.drops, self.warmup = drops, min(warmup_iter / max_iter, 0.25)
+
+    def __call__(self, done: float) -> float:
+        return 0.1 ** sum(done >= drop for drop in self.drops) * _ramp(done, self.warmup)
+
+
+def _ramp(done: float, length: float, start: float = 0.001) -> float:
+    return 1.0 if done >= length else start + (1 - start) * done / length

@@ -1,0 +1,139 @@
+"""Fit a config to its data: classes, bands, anchors and the length of the run."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from detectron2.utils import comm
+from omegaconf import DictConfig
+
+from speckdet.boxes import sides
+from speckdet.config.loading import build, resolved
+from speckdet.data.crops import CropSampler
+from speckdet.data.dataset import Dataset, Sample
+from speckdet.data.image_cache import ImageCache
+from speckdet.data.layout import open_dataset
+from speckdet.data.scaling import Scaling
+from speckdet.data.splits import Division, divide, fingerprint
+from speckdet.errors import SpeckDetError
+from speckdet.models.architecture import describe
+from speckdet.models.model_file import DEFAULT_THRESHOLD, ModelInfo
+
+logger = logging.getLogger(__name__)
+BASE_IMAGES = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    cfg: DictConfig
+    dataset: Dataset
+    division: Division
+    crops: CropSampler
+    info: ModelInfo
+
+
+def make_plan(cfg: DictConfig) -> Plan:
+    """Reads and checks the data, and fills in `cfg`."""
+    _check_settings(cfg)
+    dataset = open_dataset(cfg.data.source, cfg.data.format)
+    division = divide(dataset, cfg.data.train_split, cfg.data.val_split)
+    _log_data(dataset, division, wants_validation=cfg.data.val_split is not None)
+
+    scaling = Scaling.learn(division.train, resolved(cfg.data.bands))
+    object_sides = np.concatenate([sides(s.labels.objects.boxes) for s in division.train])
+    fit_model(cfg, len(dataset.classes), scaling.channels, object_sides)
+
+    images = ImageCache(division.train, scaling, cfg.dataloader.cache_megabytes)
+    crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
+    cfg.train.max_iter = _length(cfg, len(division.train), crops.epoch_length)
+    info = ModelInfo(
+        architecture=describe(cfg.model),
+        classes=dataset.classes,
+        scaling=scaling,
+        thresholds=[DEFAULT_THRESHOLD] * len(dataset.classes),
+        resolution=_resolution(division.train),
+        largest_side=float(np.percentile(object_sides.max(axis=1), 99.9)),
+        trained_on=fingerprint(division.train),
+    )
+    return Plan(cfg, dataset, division, crops, info)
+
+
+def fit_model(cfg: DictConfig, num_classes: int, channels: int, object_sides: np.ndarray) -> None:
+    """Fill in the keys of `cfg.data` that the model refers to."""
+    data = cfg.data
+    data.num_classes, data.channels = num_classes, channels
+    for key in ("pixel_mean", "pixel_std"):
+        values = list(data[key])
+        data[key] = (values + [sum(values) / len(values)] * channels)[:channels]
+    for name, call in resolved(data.fit).items():
+        if isinstance(call, dict):
+            data.fit[name] = build(call, sides=object_sides)
+
+
+def _check_settings(cfg: DictConfig) -> None:
+    if cfg.data.source is None:
+        raise SpeckDetError("This config names no data. Pass --data, or set data.source.")
+    train, loader = cfg.train, cfg.dataloader
+    for node, key, least, optional in (
+        (train, "max_iter", 1, True),
+        (train, "epochs", 1, True),
+        (train, "base_iter", 1, True),
+        (train, "seed", 0, False),
+        (train, "accumulate", 1, False),
+        (train, "validations", 1, False),
+        (train, "log_period", 1, False),
+        (loader, "batch_size", 1, False),
+        (loader, "workers", 0, True),
+    ):
+        value = node[key]
+        if not (optional and value is None) and not (type(value) is int and value >= least):
+            raise SpeckDetError(f"{key} is {value!r}. Set it to a whole number, at least {least}.")
+    bands = resolved(cfg.data.bands)
+    if bands is not None and not (isinstance(bands, list) and all(type(b) is int for b in bands)):
+        raise SpeckDetError(f"data.bands is {bands!r}. List band numbers, as in [1,2,3].")
+    if loader.batch_size % (parts := comm.get_world_size() * train.accumulate):
+        raise SpeckDetError(
+            f"A batch of {loader.batch_size} can't be cut into {parts} equal parts (processes times "
+            "train.accumulate). Change dataloader.batch_size, or one of those."
+        )
+
+
+def _length(cfg: DictConfig, images: int, epoch_length: int) -> int:
+    train = cfg.train
+    if train.max_iter:
+        return train.max_iter
+    if train.epochs:
+        return math.ceil(train.epochs * epoch_length / cfg.dataloader.batch_size)
+    if train.base_iter:
+        # A handful of scenes may hold as much as hundreds of small images.
+        return round(train.base_iter * max(1, images / BASE_IMAGES) ** (1 / 3))
+    raise SpeckDetError("The run has no length. Set train.epochs or train.max_iter.")
+
+
+def _resolution(samples: Sequence[Sample]) -> float | None:
+    known = [sample.image.resolution for sample in samples if sample.image.resolution]
+    return float(np.median(known)) if len(known) == len(samples) else None
+
+
+def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> None:
+    objects = sum(len(sample.labels.objects) for sample in division.train)
+    logger.info(
+        "Data: %s labels; %d training images with %d objects, %d validation images%s; classes: %s",
+        dataset.format,
+        len(division.train),
+        objects,
+        len(division.val),
+        " (held out from the training split)" * division.held_out,
+        ", ".join(dataset.classes),
+    )
+    counts = Counter((problem.severity, problem.kind) for problem in dataset.problems)
+    for problem in dataset.problems:
+        if count := counts.pop((problem.severity, problem.kind), 0):
+            label = "In an unused split" if problem.severity == "error" else problem.severity.title()
+            more = f" ({count - 1} more like it; `speckdet check` lists them.)" * (count > 1)
+            logger.warning("%s: %s%s", label, problem, more)
+    if wants_validation and not division.val:
+        logger.warning("Only one image has objects, so none is held out and nothing is validated.")

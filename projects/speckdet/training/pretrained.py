@@ -1,0 +1,94 @@
+"""Starting from ImageNet weights, or from an earlier model."""
+
+import logging
+import re
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from detectron2.modeling import ResNet
+from torch import nn
+
+from speckdet.errors import SpeckDetError
+from speckdet.models.model_file import ModelInfo, load_weights, read_model
+from speckdet.models.tensor_file import Tensors
+
+logger = logging.getLogger(__name__)
+_STEM = "stem.conv1.weight"
+
+
+def load_imagenet(model: nn.Module, source: str) -> None:
+    """Load torchvision-style weights into the model's ResNet, from a file or huggingface.co."""
+    resnet = next((module for module in model.modules() if isinstance(module, ResNet)), None)
+    if resnet is None:
+        raise SpeckDetError("This model has no ResNet. Set train.backbone_weights=None.")
+    own = resnet.state_dict()
+    parts = {name.partition(".")[0] for name in own}
+    renamed = {_detectron2_name(name): tensor for name, tensor in _fetch(source).items()}
+    # The classifier, and stages that the model stops short of, are not needed.
+    unneeded = {"fc", "res3", "res4", "res5"} - parts
+    weights = {
+        name: tensor
+        for name, tensor in renamed.items()
+        if name.partition(".")[0] not in unneeded and not name.endswith("num_batches_tracked")
+    }
+    weights |= {name: own[name] for name in own if name.endswith("num_batches_tracked")}
+    if _STEM in weights:
+        weights[_STEM] = _for_bands(weights[_STEM], own[_STEM].shape[1])
+    load_weights(resnet, weights, source)
+
+
+def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
+    """Start from a model file. Only what depends on changed classes or bands starts afresh."""
+    weights, old = read_model(source)
+    own = model.state_dict()
+    changed = [n for n in own if n in weights and weights[n].shape != own[n].shape]
+    for name in changed:
+        before, after = weights[name].shape, own[name].shape
+        if before[:1] + before[2:] == after[:1] + after[2:] and before[1] == old.scaling.channels:
+            weights[name] = _for_bands(weights[name], after[1])
+            logger.info("Adapted %s from %d to %d bands.", name, before[1], after[1])
+        elif before[1:] == after[1:] and len(old.classes) != len(info.classes):
+            weights[name] = own[name]
+            logger.info("%s starts afresh, since the classes differ.", name)
+    load_weights(model, weights, source)
+    logger.info("Kept %d of %d tensors from %s.", len(own) - len(changed), len(own), source)
+
+
+def _fetch(source: str) -> Tensors:
+    path = Path(source).expanduser()
+    if not path.is_file():
+        if path.suffix in (".safetensors", ".pth", ".pt", ".pkl", ".bin"):
+            raise SpeckDetError(f"No ImageNet weights at {path}. Check train.backbone_weights.")
+        from huggingface_hub import hf_hub_download
+
+        try:
+            path = Path(hf_hub_download(source, "model.safetensors"))
+        except Exception as error:  # Its errors come from several HTTP libraries.
+            raise SpeckDetError(
+                f"The ImageNet weights {source} could not be fetched from huggingface.co "
+                f"({type(error).__name__}). Set train.backbone_weights to a downloaded file, or to "
+                "None to train from scratch."
+            ) from error
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # Likewise from zip, pickle and safetensors.
+        raise SpeckDetError(
+            f"{path} is damaged, or holds more than tensors and could run code. Use a ResNet's "
+            "state dict from torchvision or timm, as .safetensors or .pth."
+        ) from error
+
+
+def _detectron2_name(name: str) -> str:
+    name = re.sub(r"^layer(\d)", lambda found: f"res{int(found[1]) + 1}", name)
+    name = re.sub(r"^(conv1|bn1)", r"stem.\1", name)
+    name = re.sub(r"bn(\d)", r"conv\1.norm", name)
+    return name.replace("downsample.0", "shortcut").replace("downsample.1", "shortcut.norm")
+
+
+def _for_bands(filters: torch.Tensor, bands: int) -> torch.Tensor:
+    """First-layer filters for another number of bands. Further bands get the mean filter."""
+    extra = filters.mean(dim=1, keepdim=True).expand(-1, bands, -1, -1)
+    return torch.cat([filters, extra], dim=1)[:, :bands] * (filters.shape[1] / bands)

@@ -1,0 +1,122 @@
+"""A run's folder: used by one run at a time, never overwritten, and a record of what was run."""
+
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from speckdet.data.splits import HOLD_OUT_SEED, fingerprint
+from speckdet.data.tree import OUTPUT_MARKER
+from speckdet.errors import SpeckDetError
+from speckdet.files import read_json, write_json
+from speckdet.models.architecture import describe
+from speckdet.training.plan import Plan
+
+FORMAT_VERSION = 1
+RECORD_NAME = "run.json"
+#: Settings that a resumed run may change, since they say where and how fast, not what.
+FREE_SETTINGS = {
+    "data.source",
+    "data.format",
+    "dataloader.workers",
+    "dataloader.cache_megabytes",
+    "train.accumulate",
+    "train.backbone_weights",
+    "train.checkpoint_minutes",
+    "train.device",
+    "train.log_period",
+    "train.mixed_precision",
+    "train.output_dir",
+}
+
+
+def refuse_overwrite(folder: Path, resume: bool) -> None:
+    if folder.is_file():
+        raise SpeckDetError(f"{folder} is a file. Choose a folder for the output.")
+    if (folder / RECORD_NAME).exists():
+        if not resume:
+            raise SpeckDetError(
+                f"{folder} already holds a run. Pass --resume to continue it, or choose another "
+                "output folder."
+            )
+    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise SpeckDetError(f"{folder} is not empty, and is no run's. Choose another output folder.")
+
+
+@contextmanager
+def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
+    """Hold the folder for this run. The system frees the lock however the process ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise SpeckDetError(
+            f"Another run is using {folder}. Stop it first, or choose another output folder."
+        ) from None
+    with lock:
+        refuse_overwrite(folder, resume)
+        (folder / OUTPUT_MARKER).touch()
+        for leftover in folder.glob(".partial-*"):
+            leftover.unlink()
+        if (folder / RECORD_NAME).exists():
+            _check_same_run(folder / RECORD_NAME, _record(plan))
+        else:
+            write_json(folder / RECORD_NAME, _record(plan), indent=1)
+        yield
+
+
+def _record(plan: Plan) -> dict[str, Any]:
+    train, val, held_out = plan.division
+    packages = ("speckdet", "detectron2", "torch", "torchvision", "numpy", "rasterio")
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": sys.argv,
+        "seed": plan.cfg.train.seed,
+        "versions": {"python": platform.python_version(), **{p: version(p) for p in packages}},
+        "data": {"classes": plan.info.classes, "train": fingerprint(train), "val": fingerprint(val)},
+        "held_out": {
+            "seed": HOLD_OUT_SEED,
+            "images": [sample.path.relative_to(plan.dataset.root).as_posix() for sample in val],
+        }
+        if held_out
+        else None,
+        "config": describe(plan.cfg),
+    }
+
+
+def _check_same_run(path: Path, new: dict[str, Any]) -> None:
+    old = read_json(path)
+    if not isinstance(old, dict) or not {"format_version", "data", "config"} <= old.keys():
+        raise SpeckDetError(f"{path} is not a run's record. Choose another output folder.")
+    if old["format_version"] > FORMAT_VERSION:
+        raise SpeckDetError(f"{path} was written by a later release. Upgrade SpeckDet.")
+    if changed := [key for key, value in new["data"].items() if old["data"].get(key) != value]:
+        raise SpeckDetError(
+            f"{path.parent} was started on other data (changed: {', '.join(changed)}). Resume with "
+            "the same data, or choose another output folder."
+        )
+    before, after = dict(_leaves(old["config"])), dict(_leaves(new["config"]))
+    differences = [
+        f"{key} was {before.get(key)} and is now {after.get(key)}"
+        for key in sorted(before.keys() | after.keys(), key=lambda key: (key.count("."), key))
+        if key not in FREE_SETTINGS and before.get(key) != after.get(key)
+    ]
+    if differences:
+        raise SpeckDetError(
+            f"{path.parent} was started with another config: {'; '.join(differences[:4])}. Repeat "
+            f"the command in {path.name} with --resume, or choose another output folder."
+        )
+
+
+def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(node, dict):
+        # A class counts by its name, since its module may move between releases.
+        yield key, str(node).rpartition(".")[2] if key.endswith("_target_") else node
+        return
+    for name, child in node.items():
+        yield from _leaves(child, f"{key}.{name}".lstrip("."))
