@@ -9,7 +9,7 @@ $(READY): environment.yml setup.py
 	$(PYTHON) -m venv .bootstrap
 	.bootstrap/bin/pip install --quiet "py-rattler>=0.20" pyyaml
 	.bootstrap/bin/python tools/create_env.py environment.yml .conda
-	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	$(BIN)/python -m pip install --quiet --editable ".[onnx,test]"
 	touch $@
 
 demo: $(READY)

@@ -16,7 +16,7 @@ setup(
     python_requires=">=3.11",
     package_dir={"": "projects"},
     packages=find_packages("projects"),
-    package_data={"": ["configs/**/*.py", "*.html", "*.css", "*.js", "py.typed"]},
+    package_data={"": ["configs/**/*.py", "page/*", "py.typed"]},
     # Detectron2 and torch are left out on purpose. The first is not on PyPI and its conda build
     # pins an old `black`; the second must be the build that Detectron2 was compiled against.
     install_requires=[
@@ -25,6 +25,7 @@ setup(
         "jinja2>=3.1",
         "numpy>=1.26",
         "opencv-python-headless>=4.8",
+        "pillow>=10.1",
         "pyogrio>=0.9",
         "pyyaml>=6",
         "rasterio>=1.4",
@@ -34,7 +35,8 @@ setup(
         "ultrafast-pycocotools>=0.1.14,<0.2",
     ],
     extras_require={
-        "test": ["hypothesis", "mypy", "playwright", "pytest", "ruff", "types-PyYAML"],
+        "onnx": ["onnx>=1.16", "onnxruntime>=1.18"],
+        "test": ["hypothesis", "mypy", "playwright", "pyproj", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={
         "console_scripts": ["speckdet = speckdet.cli.main:main"],

@@ -12,6 +12,7 @@ from dcedet.iou_matcher import IoUMatcher
 from dcedet.meta_arch import DCEDet
 from dcedet.nddm import NDDMMatcher
 from dcedet.resnet import build_resnet
+from dcedet.roi_heads import BatchedROIHeads
 from dcedet.rpn import WindowedRPN
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "GSCEM",
     "MSCAM",
     "SE",
+    "BatchedROIHeads",
     "Curriculum",
     "DCEDet",
     "EnhancedFPN",

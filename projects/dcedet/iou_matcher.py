@@ -28,7 +28,9 @@ class IoUMatcher(WindowedMatcher):
         reach = parting - needed / widest.flip(0)
         return torch.where(widest.prod(dim=0) >= needed, reach, -1).permute(1, 2, 0)
 
-    def distance(self, dx: torch.Tensor, dy: torch.Tensor, terms: Sequence[torch.Tensor]) -> torch.Tensor:
+    def distance(
+        self, dx: torch.Tensor, dy: torch.Tensor, terms: Sequence[torch.Tensor]
+    ) -> torch.Tensor:
         """Minus the IoU."""
         part_x, part_y, widest_x, widest_y, areas = terms
         shared = (part_x - dx.abs()).minimum(widest_x) * (part_y - dy.abs()).minimum(widest_y)

@@ -58,7 +58,9 @@ class WindowedMatcher(ABC):
         """(G, K, 2): the greatest |dx| and |dy| within `negative_limit`; negative if none is."""
 
     @abstractmethod
-    def distance(self, dx: torch.Tensor, dy: torch.Tensor, terms: Sequence[torch.Tensor]) -> torch.Tensor:
+    def distance(
+        self, dx: torch.Tensor, dy: torch.Tensor, terms: Sequence[torch.Tensor]
+    ) -> torch.Tensor:
         """(C,) offsets between centres, and T terms of (C,), to (C,) distances."""
 
     @torch.no_grad()
@@ -97,7 +99,9 @@ class WindowedMatcher(ABC):
         counts = torch.tensor([len(part) for part in boxes], device=corners.device)
         images = torch.repeat_interleave(counts, output_size=len(corners))
         centres = (corners[:, None, :2] + corners[:, None, 2:]) / 2 - grid.origin
-        terms = self.pair_terms((corners[:, None, 2:] - corners[:, None, :2]).clamp(min=1e-6), grid.sides)
+        terms = self.pair_terms(
+            (corners[:, None, 2:] - corners[:, None, :2]).clamp(min=1e-6), grid.sides
+        )
 
         reach = self.reach(terms) + 1e-6  # so that rounding can't cut off the rim
         low = ((centres - reach) / grid.stride).ceil().clamp(min=0)
@@ -119,7 +123,9 @@ class WindowedMatcher(ABC):
         dx = offset[:, 0].index_select(0, pair).addcmul_(x, stride.index_select(0, pair))
         anchors.addcmul_(x, step.index_select(0, pair))
 
-        distances = self.distance(dx, dy, [term.index_select(0, pair) for term in terms[:, owner, shape]])
+        distances = self.distance(
+            dx, dy, [term.index_select(0, pair) for term in terms[:, owner, shape]]
+        )
         within = (distances <= self.negative_limit).nonzero()[:, 0]
         objects = owner.index_select(0, pair.index_select(0, within))
         return objects, anchors.index_select(0, within), distances.index_select(0, within)
@@ -132,9 +138,13 @@ def _unroll(lengths: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return owners, torch.arange(len(owners), device=owners.device) - starts.index_select(0, owners)
 
 
-def _nearest(groups: torch.Tensor, rivals: torch.Tensor, distances: torch.Tensor, count: int) -> torch.Tensor:
+def _nearest(
+    groups: torch.Tensor, rivals: torch.Tensor, distances: torch.Tensor, count: int
+) -> torch.Tensor:
     """The position of the least distance in each of `count` groups; on a tie, the lowest rival's."""
-    least = distances.new_zeros(count).scatter_reduce_(0, groups, distances, "amin", include_self=False)
+    least = distances.new_zeros(count).scatter_reduce_(
+        0, groups, distances, "amin", include_self=False
+    )
     tied = (distances == least.index_select(0, groups)).nonzero()[:, 0]
     groups, rivals = groups[tied], rivals[tied]
     lowest = rivals.new_zeros(count).scatter_reduce_(0, groups, rivals, "amin", include_self=False)

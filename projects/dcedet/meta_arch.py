@@ -3,7 +3,10 @@
 from itertools import groupby
 from typing import Any
 
+import torch
 from detectron2.modeling import GeneralizedRCNN
+
+from dcedet import tracing
 
 
 class DCEDet(GeneralizedRCNN):
@@ -16,3 +19,7 @@ class DCEDet(GeneralizedRCNN):
             return super().forward(batched_inputs)
         groups = groupby(batched_inputs, key=lambda item: item["image"].shape)
         return [result for _, group in groups for result in self.inference(list(group))]
+
+    def detect(self, image: torch.Tensor, threshold: torch.Tensor) -> tracing.Found:
+        """Inference on tensors alone, for export: (1, C, H, W) to boxes, scores and classes."""
+        return tracing.detect(self, image, threshold)

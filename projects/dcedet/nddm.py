@@ -1,4 +1,4 @@
-"""NDDM, the Normalized Distance and Difference Metric, as an anchor matcher. Equations 12 to 26.
+"""NDDM, the Normalized Distance and Difference Metric, as an anchor matcher. Equations 15 to 24.
 
     W = dx² + dy² + ((wa - wg)² + (ha - hg)²) / 4
     KL = 2 dx² / wg² + 2 dy² / hg² + (wa² / wg² + ha² / hg²) / 2 + ln(wg / wa) + ln(hg / ha) - 1
@@ -60,10 +60,14 @@ class NDDMMatcher(WindowedMatcher):
         reach = by_kl.minimum(by_wasserstein).clamp(min=0).sqrt()
         return torch.where(slack >= 0, reach, -1).permute(1, 2, 0)
 
-    def distance(self, dx: torch.Tensor, dy: torch.Tensor, terms: Sequence[torch.Tensor]) -> torch.Tensor:
+    def distance(
+        self, dx: torch.Tensor, dy: torch.Tensor, terms: Sequence[torch.Tensor]
+    ) -> torch.Tensor:
         wasserstein, kl, x_factor, y_factor = terms
         dx2, dy2 = dx.square(), dy.square()
         wasserstein = (dx2 + dy2).add_(wasserstein)
         kl = dx2.mul_(x_factor).add_(dy2.mul_(y_factor)).add_(kl)
         alpha = self.alpha
-        return (wasserstein.sqrt_() if self.root else wasserstein).mul_(alpha).add_(kl.mul_(1 - alpha))
+        return (
+            (wasserstein.sqrt_() if self.root else wasserstein).mul_(alpha).add_(kl.mul_(1 - alpha))
+        )

@@ -3,6 +3,7 @@
 Shapes: N images, G objects in all of them, A anchors per image.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -11,9 +12,11 @@ from detectron2.modeling.proposal_generator import RPN
 from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils.events import get_event_storage
 from fvcore.nn import smooth_l1_loss
+from torch import nn
 from torch.nn import functional as F
 
 from dcedet.matcher import AnchorGrid
+from dcedet.sampling import draw
 
 #: AI-TOD's size classes, by their greatest side in px.
 _SIZES = {"vt": 8, "t": 16, "s": 32, "m": float("inf")}
@@ -32,6 +35,8 @@ class WindowedRPN(RPN):
         if self.anchor_boundary_thresh >= 0 or self.box_reg_loss_type != "smooth_l1":
             raise ValueError("anchor_boundary_thresh and other box losses are not supported")
         self.test_objectness = test_objectness
+        if test_objectness:  # Start below it, or an untrained model would propose every anchor.
+            nn.init.constant_(self.rpn_head.objectness_logits.bias, math.log(test_objectness / 2))
 
     def forward(
         self,
@@ -44,7 +49,9 @@ class WindowedRPN(RPN):
         anchors = Boxes.cat(levels).tensor
         logit_maps, delta_maps = self.rpn_head(maps)
         logits = torch.cat([x.permute(0, 2, 3, 1).flatten(1) for x in logit_maps], dim=1).float()
-        deltas = torch.cat([x.permute(0, 2, 3, 1).reshape(len(x), -1, 4) for x in delta_maps], dim=1)
+        deltas = torch.cat(
+            [x.permute(0, 2, 3, 1).reshape(len(x), -1, 4) for x in delta_maps], dim=1
+        )
 
         losses = {}
         if self.training:
@@ -53,7 +60,9 @@ class WindowedRPN(RPN):
             grid = AnchorGrid.of(self.anchor_generator, [x.shape[-2:] for x in maps])
             matches, labels = self.anchor_matcher(grid, boxes)
             _log_coverage(torch.cat(boxes), matches[labels == 1])
-            losses = self._losses(anchors, logits, deltas.float(), labels, matches, torch.cat(boxes))
+            losses = self._losses(
+                anchors, logits, deltas.float(), labels, matches, torch.cat(boxes)
+            )
         counts = [len(level) for level in levels]
         return self._propose(anchors, logits, deltas, counts, images.image_sizes), losses
 
@@ -66,26 +75,28 @@ class WindowedRPN(RPN):
         matches: torch.Tensor,  # (N, A)
         objects: torch.Tensor,  # (G, 4)
     ) -> dict[str, torch.Tensor]:
-        """Equation 28, over a random sample of each image's anchors."""
-        size = min(self.batch_size_per_image, labels.shape[1])
-        keys = torch.rand(labels.shape, device=labels.device)
-        drawn, positives = keys.where(labels == 1, 2).topk(int(size * self.positive_fraction), largest=False)
-        is_positive = drawn < 2
-        drawn, negatives = keys.where(labels == 0, 2).topk(size, largest=False)
-        room = size - is_positive.sum(dim=1, keepdim=True)
-        is_negative = (drawn < 2) & (torch.arange(size, device=room.device) < room)
-
-        objectness = (F.softplus(-logits.gather(1, positives)) * is_positive).sum()
-        objectness = objectness + (F.softplus(logits.gather(1, negatives)) * is_negative).sum()
-        image, slot = is_positive.nonzero(as_tuple=True)
-        anchor = positives[image, slot]
-        targets = self.box2box_transform.get_deltas(anchors[anchor], objects[matches[image, anchor]])
+        """The RPN's two losses, over a random sample of each image's anchors."""
+        drawn = draw(labels.unbind(), self.batch_size_per_image, self.positive_fraction)
+        objectness = F.binary_cross_entropy_with_logits(
+            logits.gather(1, drawn.indices),
+            drawn.positive.float(),
+            drawn.used.float(),
+            reduction="sum",
+        )
+        image, slot = drawn.positive.nonzero(as_tuple=True)
+        anchor = drawn.indices[image, slot]
+        targets = self.box2box_transform.get_deltas(
+            anchors[anchor], objects[matches[image, anchor]]
+        )
         location = smooth_l1_loss(deltas[image, anchor], targets, self.smooth_l1_beta, "sum")
 
         get_event_storage().put_scalar("rpn/num_pos_anchors", len(anchor) / len(labels))
         samples = self.batch_size_per_image * len(labels)
         losses = {"loss_rpn_cls": objectness, "loss_rpn_loc": location}
-        return {name: loss * (self.loss_weight.get(name, 1.0) / samples) for name, loss in losses.items()}
+        return {
+            name: loss * (self.loss_weight.get(name, 1.0) / samples)
+            for name, loss in losses.items()
+        }
 
     @torch.no_grad()
     def _propose(
@@ -99,7 +110,9 @@ class WindowedRPN(RPN):
         """Detectron2's proposals, but only the best anchors of each level are decoded."""
         best, levels, start = [], [], 0
         for level, part in enumerate(logits.split(counts, dim=1)):
-            best.append(start + part.topk(min(self.pre_nms_topk[self.training], part.shape[1])).indices)
+            best.append(
+                start + part.topk(min(self.pre_nms_topk[self.training], part.shape[1])).indices
+            )
             levels.append(torch.full_like(best[-1][0], level))
             start += part.shape[1]
         chosen, level_ids = torch.cat(best, dim=1), torch.cat(levels)
@@ -120,10 +133,14 @@ class WindowedRPN(RPN):
         proposals = []
         for size, own_boxes, own_scores, mask in zip(image_sizes, boxes, scores, usable):
             kept = mask.nonzero()[:, 0]
-            kept = kept[batched_nms(own_boxes[kept], own_scores[kept], level_ids[kept], self.nms_thresh)]
+            kept = kept[
+                batched_nms(own_boxes[kept], own_scores[kept], level_ids[kept], self.nms_thresh)
+            ]
             kept = kept[: self.post_nms_topk[self.training]]
             proposals.append(
-                Instances(size, proposal_boxes=Boxes(own_boxes[kept]), objectness_logits=own_scores[kept])
+                Instances(
+                    size, proposal_boxes=Boxes(own_boxes[kept]), objectness_logits=own_scores[kept]
+                )
             )
         return proposals
 

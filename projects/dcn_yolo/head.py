@@ -19,11 +19,15 @@ class AnchorHead(nn.Module):
 
     anchors: torch.Tensor
 
-    def __init__(self, widths: Sequence[int], anchors: Sequence[Sequence[Sequence[float]]], num_classes: int):
+    def __init__(
+        self, widths: Sequence[int], anchors: Sequence[Sequence[Sequence[float]]], num_classes: int
+    ):
         super().__init__()
         if len(anchors) != len(widths):
             raise ValueError(f"there are anchors for {len(anchors)} levels, not {len(widths)}")
-        self.register_buffer("anchors", torch.tensor(anchors, dtype=torch.float32), persistent=False)
+        self.register_buffer(
+            "anchors", torch.tensor(anchors, dtype=torch.float32), persistent=False
+        )
         self.per_cell, self.num_classes = len(anchors[0]), num_classes
         bias = torch.zeros(self.per_cell, 5 + num_classes)
         bias[:, 4], bias[:, 5:] = math.log(_PRIOR / (1 - _PRIOR)), -math.log(num_classes)

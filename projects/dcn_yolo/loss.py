@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from detectron2.structures import Instances
+from detectron2.utils import comm
 from detectron2.utils.events import get_event_storage
 from torch.nn import functional as F
 
@@ -51,12 +52,20 @@ class YOLOLoss:
         sizes = [prediction.shape[1:3] for prediction in predictions]
         positives = assign(boxes, anchors, strides, sizes, self.max_ratio)
 
+        # The mean count over all processes, so that the mean of their losses is the whole batch's.
+        counts = anchors.new_tensor([len(level.objects) for level in positives])
+        if comm.get_world_size() > 1:
+            torch.distributed.all_reduce(counts)
+        counts = counts.clamp(min=1) / comm.get_world_size()
+
         box_loss = objectness_loss = class_loss = anchors.new_zeros(())
         for level, (prediction, (owner, anchor, cells)) in enumerate(zip(predictions, positives)):
             _, height, width, per_cell, outputs = prediction.shape
-            rows = ((images[owner] * height + cells[:, 1]) * width + cells[:, 0]) * per_cell + anchor
+            rows = (
+                (images[owner] * height + cells[:, 1]) * width + cells[:, 0]
+            ) * per_cell + anchor
             flat = prediction.reshape(-1, outputs)
-            chosen, count = flat.index_select(0, rows), max(len(rows), 1)
+            chosen, count = flat.index_select(0, rows), counts[level]
 
             decoded = decode_boxes(chosen[:, :4], cells, anchors[level, anchor], strides[level])
             quality = complete_iou(decoded, boxes[owner])
@@ -74,7 +83,9 @@ class YOLOLoss:
             per_object = sum(len(level.objects) for level in positives) / len(boxes)
             get_event_storage().put_scalar("head/positives_per_object", per_object)
         losses = box_loss, objectness_loss, class_loss
-        return {name: self.scale * gain * loss for (name, gain), loss in zip(self.gains.items(), losses)}
+        return {
+            name: self.scale * gain * loss for (name, gain), loss in zip(self.gains.items(), losses)
+        }
 
 
 def complete_iou(boxes: torch.Tensor, targets: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:

@@ -5,13 +5,16 @@ from itertools import groupby
 from typing import Any
 
 import torch
-from detectron2.layers import batched_nms
 from detectron2.modeling import Backbone, detector_postprocess
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import nn
+from torch.nn import functional as F
+from torchvision.ops import nms
 
 from dcn_yolo.head import AnchorHead, decode_boxes
 from dcn_yolo.loss import YOLOLoss
+
+Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
 class DCNYOLO(nn.Module):
@@ -59,39 +62,69 @@ class DCNYOLO(nn.Module):
         """Each input has an "image" of (C, H, W), and in training its "instances"."""
         if self.training:
             targets = [item["instances"] for item in batched_inputs]
-            return self.loss(self._predict(batched_inputs), targets, self.head.anchors, self.strides)
+            return self.loss(
+                self._predict(batched_inputs), targets, self.head.anchors, self.strides
+            )
         # CONTEXT pools over the whole map, so no image may be padded to a neighbour's size.
         results = []
         for _, same_size in groupby(batched_inputs, key=lambda item: item["image"].shape):
             group = list(same_size)
             for item, *levels in zip(group, *self._predict(group)):
-                results.append({"instances": self._detect(levels, item)})
+                height, width = item["image"].shape[1:]
+                threshold = torch.tensor(float(item.get("score_threshold", 0)), device=self.device)
+                boxes, scores, classes = self._select(levels, height, width, threshold)
+                found = Instances(
+                    (height, width), pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes
+                )
+                size = item.get("height", height), item.get("width", width)
+                results.append({"instances": detector_postprocess(found, *size)})
         return results
 
+    def detect(self, image: torch.Tensor, threshold: torch.Tensor) -> Found:
+        """Inference on tensors alone, for export: (1, C, H, W) to boxes, scores and classes."""
+        height, width = image.shape[2:]
+        multiple = self.backbone.size_divisibility
+        right, below = ((multiple - side % multiple) % multiple for side in (width, height))
+        levels = self._network(
+            F.pad((image - self.pixel_mean) / self.pixel_std, [0, right, 0, below])
+        )
+        return self._select([level[0] for level in levels], height, width, threshold)
+
     def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[torch.Tensor]:
-        images = [(item["image"].to(self.device) - self.pixel_mean) / self.pixel_std for item in batched_inputs]
-        features = self.backbone(ImageList.from_tensors(images, self.backbone.size_divisibility).tensor)
+        images = [
+            (item["image"].to(self.device) - self.pixel_mean) / self.pixel_std
+            for item in batched_inputs
+        ]
+        return self._network(ImageList.from_tensors(images, self.backbone.size_divisibility).tensor)
+
+    def _network(self, images: torch.Tensor) -> list[torch.Tensor]:
+        features = self.backbone(images)
         return self.head([features[name] for name in self.in_features])
 
-    def _detect(self, levels: Sequence[torch.Tensor], item: dict[str, Any]) -> Instances:
+    def _select(
+        self, levels: Sequence[torch.Tensor], height: int, width: int, threshold: torch.Tensor
+    ) -> Found:
         """One image's predictions, each (H, W, A, 5 + K). Only cells that can pass are decoded."""
-        threshold = max(self.score_threshold, item.get("score_threshold", 0))
-        least_logit = torch.tensor(threshold).logit().item() - 1e-3
-        boxes, rows = [], []
+        threshold = threshold.clamp(min=self.score_threshold)
+        least_logit = (threshold / (1 - threshold)).log() - 1e-3
+        decoded, rows = [], []
         for prediction, anchors, stride in zip(levels, self.head.anchors, self.strides):
-            y, x, anchor = (prediction[..., 4] >= least_logit).nonzero(as_tuple=True)
+            y, x, anchor = (prediction[..., 4] >= least_logit).nonzero().unbind(1)
             rows.append(prediction[y, x, anchor])
-            boxes.append(decode_boxes(rows[-1][:, :4], torch.stack([x, y], dim=1), anchors[anchor], stride))
+            decoded.append(
+                decode_boxes(rows[-1][:, :4], torch.stack([x, y], dim=1), anchors[anchor], stride)
+            )
         probabilities = torch.cat(rows)[:, 4:].sigmoid()
         table = probabilities[:, :1]
         if self.head.num_classes > 1:
             table = table * probabilities[:, 1:]
 
-        row, classes = (table >= threshold).nonzero(as_tuple=True)
-        scores, best = table[row, classes].topk(min(len(row), self.max_candidates))
-        size = tuple(item["image"].shape[1:])
-        found = Instances(size, pred_boxes=Boxes(torch.cat(boxes)[row[best]]), scores=scores, pred_classes=classes[best])
-        found.pred_boxes.clip(size)
-        kept = batched_nms(found.pred_boxes.tensor, scores, found.pred_classes, self.nms_threshold)
-        found = found[kept[: self.max_detections]]
-        return detector_postprocess(found, item.get("height", size[0]), item.get("width", size[1]))
+        row, classes = (table >= threshold).nonzero().unbind(1)
+        best = table[row, classes].argsort(descending=True)[: self.max_candidates]
+        row, classes = row[best], classes[best]
+        limits = torch.stack([torch.as_tensor(side) for side in (width, height) * 2]).to(table)
+        boxes, scores = torch.cat(decoded)[row].clamp(min=0).minimum(limits), table[row, classes]
+        # Moving the classes apart lets one NMS serve them all.
+        kept = nms(boxes + classes[:, None] * (limits.max() + 1), scores, self.nms_threshold)
+        kept = kept[: self.max_detections]
+        return boxes[kept], scores[kept], classes[kept]

@@ -40,7 +40,9 @@ class PAN(Backbone):
 
         self._out_features = [f"p{shape.stride.bit_length() - 1}" for shape in shapes]
         self._out_feature_channels = dict(zip(self._out_features, widths))
-        self._out_feature_strides = {n: shape.stride for n, shape in zip(self._out_features, shapes)}
+        self._out_feature_strides = {
+            n: shape.stride for n, shape in zip(self._out_features, shapes)
+        }
 
     @property
     def size_divisibility(self) -> int:
@@ -52,7 +54,9 @@ class PAN(Backbone):
         for level in reversed(range(len(self.narrow))):
             narrowed.insert(0, self.narrow[level](features))
             upsampled = F.interpolate(narrowed[0], scale_factor=2.0)
-            features = self.fuse_down[level](torch.cat([upsampled, inputs[self.in_features[level]]], dim=1))
+            features = self.fuse_down[level](
+                torch.cat([upsampled, inputs[self.in_features[level]]], dim=1)
+            )
         outputs = [features]
         for shrink, fuse, across in zip(self.shrink, self.fuse_up, narrowed):
             outputs.append(fuse(torch.cat([shrink(outputs[-1]), across], dim=1)))

@@ -1,6 +1,7 @@
 """Geometry of NumPy boxes: (N, 4) arrays of x0, y0, x1, y1, with pixel edges at whole numbers."""
 
 import numpy as np
+import shapely
 
 
 def sides(boxes: np.ndarray) -> np.ndarray:
@@ -28,8 +29,14 @@ def from_xywh(boxes: np.ndarray) -> np.ndarray:
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
 
-def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Shared areas of boxes whose leading dimensions broadcast."""
-    low = np.maximum(first[..., :2], second[..., :2])
-    high = np.minimum(first[..., 2:], second[..., 2:])
-    return (high - low).clip(min=0).prod(axis=-1)
+def outward(boxes: np.ndarray) -> np.ndarray:
+    """Grown to whole pixels."""
+    return np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).astype(int)
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row in each, and the IoU, of every pair that touches. An index spares comparing all."""
+    rows, columns = shapely.STRtree(shapely.box(*second.T)).query(shapely.box(*first.T))
+    a, b = first[rows], second[columns]
+    shared = areas(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
+    return rows, columns, shared / np.maximum(areas(a) + areas(b) - shared, 1e-12)

@@ -46,7 +46,11 @@ class Detections:
             instances.pred_classes.numpy(),
         )
 
-    def above(self, thresholds: float | Sequence[float]) -> Self:
-        """Those that score at least one threshold, or their own class's."""
-        least = np.asarray(thresholds)
-        return self[self.scores >= (least[self.classes] if least.ndim else least)]
+    def rounded(self) -> Self:
+        """To the precision at which they are written."""
+        return type(self)(self.boxes.round(3), self.scores.round(6), self.classes)
+
+    def above(self, thresholds: Sequence[float]) -> Self:
+        """Those that score at least their own class's threshold."""
+        # Thresholds are rounded scores, and the detection that set one has to pass it.
+        return self[self.scores.round(6) >= np.asarray(thresholds)[self.classes]]

@@ -15,4 +15,6 @@ data.update(source="aitodv2", train_split="trainval", val_split=None)
 train.update(epochs=12, backbone_weights="timm/resnet50.a1_in1k")
 
 optimizer = L(sgd)(lr=0.01, momentum=0.9, weight_decay=1e-4, decay_norms_and_biases=True)
-lr_multiplier = L(WarmupSteps)(drops=[8 / 12, 11 / 12], warmup_iter=500, max_iter="${train.max_iter}")
+lr_multiplier = L(WarmupSteps)(
+    drops=[8 / 12, 11 / 12], warmup_iter=500, max_iter="${train.max_iter}"
+)

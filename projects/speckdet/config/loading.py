@@ -1,5 +1,6 @@
 """Load LazyConfig files, and turn them into plain data."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -71,3 +72,8 @@ def build(node: Any, **extra: Any) -> Any:
             f"{target.__qualname__} does not accept its settings: {error}. Check the config and "
             "its overrides."
         ) from error
+
+
+def set_text(cfg: DictConfig, key: str, text: str) -> None:
+    """Set a path or a name, in which `${` is just text."""
+    OmegaConf.update(cfg, key, re.sub(r"(\\*)\$\{", r"\1\1\\${", text))

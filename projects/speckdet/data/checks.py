@@ -83,7 +83,9 @@ def _check_size(record: Record, image: ImageInfo, split: str, reading: Reading) 
     reading.report("size-mismatch", record.source, message, split=split)
 
 
-def _repair(truth: Labels, record: Record, image: ImageInfo, split: str, reading: Reading) -> Labels:
+def _repair(
+    truth: Labels, record: Record, image: ImageInfo, split: str, reading: Reading
+) -> Labels:
     boxes = clipped(truth.boxes, image.width, image.height)
     empty = areas(truth.boxes) == 0
     outside = ~empty & (areas(boxes) == 0)
@@ -141,7 +143,12 @@ def _check_repeats(splits: dict[str, list[Sample]], reading: Reading) -> None:
         for sample in samples:
             places[sample.image.digest].setdefault(split, sample.path)
     for found in places.values():
-        for split, other in (("train", "val"), ("train", "test"), ("trainval", "test"), ("val", "test")):
+        for split, other in (
+            ("train", "val"),
+            ("train", "test"),
+            ("trainval", "test"),
+            ("val", "test"),
+        ):
             if split in found and other in found:
                 message = f"the same image is in {other}, as {found[other]}"
                 if split == "val":

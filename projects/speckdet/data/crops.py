@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from speckdet.boxes import areas, centres, clipped
+from speckdet.boxes import areas, centres, clipped, outward
 from speckdet.data.augment import Augmentation
 from speckdet.data.dataset import Sample
 from speckdet.data.image_cache import ImageCache
@@ -142,7 +142,6 @@ def _erase(pixels: np.ndarray, regions: np.ndarray, objects: np.ndarray) -> None
         return
     erased = np.zeros(pixels.shape[:2], bool)
     for boxes, value in ((regions, True), (objects, False)):
-        outward = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).astype(int)
-        for x0, y0, x1, y1 in outward.tolist():
+        for x0, y0, x1, y1 in outward(boxes).tolist():
             erased[y0:y1, x0:x1] = value
     pixels[erased] = np.median(pixels, axis=(0, 1))

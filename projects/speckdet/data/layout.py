@@ -90,7 +90,9 @@ def _find_benchmark(benchmark: benchmarks.Benchmark) -> tuple[Tree, dict[str, li
         tree = Tree(folder)
         files = [p for p in tree.files if re.fullmatch(benchmark.coco_files, p.name, re.I)]
         if not files:
-            raise benchmarks.missing(benchmark, f"this version's labels in {folder / 'annotations'}")
+            raise benchmarks.missing(
+                benchmark, f"this version's labels in {folder / 'annotations'}"
+            )
         # Downloads overlap, with the same labels under two names.
         return tree, {"coco": list({tree.split_of(p, by_name=True): p for p in files}.values())}
     tree = tree_from_folder(folder)

@@ -15,7 +15,9 @@ MAX_YAML_BYTES = 2**20
 
 
 def tree_from_folder(folder: Path) -> Tree:
-    described = [p for p in folder.iterdir() if p.name.lower() in ("data.yaml", "data.yml", "dataset.yaml")]
+    described = [
+        p for p in folder.iterdir() if p.name.lower() in ("data.yaml", "data.yml", "dataset.yaml")
+    ]
     if described:
         return tree_from_yaml(min(described))
     tree = Tree(folder)
@@ -23,7 +25,9 @@ def tree_from_folder(folder: Path) -> Tree:
     for path in tree.with_suffix(".txt"):
         split = SPLIT_WORDS.get(path.stem.lower())
         in_image_sets = [part.lower() for part in path.parts[-3:-1]] == ["imagesets", "main"]
-        if split and (in_image_sets or (path.parent == folder and not tree.find_image(path.name, None, path))):
+        if split and (
+            in_image_sets or (path.parent == folder and not tree.find_image(path.name, None, path))
+        ):
             tree.listed[split] = _listed_images(tree, path, split)
     return tree
 
@@ -114,7 +118,9 @@ def _listed_images(tree: Tree, path: Path, split: str) -> list[Path]:
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         if name := line.strip():
             # A bare name may hold dots, which must not be taken for a suffix.
-            found = tree.find_image(f"{name}.txt", split, path) or tree.find_image(name, split, path)
+            found = tree.find_image(f"{name}.txt", split, path) or tree.find_image(
+                name, split, path
+            )
             if len(found) == 1:
                 images += found
             else:

@@ -1,5 +1,6 @@
 """Crops in batches, in the form that Detectron2's models take."""
 
+import signal
 from typing import Any
 
 import torch
@@ -32,8 +33,15 @@ def build_loader(crops: CropSampler, batch_size: int, steps: range, workers: int
         sampler=steps,
         num_workers=workers,
         collate_fn=model_inputs,
+        worker_init_fn=_leave_signals_to_the_trainer,
         generator=torch.Generator(),  # Else starting the loader draws from the global one.
     )
+
+
+def _leave_signals_to_the_trainer(_worker: int) -> None:
+    """Ctrl-C reaches the workers too, but the trainer needs them until it has saved."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
 
 
 def model_inputs(crops: list[Crop]) -> Batch:

@@ -33,7 +33,9 @@ def pair_with_images(
             if labelled
             else "they have no label files. If they show no objects, give them empty ones."
         )
-        reading.report("unlabelled", folder, f"{count} image(s) left out: {cause}", severity="warning")
+        reading.report(
+            "unlabelled", folder, f"{count} image(s) left out: {cause}", severity="warning"
+        )
 
 
 def _match(tree: Tree, files: Sequence[Path], reading: Reading) -> dict[Path, Path]:

@@ -20,6 +20,7 @@ IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".j
 MAX_PIXELS = 10**10
 #: PNG, JPEG and their like can only be decoded from the top, so windows of them are not cheap.
 MAX_PICTURE_PIXELS = 5 * 10**8
+MIN_CACHE_BYTES = 2**27
 _PICTURE_DRIVERS = {"PNG", "JPEG", "BMP", "WEBP", "GIF"}
 _RGB = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
 
@@ -127,6 +128,7 @@ class FileRaster(Raster):
         self.name = str(path)
         if not path.is_file():
             raise SpeckDetError(f"{path}: no such image. Check the path.")
+        self._cache_bytes = MIN_CACHE_BYTES
         with self._decoding():
             self._file = file = rasterio.open(path)
             self._refuse_unreadable()
@@ -134,6 +136,9 @@ class FileRaster(Raster):
             self.dtype, self.crs, self.transform = file.dtypes[0], file.crs, file.transform
             self._find_bands()
             self.orientation = _orientation(file)
+        # GDAL would take 5 % of the machine's memory. One row of tiles is what gets read twice.
+        row_bytes = self.width * self.count * np.dtype(self.dtype).itemsize
+        self._cache_bytes = max(MIN_CACHE_BYTES, 1280 * row_bytes)
         if self.orientation > 4:
             self.width, self.height = self.height, self.width
 
@@ -166,6 +171,7 @@ class FileRaster(Raster):
                 GDAL_ERROR_ON_LIBJPEG_WARNING=True,
                 GDAL_PNG_WHOLE_IMAGE_OPTIM=False,
                 GDAL_DISABLE_READDIR_ON_OPEN=True,
+                GDAL_CACHEMAX=self._cache_bytes,
             ):
                 yield
         except RasterioError as error:

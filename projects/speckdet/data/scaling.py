@@ -1,7 +1,7 @@
 """How a file's bands and values become a model's input. Learned once, then applied everywhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import cv2
@@ -79,6 +79,32 @@ class Scaling:
             f"{self.source_bands}. {remedy}"
         )
 
+    def reading(self, bands: Sequence[int] | None, gain: float | None, source_bands: int) -> Self:
+        """This scaling with a user's choice of bands and of a factor on the values built in."""
+        scaling = replace(self, bands=list(bands), source_bands=source_bands) if bands else self
+        if gain is None:
+            return scaling
+        low, high = self.low or [0] * self.bands_used, self.high or [255] * self.bands_used
+        return replace(scaling, low=[v / gain for v in low], high=[v / gain for v in high])
+
+    def check_values(self, raster: Raster, bands: list[int], check_range: bool) -> None:
+        """Refuse imagery on another scale than the model's, on which it would find nonsense."""
+        same_type = (raster.dtype == "uint8") == (self.high is None)
+        if same_type and (self.high is None or not check_range):
+            return
+        values = _random_values(raster, bands, 64, np.random.default_rng(0))
+        if not values.size:
+            return
+        expected = max(self.high or [255])
+        middle, top = np.percentile(values.max(axis=1), [50, 99.9])
+        if not same_type or top < 0.3 * expected or middle > 2 * expected:
+            raise SpeckDetError(
+                f"{raster.name} is {raster.dtype} with values up to about {top:.5g}, but the model "
+                f"was trained on {'values' if self.high else '8-bit values'} up to {expected:.5g}. "
+                "Pass --value-scale with the factor that brings it to the model's scale (about "
+                f"{expected / max(top, 1e-9):.3g} by brightness), or 1 if the scale is the same."
+            )
+
     def apply(self, patch: Patch, gain: float = 1.0) -> np.ndarray:
         """(H, W, channels) on a scale of 0 to 255: uint8 if it came so, else float32."""
         pixels = _fill_nodata(patch)
@@ -120,10 +146,7 @@ def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndar
     for index in chosen:
         with FileRaster(samples[index].path) as raster:
             bands = scaling.select(raster)
-            width, height = min(raster.width, 128), min(raster.height, 128)
-            for _ in range(repeats):
-                x, y = rng.integers([raster.width - width + 1, raster.height - height + 1]).tolist()
-                scene.append(_valid_values(raster.read(Window(x, y, width, height), bands)))
+            scene.append(_random_values(raster, bands, repeats, rng))
             points = rng.permutation(centres(samples[index].labels.objects.boxes))[: 2 * repeats]
             for x, y in points.astype(int).tolist():
                 objects.append(_valid_values(raster.read(Window(x, y, 1, 1), bands)))
@@ -131,6 +154,21 @@ def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndar
     if not len(values):
         raise SpeckDetError(f"{samples[0].path.parent}: the training images hold only nodata.")
     return values, np.concatenate([values[:0], *objects])
+
+
+def _random_values(
+    raster: Raster, bands: list[int], windows: int, rng: np.random.Generator
+) -> np.ndarray:
+    width, height = min(raster.width, 128), min(raster.height, 128)
+    corners = rng.integers(
+        [raster.width - width + 1, raster.height - height + 1], size=(windows, 2)
+    )
+    return np.concatenate(
+        [
+            _valid_values(raster.read(Window(x, y, width, height), bands))
+            for x, y in corners.tolist()
+        ]
+    )
 
 
 def _valid_values(patch: Patch) -> np.ndarray:

@@ -49,7 +49,9 @@ def _hold_out(samples: list[Sample]) -> Division:
     occupied = {sample.image.digest for sample in samples if len(sample.labels.objects)}
     empty = {sample.image.digest for sample in samples} - occupied
     for digests, least in ((occupied, 1), (empty, 0)) if len(occupied) > 1 else ():
-        order = sorted(digests, key=lambda d: hashlib.sha256(f"{HOLD_OUT_SEED}{d}".encode()).digest())
+        order = sorted(
+            digests, key=lambda d: hashlib.sha256(f"{HOLD_OUT_SEED}{d}".encode()).digest()
+        )
         chosen.update(order[: max(least, round(HOLD_OUT_SHARE * len(order)))])
     train = [sample for sample in samples if sample.image.digest not in chosen]
     val = [sample for sample in samples if sample.image.digest in chosen]

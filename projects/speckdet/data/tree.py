@@ -24,6 +24,7 @@ IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages"}
 LABEL_FOLDERS = {"labels", "label", "labeltxt", "annotations", "annotation", "annfiles"}
 #: Marks a folder that SpeckDet wrote, whose pictures and results are not data.
 OUTPUT_MARKER = ".speckdet"
+PREVIEW_SUFFIX = ".preview.jpg"
 
 
 class Tree:
@@ -95,12 +96,19 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         path = folder / entry.name
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
+        if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", PREVIEW_SUFFIX)):
             continue
         if not entry.is_dir():
             yield path
         elif not (path / OUTPUT_MARKER).exists():
             yield from walk(path, above | {real})
+
+
+def make_output_folder(folder: Path) -> None:
+    """Marks it as SpeckDet's only if it is new or empty: a user's own folder may hold data."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):
+        (folder / OUTPUT_MARKER).touch()
 
 
 def _fold(name: str) -> str:

@@ -45,7 +45,9 @@ def _read_results(
     entries = read_json(path)
     if isinstance(entries, dict):
         entries = entries.get("annotations")
-    shape = "Each result needs an image_id, a category_id, a bbox [x, y, width, height] and a score."
+    shape = (
+        "Each result needs an image_id, a category_id, a bbox [x, y, width, height] and a score."
+    )
     if not isinstance(entries, list):
         raise SpeckDetError(f"{path} is not a list of COCO results. {shape}")
 

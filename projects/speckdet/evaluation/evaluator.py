@@ -47,7 +47,9 @@ class AITODEvaluator(DatasetEvaluator):
 
 def _labels(annotations: list[dict[str, Any]]) -> Labels:
     def convert(mode: BoxMode) -> np.ndarray:
-        rows = [BoxMode.convert(np.array([a["bbox"]], float), a["bbox_mode"], mode) for a in annotations]
+        rows = [
+            BoxMode.convert(np.array([a["bbox"]], float), a["bbox_mode"], mode) for a in annotations
+        ]
         return np.array(rows).reshape(-1, 4)
 
     areas = convert(BoxMode.XYWH_ABS)[:, 2:].prod(axis=1)

@@ -46,7 +46,9 @@ def match(truth: Sequence[Labels], found: Sequence[Detections], num_classes: int
     results = [
         {"image_id": image, "category_id": category + 1, "bbox": box, "score": score}
         for image, part in enumerate(found, start=1)
-        for category, box, score in zip(part.classes.tolist(), _xywh(part.boxes), part.scores.tolist())
+        for category, box, score in zip(
+            part.classes.tolist(), _xywh(part.boxes), part.scores.tolist()
+        )
     ]
 
     evaluation = COCOeval(objects, objects.loadRes(results), "bbox", print_function=lambda _: None)

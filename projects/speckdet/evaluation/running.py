@@ -1,6 +1,7 @@
 """Run a model over a split, and score it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -8,10 +9,10 @@ from detectron2.utils import comm
 
 from speckdet.data.dataset import Sample
 from speckdet.data.formats.records import class_key
-from speckdet.detections import Detections
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
-from speckdet.inference.detector import Detector, Image
+from speckdet.inference.detector import Detector
+from speckdet.inference.reading import Options
 from speckdet.progress import track
 
 
@@ -20,22 +21,28 @@ def evaluate(
     samples: Sequence[Sample],
     classes: Sequence[str],
     task: str = "Scoring",
-    read: Callable[[Sample], Image] = lambda sample: sample.path,
+    options: Options | None = None,
 ) -> Evaluation:
     """`classes` are the data's. Several processes share the images, and all get the result."""
     renumber = _class_numbers(detector.classes, samples, classes)
     rank, world = comm.get_rank(), comm.get_world_size()
     share = samples[len(samples) * rank // world : len(samples) * (rank + 1) // world]
     found = []
-    for part in track(detector.stream(map(read, share), threshold=0), task, len(share)):
+    # A labelled set may well hold a dark image of open water, so the range is not checked.
+    options = replace(options or Options(), threshold=0, check_range=False)
+    for part in track(
+        detector.stream([sample.path for sample in share], options), task, len(share)
+    ):
         # Rounded as they will be written, so that scoring the written file gives the same figures.
-        part = Detections(part.boxes.round(3), part.scores.round(6), renumber[part.classes])
+        part = replace(part.rounded(), classes=renumber[part.classes])
         found.append(part[part.classes >= 0])
     everyone = list(chain.from_iterable(comm.all_gather(found)))
     return score([sample.truth for sample in samples], everyone, classes)
 
 
-def _class_numbers(known: Sequence[str], samples: Sequence[Sample], classes: Sequence[str]) -> np.ndarray:
+def _class_numbers(
+    known: Sequence[str], samples: Sequence[Sample], classes: Sequence[str]
+) -> np.ndarray:
     """The data's number for each of the model's classes, by name; -1 if the data lacks it."""
     numbers = {class_key(name): number for number, name in enumerate(classes)}
     renumber = np.array([numbers.get(class_key(name), -1) for name in known])

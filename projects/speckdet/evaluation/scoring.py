@@ -43,9 +43,14 @@ class Evaluation:
             "AP50": percent(precision[0, ..., 0]),
             "AP75": percent(precision[5, ..., 0]),
             **{f"AP{size}": percent(precision[..., a]) for a, size in sizes},
-            **{f"AR{limit}": percent(recall[..., 0, m]) for m, limit in enumerate(DETECTION_LIMITS)},
+            **{
+                f"AR{limit}": percent(recall[..., 0, m]) for m, limit in enumerate(DETECTION_LIMITS)
+            },
             **{f"AR{size}": percent(recall[..., a, -1]) for a, size in sizes},
-            **{f"oLRP{part}": percent(lrp[:, i]) for i, part in enumerate(["", "_loc", "_FP", "_FN"])},
+            **{
+                f"oLRP{part}": percent(lrp[:, i])
+                for i, part in enumerate(["", "_loc", "_FP", "_FN"])
+            },
             "classes": {
                 name: {
                     "AP": percent(precision[:, :, k, 0]),
@@ -58,7 +63,9 @@ class Evaluation:
         }
 
 
-def score(truth: Sequence[Labels], found: Sequence[Detections], classes: Sequence[str]) -> Evaluation:
+def score(
+    truth: Sequence[Labels], found: Sequence[Detections], classes: Sequence[str]
+) -> Evaluation:
     """`truth` and `found` have one entry per image. Earlier images win ties in score."""
     matches = match(truth, found, len(classes))
     everything = Detections.join(found)

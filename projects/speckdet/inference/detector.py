@@ -1,149 +1,117 @@
 """`Detector`: a trained model, ready to call on an image."""
 
+import hashlib
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import cv2
 import numpy as np
-import torch
-from torch import nn
 
-from speckdet.boxes import areas
-from speckdet.data.raster import open_raster
+from speckdet.boxes import areas, clipped, outward
 from speckdet.detections import Detections
-from speckdet.errors import SpeckDetError
-from speckdet.inference.tiling import ALIGNMENT, Tile, merge, overlap_for, plan_tiles, to_scene
-from speckdet.models.model_file import ModelInfo, load_model
-from speckdet.models.runtime import accelerate, choose_device, fold_norms, native_half
-
-T = TypeVar("T")
-Image = str | Path | np.ndarray
-DEFAULT_TILE = 1024
+from speckdet.inference.onnx_network import OnnxNetwork
+from speckdet.inference.reading import Image, Options, Piece, read_pieces
+from speckdet.inference.tiling import merge, to_scene
+from speckdet.models.info import ModelInfo
 
 
-class _Piece(NamedTuple):
-    tile: Tile
-    pixels: np.ndarray | None  # None where the tile is all nodata
-    valid: np.ndarray | None
-    last: bool  # of its image
+class Network(Protocol):
+    batch_pixels: int
+
+    def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        """(H, W, channels) tiles to their detections. Some may score under `threshold`."""
 
 
 class Detector:
-    """Finds objects in a file or an array of any size, at its native resolution."""
+    """Finds objects in a file or an array of any size. No image is resized to fit."""
 
-    def __init__(
-        self, model: nn.Module, info: ModelInfo, device: str = "auto", mixed_precision: bool = True
-    ):
-        """Takes over `model`, whose norms are folded away."""
-        self.info, self.device = info, choose_device(device)
-        self.model = model.eval().requires_grad_(False)
-        fold_norms(model)
-        accelerate(model, self.device, native_half(self.device) if mixed_precision else None)
-        self.tile, self.overlap = DEFAULT_TILE, overlap_for(info.largest_side)
+    def __init__(self, network: Network, info: ModelInfo, identity: str = ""):
+        """`identity` tells this model's results from another's: a digest of its file."""
+        self.network, self.info, self.identity = network, info, identity
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:
-        """`model` is a model file or a run folder."""
-        return cls(*load_model(model), device, mixed_precision)
+        """`model` is a model file, a run folder or an exported .onnx file."""
+        if Path(model).suffix.lower() == ".onnx":
+            exported = OnnxNetwork(Path(model), device)
+            return cls(exported, exported.info, _digest(Path(model)))
+        # Imported late, so that an exported model runs without waiting for torch.
+        from speckdet.inference.torch_network import TorchNetwork
+        from speckdet.models.model_file import find_model, load_model
+
+        module, info = load_model(model)
+        return cls(TorchNetwork(module, device, mixed_precision), info, _digest(find_model(model)))
 
     @property
     def classes(self) -> list[str]:
         return self.info.classes
 
-    def __call__(
-        self, image: Image, threshold: float | None = None, bands: Sequence[int] | None = None
-    ) -> Detections:
-        """
-        Args:
-            image: A path, or an array of (height, width, bands) with red first.
-            threshold: The least score. By default each class has its own, from validation.
-            bands: The numbers, from 1, of the bands to read, where they differ from training.
-        """
-        (found,) = self.stream([image], threshold, bands)
+    def __call__(self, image: Image, **options: Any) -> Detections:
+        """`image` is a path, or (height, width, bands) with red first. `options`: see `Options`."""
+        (found,) = self.stream([image], Options(**options))
         return found
 
     def stream(
         self,
         images: Iterable[Image],
-        threshold: float | None = None,
-        bands: Sequence[int] | None = None,
+        options: Options,
+        watch: Callable[[Piece], None] = lambda piece: None,
     ) -> Iterator[Detections]:
         """One result per image, in order. Tiles are read ahead, and batched across images."""
-        thresholds = self.info.thresholds if threshold is None else [threshold] * len(self.classes)
+        thresholds = self.info.thresholds
+        if options.threshold is not None:
+            thresholds = [options.threshold] * len(self.classes)
+        pieces = (piece for image in images for piece in read_pieces(image, self.info, options))
         parts = []
-        for batch in _read_ahead(self._batches(self._pieces(images, bands))):
-            found = self._run([p.pixels for p in batch if p.pixels is not None], min(thresholds))
+        for batch in _read_ahead(_batches(pieces, self.network.batch_pixels)):
+            tiles = [piece.pixels for piece in batch if piece.pixels is not None]
+            results = iter(self.network(tiles, min(thresholds) - 1e-6) if tiles else [])
             for piece in batch:
+                watch(piece)
                 if piece.pixels is not None:
-                    kept = _on_valid_pixels(next(found).above(thresholds), piece.valid)
-                    parts.append((piece.tile, to_scene(kept, piece.tile)))
-                if piece.last:
+                    found = _in_window(next(results).above(thresholds), piece, piece.pixels.shape)
+                    parts.append((piece.tile, to_scene(found, piece.tile)))
+                if piece.number == piece.count:
                     yield merge(parts)
                     parts = []
 
-    def _pieces(self, images: Iterable[Image], bands: Sequence[int] | None) -> Iterator[_Piece]:
-        if not 0 <= self.overlap <= self.tile - ALIGNMENT:
-            raise SpeckDetError(
-                f"A tile of {self.tile} px can't overlap by {self.overlap}. Make the tile at least "
-                f"{ALIGNMENT} px larger than the overlap."
-            )
-        scaling = self.info.scaling
-        for image in images:
-            with open_raster(image) as raster:
-                chosen = scaling.select(raster, bands)
-                if (raster.dtype == "uint8") != (scaling.low is None):
-                    expected = "8-bit" if scaling.low is None else "16-bit or float"
-                    raise SpeckDetError(
-                        f"{raster.name} is {raster.dtype}, but the model was trained on {expected} "
-                        "imagery. Convert it, or train a model on this kind."
-                    )
-                tiles = plan_tiles(raster.width, raster.height, self.tile, self.overlap)
-                for tile in tiles:
-                    patch = raster.read(tile.window, chosen)
-                    blank = patch.valid is not None and not patch.valid.any()
-                    pixels = None if blank else scaling.apply(patch)
-                    yield _Piece(tile, pixels, patch.valid, tile is tiles[-1])
 
-    def _batches(self, pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
-        # A CPU is fastest on what stays in its cache; a GPU wants all it can get.
-        budget = 2**22 if self.device.type == "cuda" else 2**18
-        batch, pixels = [], 0
-        for piece in pieces:
-            batch.append(piece)
-            pixels += piece.tile.window.width * piece.tile.window.height
-            if pixels >= budget:
-                yield batch
-                batch, pixels = [], 0
-        if batch:
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _batches(pieces: Iterable[Piece], budget: int) -> Iterator[list[Piece]]:
+    batch, pixels = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        pixels += piece.tile.window.width * piece.tile.window.height
+        if pixels >= budget:
+            yield batch
+            batch, pixels = [], 0
+    if batch:
+        yield batch
+
+
+def _read_ahead(batches: Iterator[list[Piece]], depth: int = 2) -> Iterator[list[Piece]]:
+    """Produce the batches in another thread, at most `depth` ahead of their use."""
+    with ThreadPoolExecutor(1) as reader:
+        waiting = deque(reader.submit(next, batches, None) for _ in range(depth))
+        while (batch := waiting.popleft().result()) is not None:
+            waiting.append(reader.submit(next, batches, None))
             yield batch
 
-    @torch.inference_mode()
-    def _run(self, tiles: list[np.ndarray], threshold: float) -> Iterator[Detections]:
-        inputs = [
-            {"image": torch.tensor(pixels).permute(2, 0, 1), "score_threshold": threshold}
-            for pixels in tiles
-        ]
-        outputs = self.model(inputs) if inputs else []
-        return iter([Detections.from_instances(output["instances"]) for output in outputs])
 
-
-def _read_ahead(items: Iterator[T], depth: int = 2) -> Iterator[T]:
-    """Produce `items` in another thread, at most `depth` ahead of their use."""
-    with ThreadPoolExecutor(1) as reader:
-        waiting = deque(reader.submit(next, items, None) for _ in range(depth))
-        while (item := waiting.popleft().result()) is not None:
-            waiting.append(reader.submit(next, items, None))
-            yield item
-
-
-def _on_valid_pixels(found: Detections, valid: np.ndarray | None) -> Detections:
-    """Without the boxes that lie mostly on nodata."""
-    if valid is None:
+def _in_window(found: Detections, piece: Piece, shape: tuple[int, ...]) -> Detections:
+    """At the image's own resolution, and without the boxes that lie mostly on nodata."""
+    _, _, width, height = piece.tile.window
+    boxes = clipped(found.boxes * ([width / shape[1], height / shape[0]] * 2), width, height)
+    found = Detections(boxes, found.scores, found.classes)
+    if piece.valid is None:
         return found
-    sums = cv2.integral(valid.astype(np.uint8))
-    outward = np.hstack([np.floor(found.boxes[:, :2]), np.ceil(found.boxes[:, 2:])]).astype(int)
-    x0, y0, x1, y1 = outward.T
-    return found[sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0] > areas(outward) / 2]
+    sums, whole = cv2.integral(piece.valid.astype(np.uint8)), outward(boxes)
+    x0, y0, x1, y1 = whole.T
+    return found[sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0] > areas(whole) / 2]

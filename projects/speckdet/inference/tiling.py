@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
-from speckdet.boxes import areas, centres, intersections
+from speckdet.boxes import centres, overlaps, sides
 from speckdet.data.raster import Window
 from speckdet.detections import Detections
 
 #: Tiles start on multiples of the coarsest stride, so that all share the whole image's grid.
 ALIGNMENT = 32
 #: Two tiles may see an object's centre on opposite sides of their seam. Each keeps what lies this
-#: many px beyond it, and the repeats are then removed.
-SEAM_MARGIN = 4
+#: share of the overlap beyond it, and the repeats are then removed.
+SEAM_MARGIN = 1 / 8
 SAME_OBJECT_IOU = 0.4
 
 
@@ -23,17 +22,18 @@ class Tile(NamedTuple):
     window: Window
     #: x0, y0, x1, y1. The cores of all tiles divide the plane, each seam halfway into an overlap.
     core: tuple[float, float, float, float]
+    margin: float  # px
 
 
 def overlap_for(largest_side: float) -> int:
     """The least overlap at which an object that a tile keeps is whole in that tile."""
-    return ALIGNMENT * min(8, math.ceil((largest_side + 2 * SEAM_MARGIN) / ALIGNMENT))
+    return ALIGNMENT * min(8, math.ceil(largest_side / (1 - 2 * SEAM_MARGIN) / ALIGNMENT))
 
 
 def plan_tiles(width: int, height: int, size: int, overlap: int) -> list[Tile]:
     """Tiles of nearly equal size, none over `size` and none padded, row by row."""
     return [
-        Tile(Window(x, y, x_end - x, y_end - y), (left, top, right, bottom))
+        Tile(Window(x, y, x_end - x, y_end - y), (left, top, right, bottom), SEAM_MARGIN * overlap)
         for y, y_end, top, bottom in _spans(height, size, overlap)
         for x, x_end, left, right in _spans(width, size, overlap)
     ]
@@ -52,7 +52,7 @@ def _spans(length: int, size: int, overlap: int) -> list[tuple[int, int, float, 
 def to_scene(found: Detections, tile: Tile) -> Detections:
     """Move a tile's detections into the image's coordinates, and keep those in its charge."""
     boxes = found.boxes + [tile.window.x, tile.window.y] * 2
-    return Detections(boxes, found.scores, found.classes)[_depth(boxes, tile) >= -SEAM_MARGIN]
+    return Detections(boxes, found.scores, found.classes)[_depth(boxes, tile) >= -tile.margin]
 
 
 def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
@@ -66,16 +66,14 @@ def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
     found = found[order]
 
     # Only boxes that reach a seam's margin can be repeats, and an index pairs them with neighbours.
-    near = np.flatnonzero(depths <= SEAM_MARGIN + np.sqrt(areas(found.boxes)))
-    shapes = shapely.box(*found.boxes[near].T)
-    better, worse = near[shapely.STRtree(shapes).query(shapes)]
-    shared = intersections(found.boxes[better], found.boxes[worse])
-    union = areas(found.boxes[better]) + areas(found.boxes[worse]) - shared
+    near = np.flatnonzero(depths <= parts[0][0].margin + sides(found.boxes).max(axis=1))
+    rows, columns, iou = overlaps(found.boxes[near], found.boxes[near])
+    better, worse = near[rows], near[columns]
     repeats = (
         (better < worse)
         & (owners[better] != owners[worse])
         & (found.classes[better] == found.classes[worse])
-        & (shared > SAME_OBJECT_IOU * union)
+        & (iou > SAME_OBJECT_IOU)
     )
     kept = np.ones(len(found), bool)
     for first, second in sorted(zip(better[repeats].tolist(), worse[repeats].tolist())):

@@ -8,15 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from detectron2.engine import HookBase
 from detectron2.utils import comm
 
 from speckdet.config.loading import build
 from speckdet.errors import Interrupted
+from speckdet.evaluation.mistakes import best_thresholds
 from speckdet.evaluation.running import evaluate
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.detector import Detector
+from speckdet.inference.torch_network import TorchNetwork
 from speckdet.models.model_file import MODEL_NAME, save_model
 from speckdet.training.checkpoint import TrainingState
 from speckdet.training.plan import Plan
@@ -50,8 +51,7 @@ class KeepBest(HookBase):
             if state.best_score is not None and ap < state.best_score and self._path.exists():
                 return
             state.best_score, self.best = ap, evaluation
-            chosen = np.array([point.threshold for point in evaluation.points])
-            info = replace(info, thresholds=np.where(np.isnan(chosen), info.thresholds, chosen).tolist())
+            info = replace(info, thresholds=best_thresholds(evaluation).tolist())
         if comm.is_main_process():
             save_model(self._path, weights, info)
 
@@ -59,12 +59,16 @@ class KeepBest(HookBase):
         cfg, info = self._plan.cfg, self._plan.info
         model = build(cfg.model)
         model.load_state_dict(weights)
-        detector = Detector(model, info, str(self.trainer.device), cfg.train.mixed_precision)
+        detector = Detector(
+            TorchNetwork(model, str(self.trainer.device), cfg.train.mixed_precision), info
+        )
         evaluation = evaluate(detector, self._plan.division.val, info.classes, "Validating")
         metrics = {k: v for k, v in evaluation.metrics.items() if isinstance(v, float)}
         self.trainer.storage.put_scalars(**{f"val/{key}": value for key, value in metrics.items()})
         shown = [f"{key} {metrics[key]:.1f}" for key in ("AP", "AP50", "APvt") if key in metrics]
-        logger.info("Step %d: validation %s", self._state.steps_done, ", ".join(shown) or "is empty")
+        logger.info(
+            "Step %d: validation %s", self._state.steps_done, ", ".join(shown) or "is empty"
+        )
         return evaluation
 
 
@@ -90,7 +94,9 @@ class SaveCheckpoints(HookBase):
             self._saved_at = time.monotonic()
         if stopping and not finished:
             comm.synchronize()
-            raise Interrupted(f"Stopped and saved after step {done}. Add --resume to go on.", stopping)
+            raise Interrupted(
+                f"Stopped and saved after step {done}. Add --resume to go on.", stopping
+            )
 
     def after_train(self) -> None:
         for number, handler in self._handlers.items():

@@ -28,7 +28,9 @@ class MetricsWriter(HookBase):
 
         # Steps past the checkpoint are about to be taken again.
         start = self.trainer.start_iter
-        kept = [json.dumps(row) + "\n" for row in read_metrics(self._folder) if row["iteration"] < start]
+        kept = [
+            json.dumps(row) + "\n" for row in read_metrics(self._folder) if row["iteration"] < start
+        ]
         write_bytes(self._folder / METRICS_NAME, "".join(kept).encode())
         self._board = SummaryWriter(str(self._folder / "tensorboard"), purge_step=start)
         progress.report("Training", start, self.trainer.max_iter)

@@ -23,7 +23,9 @@ def sgd(
 def adamw(
     model: nn.Module, lr: float, weight_decay: float, betas: Sequence[float] = (0.9, 0.99)
 ) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(_groups(model, weight_decay, 0), lr, (betas[0], betas[1]), foreach=True)
+    return torch.optim.AdamW(
+        _groups(model, weight_decay, 0), lr, (betas[0], betas[1]), foreach=True
+    )
 
 
 def _groups(model: nn.Module, weight_decay: float, vector_decay: float) -> list[dict[str, Any]]:

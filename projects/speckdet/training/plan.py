@@ -20,7 +20,7 @@ from speckdet.data.scaling import Scaling
 from speckdet.data.splits import Division, divide, fingerprint
 from speckdet.errors import SpeckDetError
 from speckdet.models.architecture import describe
-from speckdet.models.model_file import DEFAULT_THRESHOLD, ModelInfo
+from speckdet.models.info import DEFAULT_THRESHOLD, ModelInfo
 
 logger = logging.getLogger(__name__)
 BASE_IMAGES = 200
@@ -115,7 +115,11 @@ def _length(cfg: DictConfig, images: int, epoch_length: int) -> int:
 
 def _resolution(samples: Sequence[Sample]) -> float | None:
     known = [sample.image.resolution for sample in samples if sample.image.resolution]
-    return float(np.median(known)) if len(known) == len(samples) else None
+    if len(known) < len(samples):
+        return None
+    low, middle, high = np.percentile(known, [5, 50, 95])
+    # A model that saw many resolutions has none to resample to.
+    return float(middle) if high <= 2 * low else None
 
 
 def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> None:
@@ -132,7 +136,9 @@ def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> N
     counts = Counter((problem.severity, problem.kind) for problem in dataset.problems)
     for problem in dataset.problems:
         if count := counts.pop((problem.severity, problem.kind), 0):
-            label = "In an unused split" if problem.severity == "error" else problem.severity.title()
+            label = (
+                "In an unused split" if problem.severity == "error" else problem.severity.title()
+            )
             more = f" ({count - 1} more like it; `speckdet check` lists them.)" * (count > 1)
             logger.warning("%s: %s%s", label, problem, more)
     if wants_validation and not division.val:

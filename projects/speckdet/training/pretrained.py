@@ -10,7 +10,8 @@ from detectron2.modeling import ResNet
 from torch import nn
 
 from speckdet.errors import SpeckDetError
-from speckdet.models.model_file import ModelInfo, load_weights, read_model
+from speckdet.models.info import ModelInfo
+from speckdet.models.model_file import load_weights, read_model
 from speckdet.models.tensor_file import Tensors
 
 logger = logging.getLogger(__name__)

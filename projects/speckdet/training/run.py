@@ -11,10 +11,14 @@ from speckdet.errors import SpeckDetError
 from speckdet.evaluation.running import evaluate
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.detector import Detector
-from speckdet.models.model_file import load_weights, read_model
+from speckdet.inference.torch_network import TorchNetwork
+from speckdet.models.architecture import assemble
+from speckdet.models.model_file import find_model, load_weights, read_model
+from speckdet.training.metrics import read_metrics
 from speckdet.training.plan import Plan, make_plan
 from speckdet.training.run_folder import claim, refuse_overwrite
 from speckdet.training.trainer import Trainer
+from speckdet.visualization.report import write_report
 
 
 def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
@@ -34,13 +38,34 @@ def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
         comm.synchronize()
         evaluation = trainer.keep_best.best
         if evaluation is None and plan.division.val:
-            evaluation = evaluate(detector_for(plan, folder), plan.division.val, plan.info.classes)
+            evaluation = evaluate(_detector(plan, folder), plan.division.val, plan.info.classes)
+        if comm.is_main_process():
+            title, history = f"Training run {folder.name}", read_metrics(folder)
+            write_report(folder, title, evaluation, plan.division.val, plan.info.scaling, history)
     return evaluation
 
 
-def detector_for(plan: Plan, model_file: str | Path) -> Detector:
-    """A model file's weights in the config's own model, which may have parts of the user's."""
+def evaluate_config(cfg: DictConfig) -> Evaluation:
+    """Score `train.init_checkpoint`, or the run's own model, on the config's data."""
+    model_file = cfg.train.init_checkpoint or cfg.train.output_dir
+    if model_file is None:
+        raise SpeckDetError(
+            "There is no model to score. Set train.init_checkpoint to a model file."
+        )
+    find_model(model_file)
+    plan = make_plan(cfg)
+    samples = plan.division.val or plan.dataset.split("test")
+    return evaluate(_detector(plan, model_file), samples, plan.info.classes)
+
+
+def _detector(plan: Plan, model_file: str | Path) -> Detector:
+    """The file's own model or, if that has parts of the user's, its weights in the config's."""
     weights, info = read_model(model_file)
-    model = build(plan.cfg.model)
+    try:
+        model = assemble(info.architecture)
+    except ValueError:
+        model = build(plan.cfg.model)
     load_weights(model, weights, model_file)
-    return Detector(model, info, plan.cfg.train.device, plan.cfg.train.mixed_precision)
+    return Detector(
+        TorchNetwork(model, plan.cfg.train.device, plan.cfg.train.mixed_precision), info
+    )

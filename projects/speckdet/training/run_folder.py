@@ -45,7 +45,9 @@ def refuse_overwrite(folder: Path, resume: bool) -> None:
                 "output folder."
             )
     elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise SpeckDetError(f"{folder} is not empty, and is no run's. Choose another output folder.")
+        raise SpeckDetError(
+            f"{folder} is not empty, and is no run's. Choose another output folder."
+        )
 
 
 @contextmanager
@@ -78,7 +80,11 @@ def _record(plan: Plan) -> dict[str, Any]:
         "command": sys.argv,
         "seed": plan.cfg.train.seed,
         "versions": {"python": platform.python_version(), **{p: version(p) for p in packages}},
-        "data": {"classes": plan.info.classes, "train": fingerprint(train), "val": fingerprint(val)},
+        "data": {
+            "classes": plan.info.classes,
+            "train": fingerprint(train),
+            "val": fingerprint(val),
+        },
         "held_out": {
             "seed": HOLD_OUT_SEED,
             "images": [sample.path.relative_to(plan.dataset.root).as_posix() for sample in val],

@@ -113,7 +113,7 @@ class Trainer(DefaultTrainer):
         batch = next(self._batches)
         data_time = time.perf_counter() - started
         # Seeded by step, so that a resumed run draws what an unbroken one would.
-        seeds = np.random.SeedSequence([self.cfg.train.seed, self.iter, comm.get_rank()])
+        seeds = np.random.SeedSequence([self.cfg.train.seed, self.iter])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
         self.optimizer.zero_grad()

@@ -2,7 +2,6 @@
 
 from detectron2.config import LazyCall as L
 from detectron2.layers import ShapeSpec
-from detectron2.modeling import StandardROIHeads
 from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
 from detectron2.modeling.backbone.fpn import LastLevelMaxPool
 from detectron2.modeling.box_regression import Box2BoxTransform
@@ -62,11 +61,13 @@ model = L(dcedet.DCEDet)(
         post_nms_topk=[3000, 3000],
         nms_thresh=0.7,
     ),
-    roi_heads=L(StandardROIHeads)(
+    roi_heads=L(dcedet.BatchedROIHeads)(
         num_classes="${data.num_classes}",
         batch_size_per_image=512,
         positive_fraction=0.25,
-        proposal_matcher=L(Matcher)(thresholds=[0.5], labels=[0, 1], allow_low_quality_matches=False),
+        proposal_matcher=L(Matcher)(
+            thresholds=[0.5], labels=[0, 1], allow_low_quality_matches=False
+        ),
         box_in_features=["p2", "p3", "p4", "p5"],
         box_pooler=L(ROIPooler)(
             output_size=7,

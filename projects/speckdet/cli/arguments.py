@@ -1,0 +1,181 @@
+"""The commands' flags."""
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from speckdet import __version__
+
+_DATA = "a folder, an annotation file, a data.yaml, or a benchmark's name"
+_MODEL = "a model file, a run folder or an exported .onnx file"
+_CONFIG = "a path, or a name from `speckdet configs`"
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="speckdet", description="Detect tiny objects in satellite and aerial images."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_flags) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        add_flags(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+    if argv and argv[0] in _COMMANDS:
+        # Overrides and inputs may come before, between or after the flags.
+        return commands.choices[argv[0]].parse_intermixed_args(
+            argv[1:], argparse.Namespace(command=argv[0])
+        )
+    return parser.parse_args(argv)
+
+
+def number(kind: type, least: float, most: float = math.inf) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        try:
+            if least <= (value := kind(text)) <= most and math.isfinite(value):
+                return value
+        except ValueError:
+            pass
+        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a {'whole ' * (kind is int)}number {limits}"
+        )
+
+    return read
+
+
+def add_process_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--num-gpus",
+        type=number(int, 1),
+        default=1,
+        metavar="N",
+        help="processes per machine, on CPUs if there is no GPU",
+    )
+    parser.add_argument("--num-machines", type=number(int, 1), default=1, metavar="N")
+    parser.add_argument("--machine-rank", type=number(int, 0), default=0, metavar="N")
+    parser.add_argument(
+        "--dist-url", default="auto", metavar="URL", help="tcp://HOST:PORT of machine 0"
+    )
+
+
+def _bands(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.strip("[]").replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a list of band numbers, like 3,2,1"
+        ) from None
+
+
+def _label_format(parser: argparse.ArgumentParser) -> None:
+    formats = ["coco", "yolo", "voc", "dota", "visdrone", "vector"]
+    parser.add_argument(
+        "--format", choices=formats, help="the labels to read, if there are several kinds"
+    )
+
+
+def _running(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    parser.add_argument("--float32", action="store_true", help="no mixed precision")
+    parser.add_argument("--bands", type=_bands, help="band numbers from 1, in the model's order")
+    parser.add_argument(
+        "--value-scale", type=number(float, 1e-12), metavar="X", help="multiply pixel values by X"
+    )
+    parser.add_argument(
+        "--native-resolution", action="store_true", help="don't resample to the model's resolution"
+    )
+    parser.add_argument("--tile", type=number(int, 64, 8192), metavar="PX")
+    parser.add_argument("--overlap", type=number(int, 0), metavar="PX")
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help=_CONFIG)
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+    parser.add_argument("--data", help=_DATA)
+    parser.add_argument("--output", metavar="RUN", help="the folder for the run")
+    parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
+    parser.add_argument("--bands", type=_bands, help="band numbers from 1 (default: all)")
+    _label_format(parser)
+    add_process_flags(parser)
+
+
+def _eval(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument("--data", required=True, help=_DATA)
+    parser.add_argument("--split", help="default: val, else test, else all there is")
+    parser.add_argument(
+        "--output", type=Path, metavar="DIR", help="write a report, the scores and COCO results"
+    )
+    parser.add_argument(
+        "--corruptions", action="store_true", help="also score under blur, noise, stripes and fog"
+    )
+    _label_format(parser)
+    _running(parser)
+
+
+def _score(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("truth", type=Path, metavar="TRUTH.json", help="COCO labels")
+    parser.add_argument("detections", type=Path, metavar="DETECTIONS.json", help="COCO results")
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    parser.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="images, scenes and folders"
+    )
+    parser.add_argument("--output", required=True, type=Path, metavar="DIR")
+    parser.add_argument(
+        "--format",
+        action="append",
+        default=[],
+        choices=["geojson", "json", "gpkg", "csv", "coco"],
+        help="also write this; may be repeated",
+    )
+    parser.add_argument(
+        "--threshold",
+        type=number(float, 0, 1),
+        metavar="SCORE",
+        help="default: the model's own, per class",
+    )
+    parser.add_argument("--no-preview", action="store_true", help="draw no pictures")
+    parser.add_argument(
+        "--skip-existing", action="store_true", help="skip what an earlier run finished"
+    )
+    _running(parser)
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    _label_format(parser)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model file or a run folder")
+    parser.add_argument("--output", required=True, type=Path, metavar="FILE.onnx")
+
+
+def _profile(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help=_CONFIG)
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+    parser.add_argument("--size", type=number(int, 32, 4096), default=800, metavar="PX")
+    parser.add_argument("--classes", type=number(int, 1, 10_000), default=8, metavar="N")
+
+
+def _demo(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+    parser.add_argument("--output", type=Path, default=Path("runs/demo"), metavar="DIR")
+
+
+_COMMANDS = {
+    "train": ("train a detector on your data", _train),
+    "eval": ("run a model over a split and score it", _eval),
+    "score": ("score any detector's COCO results by the AI-TOD protocol", _score),
+    "predict": ("detect objects in images, folders and whole scenes", _predict),
+    "check": ("show what is in a data set, and what is wrong with it", _check),
+    "export": ("write a model as ONNX", _export),
+    "configs": ("list the packaged configs", lambda parser: None),
+    "profile": ("count a config's parameters and MACs, and time it", _profile),
+    "demo": ("train, score and draw on generated scenes", _demo),
+}

@@ -1,0 +1,43 @@
+import logging
+from argparse import Namespace
+from itertools import chain, count
+
+from speckdet.cli.display import print_json, print_scores
+from speckdet.config.loading import load_config, set_text
+from speckdet.data.layout import open_dataset
+from speckdet.data.synthetic import write_scenes
+from speckdet.evaluation.running import evaluate
+from speckdet.inference.detector import Detector
+from speckdet.inference.predict import Outputs, predict
+from speckdet.inference.reading import Options
+from speckdet.training.run import train
+from speckdet.visualization.report import REPORT_NAME
+
+logger = logging.getLogger(__name__)
+SCENES = {"train": 200, "val": 20, "test": 40}
+SETTINGS = ["train.backbone_weights=None", "train.max_iter=500", "train.validations=2"]
+
+
+def run(args: Namespace) -> None:
+    cfg = load_config("dcedet/lite", SETTINGS + args.overrides)
+    # An earlier demo is left as it is.
+    later = (args.output.with_name(f"{args.output.name}-{number}") for number in count(2))
+    folder = next(
+        path for path in chain([args.output], later) if not path.exists() or not any(path.iterdir())
+    )
+
+    logger.info("These scenes are generated drawings. Their scores say nothing of real imagery.")
+    write_scenes(folder / "scenes", SCENES)
+    set_text(cfg, "data.source", str(folder / "scenes"))
+    set_text(cfg, "train.output_dir", str(folder / "run"))
+    train(cfg)
+
+    detector, dataset = Detector.load(folder / "run"), open_dataset(folder / "scenes")
+    metrics = evaluate(detector, dataset.split("test"), dataset.classes).metrics
+    predict(detector, [folder / "scenes/images/test"], Outputs(folder / "detections"), Options())
+    if args.json:
+        print_json(metrics)
+    else:
+        print(f"Scores on {SCENES['test']} generated scenes that the model has not seen:\n")
+        print_scores(metrics)
+        print(f"Pictures: {folder / 'detections'}\nReport:   {folder / 'run' / REPORT_NAME}")

@@ -1,0 +1,148 @@
+"""Logs and progress on standard error; results on standard output."""
+
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from speckdet import progress
+from speckdet.sizes import SIZE_NAMES
+
+#: In a log file, a task reports at most this often.
+LOG_SECONDS = 15
+
+
+class _Display(logging.Handler):
+    """Bars on a terminal, plain lines elsewhere. Of several processes, the first speaks for all."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.DEBUG if first_process() else logging.ERROR)
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.fields[detail]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=2,
+        )
+        self._bar_of: dict[str, TaskID] = {}
+        #: Per task: when it began, how much was done by then, and when it last reported.
+        self._clock: dict[str, tuple[float, int, float]] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == progress.logger.name:
+            show = self._move_bar if sys.stderr.isatty() else self._write_line
+            show(*record.args)  # type: ignore[misc, arg-type]
+        elif record.levelno >= logging.INFO:
+            print(
+                "error: " * (record.levelno >= logging.ERROR) + record.getMessage(), file=sys.stderr
+            )
+
+    def close(self) -> None:
+        if self._bar_of:
+            self._bars.stop()
+        super().close()
+
+    def _move_bar(self, task: str, done: int, total: int, detail: str) -> None:
+        if task not in self._bar_of:
+            self._bars.start()
+            self._bar_of[task] = self._bars.add_task(
+                task, total=total, completed=done, detail=detail
+            )
+        self._bars.update(self._bar_of[task], completed=done, detail=detail)
+        if done == total:
+            self._bars.remove_task(self._bar_of.pop(task))
+            if not self._bar_of:
+                self._bars.stop()
+
+    def _write_line(self, task: str, done: int, total: int, detail: str) -> None:
+        now = time.monotonic()
+        began, first, reported = self._clock.setdefault(task, (now, done, now))
+        if done == total:
+            del self._clock[task]
+        elif now - reported >= LOG_SECONDS and done > first:
+            self._clock[task] = began, first, now
+            left = timedelta(seconds=round((now - began) * (total - done) / (done - first)))
+            print(
+                f"{task}: {done}/{total}, {left} left{f', {detail}' * bool(detail)}",
+                file=sys.stderr,
+            )
+
+
+def first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def showing_logs() -> Iterator[None]:
+    logger, handler = logging.getLogger("speckdet"), _Display()
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(handler)
+    # Detectron2 logs a traceback for every error that it passes on, ours included.
+    logging.getLogger("detectron2").addHandler(logging.NullHandler())
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        handler.close()
+
+
+def print_json(value: dict[str, Any]) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """The first column is text, and the rest are figures."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.1f}"
+        return "-" if value is None else f"{value:,}" if isinstance(value, int) else value
+
+    table = [[text(value) for value in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table)]
+    for first, *rest in table:
+        print(
+            first.ljust(widths[0]), *(cell.rjust(w) for cell, w in zip(rest, widths[1:])), sep="  "
+        )
+    print()
+
+
+def print_scores(metrics: dict[str, Any]) -> None:
+    for keys in (
+        ["AP", "AP50", "AP75", *(f"AP{size}" for size in SIZE_NAMES)],
+        ["AR1", "AR100", "AR1500", *(f"AR{size}" for size in SIZE_NAMES)],
+        ["oLRP", "oLRP_loc", "oLRP_FP", "oLRP_FN"],
+    ):
+        print_table(["", *keys], [["all", *(metrics[key] for key in keys)]])
+    print_table(
+        ["class", "AP", "AP50", "oLRP", "threshold"],
+        [
+            [
+                name,
+                row["AP"],
+                row["AP50"],
+                row["oLRP"],
+                row["threshold"] and f"{row['threshold']:.3f}",
+            ]
+            for name, row in metrics["classes"].items()
+        ],
+    )

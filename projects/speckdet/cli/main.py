@@ -1,0 +1,45 @@
+"""`speckdet`. Each command's module is imported only when it runs, so --help needs no torch."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from speckdet.cli.arguments import parse
+from speckdet.cli.display import showing_logs
+from speckdet.errors import Interrupted, SpeckDetError
+
+logger = logging.getLogger("speckdet")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    args = parse(argv)
+    args.relaunch = ["-m", "speckdet", *argv]
+    return guarded(lambda: import_module(f"speckdet.cli.{args.command}").run(args))
+
+
+def guarded(command: Callable[[], int | None]) -> int:
+    """Run a command with its log on standard error, and turn users' mistakes into messages."""
+    with showing_logs(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "torch.meshgrid")  # from Detectron2's anchors
+        try:
+            status = command() or 0
+            sys.stdout.flush()
+            return status
+        except SpeckDetError as error:
+            logger.error("%s", error)
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            remedy = "Check the path, its permissions and the free space."
+            logger.error("%s: %s. %s", error.filename or "A file", error.strerror or error, remedy)
+        except Interrupted as stop:
+            logger.info("%s", stop)
+            return 128 + stop.signal
+        except KeyboardInterrupt:
+            logger.info("Stopped.")
+            return 130
+    return 1

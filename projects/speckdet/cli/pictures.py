@@ -1,0 +1,105 @@
+"""Pictures behind the flags of Detectron2's demo, for tools/demo.py."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from omegaconf import DictConfig
+from torch import nn
+
+from speckdet.cli.arguments import number
+from speckdet.cli.main import guarded
+from speckdet.config.loading import load_config, set_text
+from speckdet.data.tree import make_output_folder
+from speckdet.errors import SpeckDetError
+from speckdet.inference.detector import Detector
+from speckdet.inference.predict import Outputs, find_images, predict
+from speckdet.inference.reading import Options, read_pieces
+from speckdet.inference.torch_network import TorchNetwork
+from speckdet.training.plan import Plan, make_plan
+from speckdet.visualization.drawing import save_picture, to_rgb
+from speckdet.visualization.inspection import batch_picture, feature_picture, truth_picture
+
+AnchorPicture = Callable[[DictConfig, np.ndarray, np.ndarray], np.ndarray]
+Pictures = Iterator[tuple[str, np.ndarray]]
+
+
+def main(anchor_picture: AnchorPicture, blocks: tuple[type[nn.Module], ...]) -> int:
+    """The detectors supply how to draw anchors, and the `blocks` whose features are worth a look."""
+    parser = argparse.ArgumentParser(
+        description="Draw detections, labels, batches, anchors or features."
+    )
+    parser.add_argument(
+        "--show",
+        default="detections",
+        choices=["detections", "features", "truth", "batches", "anchors"],
+    )
+    parser.add_argument(
+        "--model", help="for detections and features; default: train.init_checkpoint"
+    )
+    parser.add_argument(
+        "--input", nargs="+", type=Path, default=[], help="images and folders for those"
+    )
+    parser.add_argument("--confidence-threshold", type=number(float, 0, 1))
+    parser.add_argument(
+        "--config-file", default="dcedet/lite", help="for truth, batches and anchors"
+    )
+    parser.add_argument("--data", help="the labelled data for those")
+    parser.add_argument("--count", type=number(int, 1), default=8, help="how many of those")
+    parser.add_argument("--output", required=True, type=Path, metavar="DIR")
+    parser.add_argument("--opts", nargs="*", default=[], metavar="key=value")
+    args = parser.parse_args()
+    return guarded(lambda: _run(args, anchor_picture, blocks))
+
+
+def _run(
+    args: argparse.Namespace, anchor_picture: AnchorPicture, blocks: tuple[type[nn.Module], ...]
+) -> int:
+    cfg = load_config(args.config_file, args.opts)
+    if args.show in ("detections", "features"):
+        model = args.model or cfg.train.init_checkpoint
+        if not (model and args.input):
+            raise SpeckDetError(f"--show {args.show} needs --model and --input.")
+        detector = Detector.load(model, cfg.train.device)
+        if args.show == "detections":
+            images = predict(
+                detector, args.input, Outputs(args.output), Options(args.confidence_threshold)
+            )
+            print(f"Pictures: {args.output}")
+            return int(any("error" in image for image in images))
+        pictures = _features(detector, find_images(args.input), blocks)
+    else:
+        if args.data:
+            set_text(cfg, "data.source", args.data)
+        pictures = _training_data(make_plan(cfg), args.show, args.count, anchor_picture)
+
+    make_output_folder(args.output)
+    for position, (name, image) in enumerate(pictures, start=1):
+        save_picture(args.output / f"{args.show}-{position}{name and '-'}{name}.png", image)
+    print(f"Pictures: {args.output}")
+    return 0
+
+
+def _features(
+    detector: Detector, paths: list[Path], blocks: tuple[type[nn.Module], ...]
+) -> Pictures:
+    if not isinstance(detector.network, TorchNetwork):
+        raise SpeckDetError("An exported model doesn't show its features. Pass the model file.")
+    for path in paths:
+        pieces = read_pieces(path, detector.info, Options())
+        if (pixels := next((p.pixels for p in pieces if p.pixels is not None), None)) is not None:
+            yield path.stem, feature_picture(detector.network, pixels, blocks)
+
+
+def _training_data(plan: Plan, show: str, count: int, anchor_picture: AnchorPicture) -> Pictures:
+    size, classes = plan.cfg.dataloader.batch_size, plan.info.classes
+    if show == "truth":
+        for sample in plan.division.train[:count]:
+            yield sample.path.stem, truth_picture(sample, plan.info.scaling, classes)
+    elif show == "batches":
+        for step in range(count):
+            yield "", batch_picture(plan.crops, range(step * size, (step + 1) * size), classes)
+    else:
+        for crop in map(plan.crops, range(count)):
+            yield "", anchor_picture(plan.cfg, to_rgb(crop.pixels), crop.boxes)

@@ -1,0 +1,18 @@
+"""What `eval` and `predict` make of the flags that they share."""
+
+from argparse import Namespace
+
+from speckdet.inference.detector import Detector
+from speckdet.inference.reading import Options
+
+
+def detector_and_options(args: Namespace, device: str) -> tuple[Detector, Options]:
+    options = Options(
+        threshold=getattr(args, "threshold", None),
+        bands=args.bands,
+        value_scale=args.value_scale,
+        resample=not args.native_resolution,
+        tile=args.tile,
+        overlap=args.overlap,
+    )
+    return Detector.load(args.model, device, not args.float32), options

@@ -1,0 +1,50 @@
+from argparse import Namespace
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from speckdet.cli.display import first_process, print_json, print_scores
+from speckdet.config.loading import load_config, set_text
+from speckdet.models.model_file import MODEL_NAME
+from speckdet.training.distributed import launch, launched, process_group
+from speckdet.training.run import train
+from speckdet.visualization.report import REPORT_NAME
+
+
+def run(args: Namespace) -> None:
+    cfg = load_config(args.config, args.overrides)
+    for key, value in (
+        ("data.source", args.data),
+        ("data.format", args.format),
+        ("train.output_dir", args.output),
+    ):
+        if value is not None:
+            set_text(cfg, key, value)
+    if args.bands is not None:
+        cfg.data.bands = args.bands
+    if not relaunched(args):
+        train_and_print(cfg, args.resume, args.json)
+
+
+def relaunched(args: Namespace) -> bool:
+    """If the flags ask for several processes, run the command in them, and wait."""
+    wanted = args.num_gpus * args.num_machines > 1 and not launched()
+    if wanted:
+        launch(args.relaunch, args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
+    return wanted
+
+
+def train_and_print(cfg: DictConfig, resume: bool, as_json: bool = False) -> None:
+    with process_group(cfg.train.device):
+        evaluation = train(cfg, resume)
+    if not first_process():
+        return
+    folder = Path(str(cfg.train.output_dir))
+    files = {"model": str(folder / MODEL_NAME), "report": str(folder / REPORT_NAME)}
+    if as_json:
+        print_json({**files, "validation": evaluation and evaluation.metrics})
+        return
+    if evaluation:
+        print("Validation scores of the weights that were kept:\n")
+        print_scores(evaluation.metrics)
+    print(f"Model:  {files['model']}\nReport: {files['report']}")

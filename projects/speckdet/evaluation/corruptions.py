@@ -1,0 +1,77 @@
+"""The four degradations that the DCN-YOLO paper names, at rising strengths.
+
+Each changes a tile after scaling, where values run from 0 to 255 whatever the imagery's type.
+"""
+
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from speckdet.data.dataset import Sample
+from speckdet.detections import Detections
+from speckdet.evaluation.running import evaluate
+from speckdet.inference.detector import Detector, Network
+from speckdet.inference.reading import Options
+
+Corruption = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
+
+
+def blur(pixels: np.ndarray, sigma: float, _: np.random.Generator) -> np.ndarray:
+    return cv2.GaussianBlur(pixels, (0, 0), sigma)
+
+
+def gaussian_noise(pixels: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    return pixels + rng.normal(0, sigma, pixels.shape)
+
+
+def stripe_noise(pixels: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    """An offset per column, as from the uneven detectors of a push-broom sensor."""
+    return pixels + rng.normal(0, sigma, (1, pixels.shape[1], 1))
+
+
+def fog(pixels: np.ndarray, depth: float, rng: np.random.Generator) -> np.ndarray:
+    """Scattering: light from the ground fades by exp(-depth), in patches, and haze replaces it."""
+    height, width = pixels.shape[:2]
+    patches = rng.uniform(0.6, 1.4, (height // 128 + 2, width // 128 + 2))
+    passed = np.exp(-depth * cv2.resize(patches, (width, height)))[..., None]
+    return pixels * passed + 230 * (1 - passed)
+
+
+CORRUPTIONS: dict[str, tuple[Corruption, tuple[float, ...]]] = {
+    "blur": (blur, (0.5, 1, 2)),
+    "gaussian_noise": (gaussian_noise, (5, 10, 20)),
+    "stripe_noise": (stripe_noise, (5, 10, 20)),
+    "fog": (fog, (0.3, 0.7, 1.4)),
+}
+
+
+class _Corrupted:
+    def __init__(self, network: Network, corruption: Corruption, strength: float):
+        self.network, self.batch_pixels = network, network.batch_pixels
+        self.corruption, self.strength = corruption, strength
+
+    def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        return self.network([self._corrupt(tile) for tile in tiles], threshold)
+
+    def _corrupt(self, tile: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(zlib.crc32(tile.data))  # The same tile gets the same noise.
+        changed = self.corruption(tile.astype(np.float32), self.strength, rng)
+        return (changed.round().clip(0, 255) if tile.dtype == np.uint8 else changed).astype(
+            tile.dtype
+        )
+
+
+def score_corruptions(
+    detector: Detector, samples: Sequence[Sample], classes: Sequence[str], options: Options
+) -> list[dict[str, Any]]:
+    rows = []
+    for name, (corruption, strengths) in CORRUPTIONS.items():
+        for strength in strengths:
+            degraded = Detector(_Corrupted(detector.network, corruption, strength), detector.info)
+            metrics = evaluate(degraded, samples, classes, f"{name} {strength}", options).metrics
+            scores = {key: metrics[key] for key in ("AP", "AP50", "APvt")}
+            rows.append({"corruption": name, "strength": strength, **scores})
+    return rows

@@ -1,0 +1,69 @@
+"""What became of each detection and each object, at IoU 0.5."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from speckdet.boxes import overlaps
+from speckdet.data.dataset import Labels
+from speckdet.detections import Detections
+from speckdet.evaluation.scoring import Evaluation
+from speckdet.models.info import DEFAULT_THRESHOLD
+
+
+class Verdicts(NamedTuple):
+    """One image. Matching goes by falling score, so these hold at any threshold."""
+
+    found: Detections  # those that count
+    hit: np.ndarray  # per detection
+    objects: Labels
+    found_at: np.ndarray  # per object, the score of the detection that hit it; -1 if none did
+
+    def false_alarms(self, thresholds: np.ndarray) -> Detections:
+        return self.found[~self.hit & (self.found.scores >= thresholds[self.found.classes])]
+
+    def misses(self, thresholds: np.ndarray) -> Labels:
+        return self.objects[self.found_at < thresholds[self.objects.classes]]
+
+
+def best_thresholds(evaluation: Evaluation) -> np.ndarray:
+    return np.nan_to_num([point.threshold for point in evaluation.points], nan=DEFAULT_THRESHOLD)
+
+
+def verdicts(evaluation: Evaluation) -> Iterator[Verdicts]:
+    first_detection = first_box = 0
+    for labels, found in zip(evaluation.truth, evaluation.found):
+        own = slice(first_detection, first_detection + len(found))
+        counted, partner = evaluation.matches.counted[own], evaluation.matches.partner[own]
+        hit, found_at = partner >= 0, np.full(len(labels), -1.0)
+        found_at[partner[hit] - first_box] = found.scores[hit]
+        yield Verdicts(found[counted], hit[counted], labels.objects, found_at[~labels.ignored])
+        first_detection, first_box = own.stop, first_box + len(labels)
+
+
+def confusion_matrix(images: Sequence[Verdicts], thresholds: np.ndarray) -> np.ndarray:
+    """Rows are what was there and columns what was reported, each with the background last.
+
+    A miss under a false alarm of another class is one confusion, not two mistakes.
+    """
+    background = len(thresholds)
+    matrix = np.zeros((background + 1, background + 1), int)
+    for image in images:
+        alarms, misses = image.false_alarms(thresholds), image.misses(thresholds)
+        hits = image.objects.classes[image.found_at >= thresholds[image.objects.classes]]
+        np.add.at(matrix, (hits, hits), 1)
+        truth = np.full(len(alarms), background)
+        explained = np.zeros(len(misses), bool)
+        if len(alarms) and len(misses):
+            rows, columns, iou = overlaps(misses.boxes, alarms.boxes)
+            likely = np.flatnonzero(
+                (iou >= 0.5) & (misses.classes[rows] != alarms.classes[columns])
+            )
+            for pair in likely[np.argsort(-iou[likely])]:
+                miss, alarm = rows[pair], columns[pair]
+                if not explained[miss] and truth[alarm] == background:
+                    explained[miss], truth[alarm] = True, misses.classes[miss]
+        np.add.at(matrix, (truth, alarms.classes), 1)
+        np.add.at(matrix, (misses.classes[~explained], background), 1)
+    return matrix

@@ -1,0 +1,111 @@
+"""A model file as ONNX, checked against torch before it is kept."""
+
+import io
+import warnings
+from copy import deepcopy
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+
+from speckdet.boxes import overlaps
+from speckdet.detections import Detections
+from speckdet.errors import SpeckDetError
+from speckdet.files import whole_file
+from speckdet.inference.onnx_network import FORMAT_VERSION, INSTALL_HINT, KIND, OnnxNetwork
+from speckdet.inference.torch_network import TorchNetwork
+from speckdet.models.header import HEADER_KEY, write_header
+from speckdet.models.model_file import load_model
+from speckdet.models.runtime import fold_norms
+
+OPSET = 17  # RoIAlign's half-pixel mode needs 16.
+#: (height, width) of the images that the graph is checked on. None is the size it was traced at.
+CHECK_SIZES = ((96, 160), (203, 131), (320, 320))
+
+
+class _Graph(nn.Module):
+    def __init__(self, model: Any):
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: torch.Tensor, threshold: torch.Tensor) -> Any:
+        return self.model.detect(image, threshold)
+
+
+def export_onnx(model: str | Path, path: Path) -> int:
+    """Returns how many detections the check compared."""
+    try:
+        import onnx
+    except ImportError as error:
+        raise SpeckDetError(INSTALL_HINT) from error
+    if path.suffix.lower() != ".onnx":
+        raise SpeckDetError(f"{path} should end in .onnx, which is how `predict` knows it.")
+    module, info = load_model(model)
+    if not hasattr(module, "detect"):
+        raise SpeckDetError(
+            f"{model} is a {type(module).__name__}, which has no `detect` to export."
+        )
+    graph = onnx.load_from_string(_trace(deepcopy(module), info.scaling.channels))
+    onnx.helper.set_model_props(
+        graph, {HEADER_KEY: write_header(KIND, FORMAT_VERSION, asdict(info))}
+    )
+
+    with whole_file(path) as partial:
+        partial.write_bytes(graph.SerializeToString())
+        images = [_spots(size, info.scaling.channels) for size in CHECK_SIZES]
+        expected = TorchNetwork(module, "cpu", mixed_precision=False)(images, 0)
+        exported = OnnxNetwork(partial, "cpu")(images, 0)
+        if not all(map(agree, expected, exported)):
+            raise SpeckDetError(
+                f"The exported graph does not give the detections of {model}, so {path} was not "
+                "written. Run the model file itself."
+            )
+    return sum(map(len, expected))
+
+
+def agree(first: Detections, second: Detections) -> bool:
+    """Rounding may tip a rare box over the threshold, or through NMS, in one and not the other."""
+    rows, columns, iou = overlaps(first.boxes, second.boxes)
+    same = (
+        (iou > 0.99)
+        & (first.classes[rows] == second.classes[columns])
+        & (abs(first.scores[rows] - second.scores[columns]) < 1e-3)
+    )
+    most = max(len(first), len(second))
+    return len(set(rows[same])) >= most - (most + 40) // 50
+
+
+def _trace(module: nn.Module, channels: int) -> bytes:
+    fold_norms(module.eval())
+    content = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # The tracing exporter is the one for which torchvision maps NMS and RoIAlign.
+        torch.onnx.export(
+            _Graph(module).eval(),
+            (torch.full((1, channels, 72, 104), 114.0), torch.tensor(0.0)),
+            content,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["image", "threshold"],
+            output_names=["boxes", "scores", "classes"],
+            dynamic_axes={
+                "image": {2: "height", 3: "width"},
+                **{name: {0: "detections"} for name in ("boxes", "scores", "classes")},
+            },
+        )
+    return content.getvalue()
+
+
+def _spots(size: tuple[int, int], channels: int) -> np.ndarray:
+    """Bright and dark crosses of an object's size on mottled ground, to draw some detections."""
+    rng = np.random.default_rng(size)
+    grey = cv2.GaussianBlur(rng.normal(90, 40, size).astype(np.float32), (0, 0), 1.5)
+    for _ in range(size[0] * size[1] // 700):
+        centre, value = rng.integers(size[::-1]).tolist(), rng.choice([10.0, 230.0, 250.0])
+        for axes in rng.integers(1, [8, 4], (rng.integers(1, 3), 2)).tolist():
+            cv2.ellipse(grey, centre, axes, rng.uniform(0, 180), 0, 360, value, -1)
+    return grey[..., None] + rng.normal(0, 3, (*size, channels)).astype(np.float32)

@@ -1,0 +1,108 @@
+"""Run a model over files and folders, and write what it finds."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from speckdet import progress
+from speckdet.data.raster import IMAGE_SUFFIXES, FileRaster
+from speckdet.data.tree import PREVIEW_SUFFIX, make_output_folder, walk
+from speckdet.errors import SpeckDetError
+from speckdet.files import whole_file
+from speckdet.inference.detector import Detector
+from speckdet.inference.ledger import Ledger
+from speckdet.inference.reading import Options, Piece
+from speckdet.inference.writers import FORMATS, Result
+from speckdet.visualization.drawing import Overview, class_layers, save_picture
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    folder: Path
+    formats: Sequence[str] = ()  # beside GeoJSON, or JSON for an image that is no map
+    preview: bool = True
+    skip_finished: bool = False
+
+
+def predict(
+    detector: Detector, inputs: Sequence[Path], outputs: Outputs, options: Options
+) -> list[dict[str, Any]]:
+    """One entry per image: its "input", and its "counts" and "files", or its "error".
+
+    Under torchrun each process takes its share of the images. They need not talk to each other.
+    """
+    paths = find_images(inputs)
+    make_output_folder(outputs.folder)
+    job = [detector.identity, asdict(options), sorted(outputs.formats), outputs.preview]
+    ledger = Ledger(outputs.folder, job)
+    rank, world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    share = list(zip(paths, ledger.names(paths)))[rank::world]
+
+    entries = []
+    for path, name in progress.track(share, "Images", len(share)):
+        try:
+            outcome = outputs.skip_finished and path.exists() and ledger.finished(path, name)
+            entry = {"skipped": bool(outcome)}
+            entry |= outcome or _predict_one(detector, path, name, outputs, options, ledger)
+        except SpeckDetError as error:
+            logger.error("%s", error)
+            entry = {"error": str(error)}
+        entries.append({"input": str(path), **entry})
+    return entries
+
+
+def find_images(inputs: Sequence[Path]) -> list[Path]:
+    paths = []
+    for path in inputs:
+        inside = (
+            [p for p in walk(path) if p.suffix.lower() in IMAGE_SUFFIXES]
+            if path.is_dir()
+            else [path]
+        )
+        if not inside:
+            raise SpeckDetError(f"{path} holds no images ({' '.join(sorted(IMAGE_SUFFIXES))}).")
+        paths += inside
+    return list({path.resolve(): path for path in paths}.values())
+
+
+def _predict_one(
+    detector: Detector, path: Path, name: str, outputs: Outputs, options: Options, ledger: Ledger
+) -> dict[str, Any]:
+    with FileRaster(path) as scene:
+        formats = [
+            FORMATS[key]
+            for key in dict.fromkeys(
+                ["geojson" if scene.georeferenced else "json", *outputs.formats]
+            )
+        ]
+    if not scene.georeferenced and any(format.needs_map for format in formats):
+        raise SpeckDetError(f"{path} has no CRS and transform to map it by. Ask for csv or coco.")
+    overview = Overview(scene.width, scene.height)
+
+    def watch(piece: Piece) -> None:
+        if outputs.preview and piece.pixels is not None:
+            overview.add(piece.tile.window, piece.pixels, piece.valid)
+        if piece.count > 16:
+            progress.report(f"Tiles of {path.name}", piece.number, piece.count)
+
+    (found,) = detector.stream([path], options, watch)
+    found = found.rounded()
+    result = Result(scene, detector.classes, found)
+
+    ledger.record(path, name, None)
+    files = [f"{name}{format.suffix}" for format in formats]
+    for file, format in zip(files, formats):
+        with whole_file(outputs.folder / file) as partial:
+            format.write(partial, result)
+    if outputs.preview:
+        files.append(f"{name}{PREVIEW_SUFFIX}")
+        layers = class_layers(found.boxes, found.classes, detector.classes)
+        save_picture(outputs.folder / files[-1], overview.picture(layers))
+    outcome = {"counts": result.counts, "files": files}
+    ledger.record(path, name, outcome)
+    return outcome

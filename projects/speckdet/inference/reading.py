@@ -1,0 +1,105 @@
+"""From an image to the tiles that the network sees."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from speckdet.data.raster import Raster, open_raster
+from speckdet.errors import SpeckDetError
+from speckdet.inference.tiling import ALIGNMENT, Tile, overlap_for, plan_tiles
+from speckdet.models.info import ModelInfo
+
+Image = str | Path | np.ndarray
+
+DEFAULT_TILE = 1024
+#: Training varies the scale by about this much, so a scene this near is left as it is.
+RESOLUTION_TOLERANCE = 1.25
+MAX_ENLARGEMENT = 8
+#: The largest window read at once from a scene that is being shrunk.
+MAX_WINDOW = 4096
+
+
+@dataclass(frozen=True)
+class Options:
+    """
+    Attributes:
+        threshold: The least score. By default each class has its own, chosen on validation data.
+        bands: The numbers, from 1, of the bands to read, where they differ from training.
+        value_scale: A factor on the pixel values, for imagery on another scale than the model's.
+        check_range: Without `value_scale`, refuse values far from the training data's.
+        resample: Bring a georeferenced scene to the model's resolution, where that is known.
+        tile, overlap: In px at the model's resolution. By default the overlap fits its objects.
+    """
+
+    threshold: float | None = None
+    bands: Sequence[int] | None = None
+    value_scale: float | None = None
+    check_range: bool = True
+    resample: bool = True
+    tile: int | None = None
+    overlap: int | None = None
+
+
+class Piece(NamedTuple):
+    tile: Tile
+    pixels: np.ndarray | None  # (H, W, channels) at the model's resolution; None if all nodata
+    valid: np.ndarray | None  # at the image's resolution
+    number: int  # from 1
+    count: int
+
+
+def read_pieces(image: Image, info: ModelInfo, options: Options) -> Iterator[Piece]:
+    with open_raster(image) as raster:
+        bands = info.scaling.select(raster, options.bands)
+        if options.value_scale is None:
+            info.scaling.check_values(raster, bands, options.check_range)
+        zoom = _zoom(raster, info) if options.resample else 1
+        tiles = plan_tiles(raster.width, raster.height, *_tile_and_overlap(info, options, zoom))
+        for number, tile in enumerate(tiles, start=1):
+            patch, pixels = raster.read(tile.window, bands), None
+            if patch.valid is None or patch.valid.any():
+                pixels = _resized(info.scaling.apply(patch, options.value_scale or 1), zoom)
+            yield Piece(tile, pixels, patch.valid, number, len(tiles))
+
+
+def _zoom(raster: Raster, info: ModelInfo) -> float:
+    resolution = raster.resolution if info.resolution else None
+    if not (resolution and info.resolution):
+        return 1
+    zoom = resolution / info.resolution
+    if zoom > MAX_ENLARGEMENT:
+        raise SpeckDetError(
+            f"{raster.name} has pixels of {resolution:.3g} m, and the model needs "
+            f"{info.resolution:.3g} m: its objects can't be seen in this scene. If the "
+            "georeferencing is wrong, pass --native-resolution."
+        )
+    return 1 if 1 / RESOLUTION_TOLERANCE <= zoom <= RESOLUTION_TOLERANCE else zoom
+
+
+def _tile_and_overlap(info: ModelInfo, options: Options, zoom: float) -> tuple[int, int]:
+    """In the image's own pixels."""
+    overlap = overlap_for(info.largest_side) if options.overlap is None else options.overlap
+    tile = options.tile or DEFAULT_TILE
+    if not 0 <= overlap <= tile - ALIGNMENT:
+        raise SpeckDetError(
+            f"A tile of {tile} px can't overlap by {overlap}. Make the tile at least {ALIGNMENT} "
+            "px larger than the overlap."
+        )
+    overlap = math.ceil(overlap / zoom)
+    if zoom < 1:
+        return max(min(round(tile / zoom), MAX_WINDOW), 2 * overlap), overlap
+    return max(round(tile / zoom), overlap + ALIGNMENT), overlap
+
+
+def _resized(pixels: np.ndarray, zoom: float) -> np.ndarray:
+    if zoom == 1:
+        return pixels
+    size = [max(1, round(side * zoom)) for side in pixels.shape[1::-1]]
+    method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+    # Area averaging takes at most four bands at a time.
+    return np.dstack([cv2.resize(band, size, interpolation=method) for band in cv2.split(pixels)])

@@ -1,0 +1,135 @@
+"""Pictures in which tiny objects stay visible: thin outlines around them, and names in a legend.
+
+Images are (H, W, 3) uint8 RGB.
+"""
+
+import colorsys
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from speckdet.boxes import outward
+from speckdet.data.raster import Window
+from speckdet.files import write_bytes
+
+Colour = tuple[int, int, int]
+GREEN, BLUE, RED, GREY = (40, 230, 60), (40, 140, 255), (255, 45, 45), (190, 190, 190)
+_PAPER = (24, 24, 28)
+#: Small images are enlarged by whole factors up to the first; scenes are shrunk to the second.
+ENLARGE_TO, SHRINK_TO = 1280, 2048
+
+
+class Layer(NamedTuple):
+    name: str
+    colour: Colour
+    boxes: np.ndarray
+
+
+def class_colour(number: int) -> Colour:
+    """From yellow, in golden steps around the hues, so that any first few differ well."""
+    red, green, blue = colorsys.hsv_to_rgb((0.15 + 0.382 * number) % 1, 0.9, 255)
+    return int(red), int(green), int(blue)
+
+
+def class_layers(boxes: np.ndarray, classes: np.ndarray, names: Sequence[str]) -> list[Layer]:
+    present = np.unique(classes).tolist()
+    return [Layer(names[k], class_colour(k), boxes[classes == k]) for k in present]
+
+
+def to_rgb(pixels: np.ndarray) -> np.ndarray:
+    """A model's input as a picture: its first three channels."""
+    shown = pixels if pixels.shape[2] == 3 else pixels[..., [0, 1, min(2, pixels.shape[2] - 1)]]
+    return shown if shown.dtype == np.uint8 else shown.clip(0, 255).astype(np.uint8)
+
+
+def draw_outlines(image: np.ndarray, layers: Sequence[Layer], zoom: float) -> None:
+    """In place, one pixel outside each box, on an image `zoom` times the boxes' scale."""
+    for layer in layers:
+        corners = outward(layer.boxes * zoom) + np.array([-1, -1, 0, 0])
+        rings = corners[:, [[0, 1], [2, 1], [2, 3], [0, 3]]].astype(np.int32)
+        for start in range(0, len(rings), 10_000):
+            cv2.polylines(image, list(rings[start : start + 10_000]), True, layer.colour)
+
+
+def picture(
+    image: np.ndarray, layers: Sequence[Layer], zoom: float = 1, side: int = ENLARGE_TO
+) -> np.ndarray:
+    """Enlarged if it is small, with outlines, and the layers' counts underneath."""
+    factor = max(1, side // max(image.shape[:2]))
+    image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+    draw_outlines(image, layers, zoom * factor)
+    entries = [(f"{layer.name}: {len(layer.boxes):,}", layer.colour) for layer in layers]
+    return np.vstack([image, legend(entries or [("no objects", GREY)], image.shape[1])])
+
+
+def legend(entries: Sequence[tuple[str, Colour]], width: int) -> np.ndarray:
+    font, line = _font(), 24
+    places, x, y = [], 8, 0
+    for text, _ in entries:
+        length = font.getlength(text) + 20
+        if x > 8 and x + length > width:
+            x, y = 8, y + line
+        places.append((x, y + 3))
+        x += int(length)
+    strip = Image.new("RGB", (width, y + line), _PAPER)
+    for place, (text, colour) in zip(places, entries):
+        ImageDraw.Draw(strip).text(place, " ".join(text.split()), colour, font)
+    return np.asarray(strip)
+
+
+def side_by_side(images: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
+    columns = columns or len(images)
+    height, width = np.max([image.shape[:2] for image in images], axis=0) + 6
+    sheet = np.full((-(-len(images) // columns) * height, columns * width, 3), _PAPER, np.uint8)
+    for number, image in enumerate(images):
+        row, column = divmod(number, columns)
+        sheet[Window(column * width + 3, row * height + 3, *image.shape[1::-1]).slices] = image
+    return sheet
+
+
+def encode(image: np.ndarray, suffix: str) -> bytes:
+    # JPEG halves the colour resolution by default, which would wash out one-pixel outlines.
+    jpeg = [
+        cv2.IMWRITE_JPEG_QUALITY,
+        90,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+        cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+    ]
+    return cv2.imencode(suffix, image[..., ::-1], jpeg if suffix == ".jpg" else [])[1].tobytes()
+
+
+def save_picture(path: Path, image: np.ndarray) -> None:
+    write_bytes(path, encode(image, path.suffix))
+
+
+class Overview:
+    """A picture of a whole image, pieced together from its tiles as they pass."""
+
+    def __init__(self, width: int, height: int):
+        self._zoom = min(1, SHRINK_TO / max(width, height))
+        shape = [max(1, round(side * self._zoom)) for side in (height, width)]
+        self._image = np.zeros((*shape, 3), np.uint8)
+
+    def add(self, window: Window, pixels: np.ndarray, valid: np.ndarray | None) -> None:
+        x, y, width, height = window
+        x0, y0, x1, y1 = (round(edge * self._zoom) for edge in (x, y, x + width, y + height))
+        if x1 > x0 and y1 > y0:
+            size, part = (x1 - x0, y1 - y0), self._image[y0:y1, x0:x1]
+            part[:] = cv2.resize(to_rgb(pixels), size, interpolation=cv2.INTER_AREA)
+            if valid is not None:
+                part[cv2.resize(valid.astype(np.uint8), size) == 0] = 0
+
+    def picture(self, layers: Sequence[Layer]) -> np.ndarray:
+        return picture(self._image, layers, self._zoom)
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    # Pillow's own font has only Latin letters.
+    return ImageFont.truetype(str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), 15)

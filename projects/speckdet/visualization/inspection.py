@@ -1,0 +1,101 @@
+"""Pictures for looking inside training: the labels, the batches and the features."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+
+from speckdet.data.crops import CropSampler
+from speckdet.data.dataset import Labels, Sample
+from speckdet.data.raster import FileRaster
+from speckdet.data.scaling import Scaling
+from speckdet.errors import SpeckDetError
+from speckdet.inference.reading import DEFAULT_TILE
+from speckdet.inference.tiling import plan_tiles
+from speckdet.inference.torch_network import TorchNetwork
+from speckdet.visualization.drawing import (
+    GREY,
+    Layer,
+    Overview,
+    class_layers,
+    legend,
+    picture,
+    side_by_side,
+    to_rgb,
+)
+
+
+def truth_picture(sample: Sample, scaling: Scaling, classes: Sequence[str]) -> np.ndarray:
+    overview = Overview(sample.image.width, sample.image.height)
+    with FileRaster(sample.path) as raster:
+        for tile in plan_tiles(raster.width, raster.height, DEFAULT_TILE, 0):
+            patch = raster.read(tile.window, scaling.select(raster))
+            overview.add(tile.window, scaling.apply(patch), patch.valid)
+    return overview.picture(_label_layers(sample.labels, classes))
+
+
+def batch_picture(crops: CropSampler, positions: range, classes: Sequence[str]) -> np.ndarray:
+    """Training examples exactly as the model gets them."""
+    panels = [
+        picture(to_rgb(crop.pixels), class_layers(crop.boxes, crop.classes, classes), side=400)
+        for crop in map(crops, positions)
+    ]
+    return side_by_side(panels, min(4, len(panels)))
+
+
+def feature_picture(
+    network: TorchNetwork, pixels: np.ndarray, blocks: tuple[type[nn.Module], ...]
+) -> np.ndarray:
+    """Per kind of block, at its finest level: the image, and heat maps of its input and output."""
+    maps: dict[str, list[torch.Tensor]] = {}
+
+    def keep(block: nn.Module, inputs: Any, output: torch.Tensor) -> None:
+        name = type(block).__name__
+        if name not in maps or output.shape[-1] > maps[name][1].shape[-1]:
+            maps[name] = [inputs[0].clone(), output.clone()]
+
+    hooks = [
+        m.register_forward_hook(keep) for m in network.model.modules() if isinstance(m, blocks)
+    ]
+    network([pixels], 1.0)
+    for hook in hooks:
+        hook.remove()
+    if not maps:
+        raise SpeckDetError(
+            f"This model has none of {', '.join(b.__name__ for b in blocks)} to draw."
+        )
+
+    multiple = network.model.get_submodule("backbone").size_divisibility
+    rgb, panels = to_rgb(pixels), []
+    for name, (before, after) in maps.items():
+        panels.append(_captioned(rgb, "image"))
+        panels.append(_captioned(_heat(before, rgb, multiple), f"before {name}"))
+        panels.append(_captioned(_heat(after, rgb, multiple), f"after {name}"))
+    return side_by_side(panels, 3)
+
+
+def _label_layers(labels: Labels, classes: Sequence[str]) -> list[Layer]:
+    ignored = [Layer("ignored", GREY, labels.boxes[labels.ignored])] * bool(labels.ignored.any())
+    return ignored + class_layers(labels.objects.boxes, labels.objects.classes, classes)
+
+
+def _heat(features: torch.Tensor, rgb: np.ndarray, multiple: Any) -> np.ndarray:
+    """The strength of the (1, C, h, w) features at each place, over the image."""
+    strength = features[0].float().norm(dim=0).cpu().numpy()
+    height, width = rgb.shape[:2]
+    padded = [-(-side // multiple) * multiple for side in (width, height)]
+    strength = cv2.resize(strength, padded)[:height, :width]
+    low, high = np.percentile(strength, [1, 99.9])
+    levels = (255 * (strength - low) / max(high - low, 1e-9)).clip(0, 255).astype(np.uint8)
+    return (0.8 * cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO)[..., ::-1] + 0.2 * rgb).astype(
+        np.uint8
+    )
+
+
+def _captioned(image: np.ndarray, text: str) -> np.ndarray:
+    factor = max(1, 640 // max(image.shape[:2]))
+    image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+    return np.vstack([image, legend([(text, GREY)], image.shape[1])])

@@ -1,0 +1,121 @@
+"""report.html: one offline page on what a model gets right and wrong."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from speckdet.data.dataset import Sample
+from speckdet.data.scaling import Scaling
+from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix, verdicts
+from speckdet.evaluation.scoring import Evaluation, percent
+from speckdet.files import write_bytes
+from speckdet.sizes import SIZE_NAMES
+from speckdet.visualization.charts import line_chart
+from speckdet.visualization.gallery import gallery
+
+REPORT_NAME = "report.html"
+#: With more classes than this, the confusion matrix and the curves show the most frequent.
+MAX_CLASSES_SHOWN = 40
+_CURVES = {
+    "Loss": lambda key: key.startswith("loss") or key == "total_loss",
+    "Validation": lambda key: key in ("val/AP", "val/AP50", "val/APvt"),
+    "Share of objects with a positive anchor": lambda key: "/covered/" in key,
+    "Learning rate": lambda key: key == "lr",
+}
+
+
+def write_report(
+    folder: Path,
+    title: str,
+    evaluation: Evaluation | None,
+    samples: Sequence[Sample],
+    scaling: Scaling,
+    history: Sequence[Mapping[str, float]] = (),
+    corruptions: Sequence[Mapping[str, Any]] = (),
+) -> None:
+    """`history` holds the lines of a run's metrics. A run without validation has only those."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("speckdet.visualization", "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
+    page = templates.get_template(REPORT_NAME).render(
+        title=title,
+        training=_training_charts(history),
+        scores=evaluation and _scores(evaluation, samples, scaling),
+        corruptions=corruptions,
+        sizes=SIZE_NAMES,
+    )
+    write_bytes(folder / REPORT_NAME, page.encode(errors="replace"))
+
+
+def _training_charts(history: Sequence[Mapping[str, float]]) -> list[dict[str, Any]]:
+    keys = list(dict.fromkeys(key for row in history for key in row))
+    charts = []
+    for title, belongs in _CURVES.items():
+        lines = {}
+        for key in filter(belongs, keys):
+            name = key.rpartition("/")[2]
+            points = [(row["iteration"] + 1, row[key]) for row in history if key in row]
+            lines[SIZE_NAMES.get(name, name)] = np.array(points)
+        if lines:
+            charts.append(line_chart(title, "step", lines))
+    return charts
+
+
+def _scores(evaluation: Evaluation, samples: Sequence[Sample], scaling: Scaling) -> dict[str, Any]:
+    images, thresholds = list(verdicts(evaluation)), best_thresholds(evaluation)
+    matrix, metrics = confusion_matrix(images, thresholds), evaluation.metrics
+    precision = evaluation.matches.precision[..., -1]
+    objects, reported = matrix.sum(axis=1), matrix.sum(axis=0)
+
+    rows = []
+    for k, name in enumerate(evaluation.classes):
+        hits, point = matrix[k, k], evaluation.points[k]
+        rows.append(
+            {
+                **metrics["classes"][name],
+                "name": name,
+                "objects": objects[k],
+                "by_size": [percent(precision[:, :, k, a + 1]) for a in range(len(SIZE_NAMES))],
+                "parts": [percent(part) for part in point[1:4]],
+                "cut": thresholds[k],
+                "precision": 100 * hits / reported[k] if reported[k] else None,
+                "recall": 100 * hits / objects[k] if objects[k] else None,
+                "f1": 200 * hits / (objects[k] + reported[k]) if objects[k] else None,
+            }
+        )
+    shown = sorted(np.argsort(-objects[:-1], kind="stable")[:MAX_CLASSES_SHOWN].tolist())
+    names = [evaluation.classes[k] for k in shown]
+    curves = [
+        line_chart(
+            f"Precision at IoU {iou}",
+            "recall",
+            {
+                name: np.column_stack([np.arange(101), 100 * precision[t, :, k, 0]])
+                for k, name in zip(shown, names)
+                if objects[k]
+            },
+            top=100,
+        )
+        for t, iou in ((0, 0.5), (5, 0.75))
+    ]
+    return {
+        "metrics": metrics,
+        "images": len(samples),
+        "objects": objects[:-1].sum(),
+        "rows": rows,
+        "curves": curves,
+        "confusion": list(
+            zip([*names, "background"], matrix[np.ix_([*shown, -1], [*shown, -1])].tolist())
+        ),
+        "gallery": {
+            "thresholds": thresholds.tolist(),
+            "classes": evaluation.classes,
+            "cards": gallery(samples, images, thresholds, scaling),
+        },
+    }

@@ -1,0 +1,10 @@
+#!/usr/bin/env python
+"""Draw detections, labels, training batches, anchors or features, with Detectron2's flags."""
+
+from dcedet import GLFFM, GSCEM
+from dcedet.pictures import anchor_picture
+from dcn_yolo.context import Context
+from speckdet.cli.pictures import main
+
+if __name__ == "__main__":
+    raise SystemExit(main(anchor_picture, blocks=(GSCEM, GLFFM, Context)))
