@@ -14,6 +14,7 @@ class IoUMatcher(WindowedMatcher):
         if not 0 < thresholds[0] <= thresholds[1] <= 1:
             raise ValueError("thresholds must rise, from above 0 to at most 1")
         self.negative_limit, self.positive_limit = -thresholds[0], -thresholds[1]
+        self.limit = self.negative_limit
 
     def pair_terms(self, objects: torch.Tensor, anchors: torch.Tensor) -> torch.Tensor:
         """In x and y, the offset at which the boxes part and their greatest overlap; both areas."""
@@ -23,7 +24,7 @@ class IoUMatcher(WindowedMatcher):
 
     def reach(self, terms: torch.Tensor) -> torch.Tensor:
         parting, widest, areas = terms[:2], terms[2:4], terms[4]
-        floor = -self.negative_limit
+        floor = -self.limit
         needed = areas * (floor / (1 + floor)) - 1e-9  # the intersection at which IoU is the floor
         reach = parting - needed / widest.flip(0)
         return torch.where(widest.prod(dim=0) >= needed, reach, -1).permute(1, 2, 0)

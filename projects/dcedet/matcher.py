@@ -42,12 +42,13 @@ class WindowedMatcher(ABC):
 
     An anchor goes to its nearest object. It is positive within `positive_limit`, ignored within
     `negative_limit`, and negative beyond. Each object also claims its own nearest anchor, if that
-    is within `negative_limit`; of two claims on one anchor the nearer wins. Ties go to the lower
-    index. So no anchor beyond `negative_limit` matters, and none is looked at.
+    is within `limit`, the widest of the three; of two claims on one anchor the nearer wins. Ties go
+    to the lower index. So no anchor beyond `limit` matters, and none is looked at.
     """
 
     positive_limit: float
     negative_limit: float
+    limit: float
 
     @abstractmethod
     def pair_terms(self, objects: torch.Tensor, anchors: torch.Tensor) -> torch.Tensor:
@@ -55,7 +56,7 @@ class WindowedMatcher(ABC):
 
     @abstractmethod
     def reach(self, terms: torch.Tensor) -> torch.Tensor:
-        """(G, K, 2): the greatest |dx| and |dy| within `negative_limit`; negative if none is."""
+        """(G, K, 2): the greatest |dx| and |dy| within `limit`; negative if none is."""
 
     @abstractmethod
     def distance(
@@ -77,7 +78,13 @@ class WindowedMatcher(ABC):
         """
         objects, anchors, distances = self._candidates(grid, boxes)
         size, count = len(boxes) * grid.total, sum(map(len, boxes))
-        labels = anchors.new_zeros(size, dtype=torch.int8).index_fill_(0, anchors, -1)
+        labels = anchors.new_zeros(size, dtype=torch.int8)
+        ignored = (
+            anchors
+            if self.negative_limit == self.limit
+            else anchors[distances <= self.negative_limit]
+        )
+        labels.index_fill_(0, ignored, -1)
         matches = anchors.new_zeros(size, dtype=torch.int32)
 
         close = (distances <= self.positive_limit).nonzero()[:, 0]
@@ -126,7 +133,7 @@ class WindowedMatcher(ABC):
         distances = self.distance(
             dx, dy, [term.index_select(0, pair) for term in terms[:, owner, shape]]
         )
-        within = (distances <= self.negative_limit).nonzero()[:, 0]
+        within = (distances <= self.limit).nonzero()[:, 0]
         objects = owner.index_select(0, pair.index_select(0, within))
         return objects, anchors.index_select(0, within), distances.index_select(0, within)
 

@@ -20,6 +20,8 @@ class NDDMMatcher(WindowedMatcher):
     Args:
         alpha: A number, or a schedule to call for it, such as a `Curriculum`.
         thresholds: The similarities under which an anchor is negative, and from which positive.
+        floor: The similarity that an object needs to claim its best anchor; by default the first
+            threshold, as in the paper.
         beta: β, in px: AI-TOD's mean object size.
         root: Use sqrt(W). False is the formula as printed, which leaves tiny objects unmatched.
     """
@@ -28,15 +30,18 @@ class NDDMMatcher(WindowedMatcher):
         self,
         alpha: float | Callable[[], float],
         thresholds: Sequence[float] = (0.3, 0.7),
+        floor: float | None = None,
         beta: float = 12.7,
         root: bool = True,
     ):
-        if not 0 < thresholds[0] <= thresholds[1] <= 1:
-            raise ValueError("thresholds must rise, from above 0 to at most 1")
+        floor = thresholds[0] if floor is None else floor
+        if not 0 < floor <= thresholds[0] <= thresholds[1] <= 1:
+            raise ValueError("floor and thresholds must rise, from above 0 to at most 1")
         if not callable(alpha) and not 0 <= alpha <= 1:
             raise ValueError("alpha must lie from 0 to 1")
         self._alpha, self.root = alpha, root
         self.negative_limit, self.positive_limit = (-beta * math.log(t) for t in thresholds)
+        self.limit = -beta * math.log(floor)
 
     @property
     def alpha(self) -> float:
@@ -53,7 +58,7 @@ class NDDMMatcher(WindowedMatcher):
         """Each term of D alone may use up what the other leaves at its least."""
         alpha, (wasserstein, kl) = self.alpha, terms[:2]
         least = wasserstein.sqrt() if self.root else wasserstein
-        slack = self.negative_limit + 1e-9 - alpha * least - (1 - alpha) * kl
+        slack = self.limit + 1e-9 - alpha * least - (1 - alpha) * kl
         room = slack.clamp(min=1e-12)
         by_wasserstein = (least + room / alpha) ** (2 if self.root else 1) - wasserstein
         by_kl = room / ((1 - alpha) * terms[2:])

@@ -6,17 +6,23 @@ import torch
 from detectron2.modeling import StandardROIHeads
 from detectron2.structures import Boxes, ImageList, Instances, pairwise_iou
 
-from dcedet.sampling import draw
+from dcedet.sampling import draw, uniform_per_image
 
 #: Objects are compared with the proposals this many at a time, which bounds the memory.
 _CHUNK = 128
 
 
 class BatchedROIHeads(StandardROIHeads):
-    """For boxes only. Of `proposal_matcher`, it uses the one threshold on IoU."""
+    """For boxes only. Of `proposal_matcher`, it uses the one threshold on IoU.
 
-    def __init__(self, **kwargs: Any):
+    Args:
+        jittered_copies: How many disturbed copies of each object join the proposals in training.
+            They teach the head to refine boxes from the first step, before the RPN finds any.
+    """
+
+    def __init__(self, *, jittered_copies: int = 0, **kwargs: Any):
         super().__init__(**kwargs)
+        self.jittered_copies = jittered_copies
         matcher = self.proposal_matcher
         if list(matcher.labels) != [0, 1] or matcher.allow_low_quality_matches:
             raise ValueError("the proposal matcher must be one plain threshold")
@@ -41,6 +47,12 @@ class BatchedROIHeads(StandardROIHeads):
         boxes = [proposal.proposal_boxes for proposal in proposals]
         if self.proposal_append_gt:
             boxes = [Boxes.cat([own, target.gt_boxes]) for own, target in zip(boxes, targets)]
+        if self.jittered_copies:
+            shapes = [(self.jittered_copies, len(target), 4) for target in targets]
+            noise = uniform_per_image(shapes, boxes[0].device)
+            boxes = [
+                Boxes.cat([own, _jitter(t.gt_boxes, u)]) for own, t, u in zip(boxes, targets, noise)
+            ]
         best = [_best_objects(target.gt_boxes, own) for own, target in zip(boxes, targets)]
         labels = [(iou >= self.proposal_matcher.thresholds[1]).to(torch.int8) for iou, _ in best]
         drawn = draw(labels, self.batch_size_per_image, self.positive_fraction)
@@ -56,6 +68,12 @@ class BatchedROIHeads(StandardROIHeads):
                 instances.gt_boxes = target.gt_boxes[owners[rows]]
             sampled.append(instances)
         return sampled
+
+
+def _jitter(objects: Boxes, uniform: torch.Tensor) -> Boxes:
+    """(copies, G, 4) random numbers move each edge by up to a quarter of the box's side."""
+    sides = (objects.tensor[:, 2:] - objects.tensor[:, :2]).repeat(1, 2)
+    return Boxes((objects.tensor + (uniform - 0.5) / 2 * sides).flatten(0, 1))
 
 
 def _best_objects(objects: Boxes, proposals: Boxes) -> tuple[torch.Tensor, torch.Tensor]:

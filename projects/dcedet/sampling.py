@@ -16,20 +16,26 @@ class Drawn(NamedTuple):
     positive: torch.Tensor
 
 
+def uniform_per_image(shapes: Sequence[Sequence[int]], device: torch.device) -> list[torch.Tensor]:
+    """Each image has a seed by its place in the whole batch, so processes that share a seed draw
+    what one process would.
+    """
+    seeds = torch.randint(2**62, (comm.get_world_size(), len(shapes)))[comm.get_rank()].tolist()
+    generator = torch.Generator(device)
+    return [
+        torch.rand(shape, generator=generator.manual_seed(seed), device=device)
+        for shape, seed in zip(shapes, seeds)
+    ]
+
+
 def draw(labels: Sequence[torch.Tensor], size: int, positive_fraction: float) -> Drawn:
     """Up to `size` per image, at most `positive_fraction` of that positive.
 
     Args:
         labels: Per image, (A_i,) values of 1 for positive, 0 for negative, -1 for ignored.
     """
-    # Each image has a seed by its place in the whole batch. So processes that share a seed draw
-    # what one process would.
-    seeds = torch.randint(2**62, (comm.get_world_size(), len(labels)))[comm.get_rank()].tolist()
-    device, generator = labels[0].device, torch.Generator(labels[0].device)
-    rows = [
-        torch.rand(len(row), generator=generator.manual_seed(seed), device=device)
-        for row, seed in zip(labels, seeds)
-    ]
+    device = labels[0].device
+    rows = uniform_per_image([(len(row),) for row in labels], device)
     keys, table = pad_sequence(rows, True), pad_sequence(list(labels), True, -1)
 
     quota = min(int(size * positive_fraction), table.shape[1])

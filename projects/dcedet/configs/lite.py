@@ -2,6 +2,7 @@
 
 from detectron2.config import LazyCall as L
 
+from dcedet import QualityOutputLayers
 from speckdet.config.loading import common
 from speckdet.data.anchors import fit_anchor_sizes
 
@@ -11,7 +12,7 @@ _lite = common("lite")
 data, dataloader, train = _lite.data, _lite.dataloader, _lite.train
 optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
-data.fit.anchors = L(fit_anchor_sizes)(levels=3)
+data.fit.anchors = L(fit_anchor_sizes)(levels=2, per_level=2)
 dataloader.batch_size = 8
 dataloader.crops.size = 96
 train.update(base_iter=3000, backbone_weights="timm/resnet18.a1_in1k")
@@ -19,25 +20,41 @@ train.update(base_iter=3000, backbone_weights="timm/resnet18.a1_in1k")
 glffm.update(hidden=16, reduction=4)
 model.backbone.update(out_channels=32, norm="BN", top_block=None, enhance=gscem, fuse=glffm)
 model.backbone.bottom_up.update(
-    depth=18, out_features=["res2", "res3", "res4"], freeze_at=0, freeze_statistics=False
+    depth=18, out_features=["res2", "res3"], freeze_at=0, freeze_statistics=False
 )
 
+# The paper ignores every anchor within about 15 px of an object, which in a crowd is all of them.
+nddm.update(thresholds=[0.65, 0.72], floor=0.05)
 _rpn = model.proposal_generator
 _rpn.update(
-    in_features=["p2", "p3", "p4"],
+    in_features=["p2", "p3"],
     anchor_matcher=nddm,
-    batch_size_per_image=128,
-    pre_nms_topk=[100, 20_000],
-    post_nms_topk=[100, 10_000],
-    test_objectness=0.05,
+    batch_size_per_image=1024,
+    loss_weight={"loss_rpn_cls": 16.0, "loss_rpn_loc": 16.0},
+    pre_nms_topk=[60, 20_000],
+    post_nms_topk=[40, 10_000],
+    test_objectness=0.03,
 )
-_rpn.head.num_anchors = 1
+_rpn.head.num_anchors = 2
 _rpn.anchor_generator.update(
-    sizes="${data.fit.anchors}", aspect_ratios=[1.0], strides=[4, 8, 16], offset=0.5
+    sizes="${data.fit.anchors}", aspect_ratios=[1.0], strides=[4, 8], offset=0.5
 )
 
 _heads = model.roi_heads
-_heads.update(batch_size_per_image=48, positive_fraction=0.5, box_in_features=["p2"])
+_heads.update(
+    batch_size_per_image=40,
+    positive_fraction=0.6,
+    box_in_features=["p2"],
+    proposal_append_gt=False,
+    jittered_copies=3,
+)
+_heads.proposal_matcher.thresholds = [0.4]
 _heads.box_pooler.update(output_size=5, scales=[1 / 4], sampling_ratio=1)
-_heads.box_head.fc_dims = [256, 256]
-_heads.box_predictor.update(test_score_thresh=0.01, test_topk_per_image=10_000)
+_heads.box_head.fc_dims = [128, 128]
+_heads.box_predictor.update(
+    _target_=QualityOutputLayers,
+    cls_agnostic_bbox_reg=True,
+    loss_weight={"loss_cls": 2.0, "loss_box_reg": 6.0},
+    test_score_thresh=0.01,
+    test_topk_per_image=10_000,
+)

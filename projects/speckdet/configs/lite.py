@@ -1,9 +1,10 @@
-"""What the presets share: many small steps on crops around objects, with AdamW."""
+"""What the presets share: many small steps on crops around objects, with Muon."""
 
 from detectron2.config import LazyCall as L
 
 from speckdet.config.loading import common
-from speckdet.training.optimization import WarmupCosine, adamw
+from speckdet.training.muon import Muon
+from speckdet.training.optimization import WarmupCosine
 
 _base = common("base")
 data, dataloader, train = _base.data, _base.dataloader, _base.train
@@ -14,5 +15,5 @@ dataloader.crops.augmentation.update(
 )
 train.update(clip_grad_norm=10.0, average_share=0.05)
 
-optimizer = L(adamw)(lr=2e-3, weight_decay=0.05)
+optimizer = L(Muon)(lr=4e-3, weight_decay=0.05, momentum=0.9)
 lr_multiplier = L(WarmupCosine)(warmup=0.03, end=0.02)

@@ -3,14 +3,15 @@
 import numpy as np
 
 
-def fit_anchor_sizes(sides: np.ndarray, levels: int) -> list[list[float]]:
-    """One size per level, in even ratios, from the small objects to the large ones.
+def fit_anchor_sizes(sides: np.ndarray, levels: int, per_level: int) -> list[list[float]]:
+    """(levels, per_level) sides of squares, in even ratios from the small objects to the large.
 
-    The steps are at least 1.5-fold, so that a set of one size still gets distinct levels.
+    The steps are at least 1.3-fold, so that a set of one size still gets distinct anchors.
     """
-    small, large = np.percentile(np.sqrt(sides.prod(axis=1)), [15, 98])
-    sizes = np.geomspace(small, max(large, small * 1.5 ** (levels - 1)), levels)
-    return [[round(float(size), 1)] for size in sizes]
+    count = levels * per_level
+    small, large = np.percentile(np.sqrt(sides.prod(axis=1)), [15, 97])
+    sizes = np.geomspace(small, max(large, small * 1.3 ** (count - 1)), count)
+    return sizes.round(1).reshape(levels, per_level).tolist()
 
 
 def fit_anchor_shapes(sides: np.ndarray, levels: int, per_level: int) -> list[list[list[float]]]:

@@ -85,7 +85,7 @@ class Raster(ABC):
         if not self.georeferenced:
             return None
         x, y = self.width / 2, self.height / 2
-        xs, ys = zip(*(self.transform * point for point in [(x, y), (x + 1, y), (x, y + 1)]))
+        xs, ys = transformed(np.array([(x, y), (x + 1, y), (x, y + 1)]), self.transform).T
         try:
             lon, lat = rasterio.warp.transform(self.crs, "EPSG:4326", xs, ys)
             earth = np.transpose(rasterio.warp.transform(4326, 4978, lon, lat, [0, 0, 0]))
@@ -244,6 +244,12 @@ def open_raster(image: str | Path | np.ndarray) -> Raster:
     if isinstance(image, str | Path):
         return FileRaster(Path(image))
     return ArrayRaster(np.asarray(image))
+
+
+def transformed(points: np.ndarray, transform: rasterio.Affine) -> np.ndarray:
+    """(..., 2) points as x and y."""
+    matrix = np.reshape(transform[:6], (2, 3))
+    return points @ matrix[:, :2].T + matrix[:, 2]
 
 
 def _orientation(file: rasterio.DatasetReader) -> int:

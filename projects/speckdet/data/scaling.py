@@ -1,7 +1,9 @@
 """How a file's bands and values become a model's input. Learned once, then applied everywhere."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import cv2
@@ -92,7 +94,7 @@ class Scaling:
         same_type = (raster.dtype == "uint8") == (self.high is None)
         if same_type and (self.high is None or not check_range):
             return
-        values = _random_values(raster, bands, 64, np.random.default_rng(0))
+        values = _grid_values(raster, bands, 8)
         if not values.size:
             return
         expected = max(self.high or [255])
@@ -138,7 +140,7 @@ def _fill_nodata(patch: Patch) -> np.ndarray:
 
 
 def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
-    """(N, bands) values from random windows, and (M, bands) from the centres of objects."""
+    """(N, bands) values from all over the images, and (M, bands) from the centres of objects."""
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(samples))[:100]
     repeats = -(-200 // len(chosen))
@@ -146,7 +148,7 @@ def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndar
     for index in chosen:
         with FileRaster(samples[index].path) as raster:
             bands = scaling.select(raster)
-            scene.append(_random_values(raster, bands, repeats, rng))
+            scene.append(_grid_values(raster, bands, math.isqrt(repeats) + 1))
             points = rng.permutation(centres(samples[index].labels.objects.boxes))[: 2 * repeats]
             for x, y in points.astype(int).tolist():
                 objects.append(_valid_values(raster.read(Window(x, y, 1, 1), bands)))
@@ -156,19 +158,15 @@ def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndar
     return values, np.concatenate([values[:0], *objects])
 
 
-def _random_values(
-    raster: Raster, bands: list[int], windows: int, rng: np.random.Generator
-) -> np.ndarray:
-    width, height = min(raster.width, 128), min(raster.height, 128)
-    corners = rng.integers(
-        [raster.width - width + 1, raster.height - height + 1], size=(windows, 2)
-    )
-    return np.concatenate(
-        [
-            _valid_values(raster.read(Window(x, y, width, height), bands))
-            for x, y in corners.tolist()
-        ]
-    )
+def _grid_values(raster: Raster, bands: list[int], per_side: int) -> np.ndarray:
+    """(N, bands) values from at most `per_side` squared windows, spread evenly over the image."""
+
+    def spans(length: int) -> list[tuple[int, int]]:
+        edges = np.linspace(0, length, min(per_side, -(-length // 128)) + 1).astype(int).tolist()
+        return [(max(a, (a + b) // 2 - 64), min(128, b - a)) for a, b in pairwise(edges)]
+
+    windows = [Window(x, y, w, h) for y, h in spans(raster.height) for x, w in spans(raster.width)]
+    return np.concatenate([_valid_values(raster.read(window, bands)) for window in windows])
 
 
 def _valid_values(patch: Patch) -> np.ndarray:

@@ -4,14 +4,13 @@ import numpy as np
 import rasterio.warp
 import shapely
 
-from speckdet.data.raster import Raster
+from speckdet.data.raster import Raster, transformed
 from speckdet.errors import SpeckDetError
 
 
 def scene_rings(boxes: np.ndarray, scene: Raster) -> np.ndarray:
     """(N, 5, 2) closed rings in the scene's CRS. A transform maps pixel edges, as boxes have."""
-    x, y = boxes[:, [0, 0, 2, 2, 0]], boxes[:, [1, 3, 3, 1, 1]]
-    return np.stack(scene.transform * (x, y), axis=-1)
+    return transformed(boxes[:, [[0, 1], [0, 3], [2, 3], [2, 1], [0, 1]]], scene.transform)
 
 
 def lonlat_rings(boxes: np.ndarray, scene: Raster) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Optimizers, and learning-rate multipliers as functions of the share of the run that is done."""
+"""SGD, and learning-rate multipliers as functions of the share of the run that is done."""
 
 import math
 from collections.abc import Sequence
@@ -16,25 +16,13 @@ def sgd(
     nesterov: bool = False,
     decay_norms_and_biases: bool = False,
 ) -> torch.optim.Optimizer:
-    groups = _groups(model, weight_decay, weight_decay * decay_norms_and_biases)
-    return torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, foreach=True)
-
-
-def adamw(
-    model: nn.Module, lr: float, weight_decay: float, betas: Sequence[float] = (0.9, 0.99)
-) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(
-        _groups(model, weight_decay, 0), lr, (betas[0], betas[1]), foreach=True
-    )
-
-
-def _groups(model: nn.Module, weight_decay: float, vector_decay: float) -> list[dict[str, Any]]:
-    """Norms and biases are the parameters of one dimension."""
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return [
+    vector_decay = weight_decay * decay_norms_and_biases
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": vector_decay},
     ]
+    return torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, foreach=True)
 
 
 class WarmupCosine:

@@ -58,4 +58,6 @@ class TinyVisualizer(Visualizer):
             band = image[-len(strip) :]
             band[:] = 0.3 * band + 0.7 * strip[: len(band)]
         draw_outlines(image, layers, scale)
-        shown.set_data(image)
+        # The axes would resample it, and move outlines by a pixel. Their copy is for the next call.
+        shown.set(data=image, visible=False)
+        self.output.fig.figimage(image, zorder=-1)

@@ -13,7 +13,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from speckdet.data.formats.records import Box, Reading, Record, flag
-from speckdet.data.raster import FileRaster, Raster
+from speckdet.data.raster import FileRaster, Raster, transformed
 from speckdet.data.tree import Tree
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_JSON_BYTES, refuse_large
@@ -74,7 +74,10 @@ def _layers(path: Path, split: str | None, reading: Reading) -> list[_Layer]:
             names = [name for name, geometry in pyogrio.list_layers(path) if geometry is not None]
             tables = [pyogrio.raw.read(path, layer=name, force_2d=True) for name in names]
     except (DataSourceError, DataLayerError, ValueError) as error:
-        raise SpeckDetError(f"not a readable vector file ({error}). Export it again.") from error
+        cause = str(error).partition(";")[0]
+        raise SpeckDetError(
+            f"not a readable vector file ({cause}). Export it again, as UTF-8."
+        ) from error
 
     layers = []
     for name, (meta, _, geometry, columns) in zip(names, tables):
@@ -101,7 +104,7 @@ def _layers(path: Path, split: str | None, reading: Reading) -> list[_Layer]:
                 continue
             kept.append(row)
             boxes.append(Box((0, 0, 0, 0), label, ignored, where))
-        # QGIS saves each drawn polygon as a multipolygon; one with several parts is several objects.
+        # QGIS saves each polygon as a multipolygon. One with several parts is several objects.
         parts, owners = shapely.get_parts(shapes[kept], return_index=True)
         layers.append(_Layer(meta["crs"], parts, [boxes[owner] for owner in owners]))
     return layers
@@ -149,7 +152,7 @@ def _place(
 
 
 def _mapped(shapes: Any, transform: rasterio.Affine) -> Any:
-    return shapely.transform(shapes, lambda xy: np.column_stack(transform * tuple(xy.T)))
+    return shapely.transform(shapes, lambda xy: transformed(xy, transform))
 
 
 def _reproject(shapes: np.ndarray, source: str, target: Any) -> np.ndarray:

@@ -1,0 +1,49 @@
+"""A box predictor whose scores say how well a box fits. Not in the paper; the preset uses it."""
+
+import torch
+from detectron2.modeling.roi_heads import FastRCNNOutputLayers
+from detectron2.structures import Instances
+from torch.nn import functional as F
+from torchvision.ops import generalized_box_iou_loss
+
+#: The refined box's GIoU at which its class's target leaves 0, and at which it reaches 1.
+_POOR, _PERFECT = 0.25, 0.9
+
+
+class QualityOutputLayers(FastRCNNOutputLayers):
+    """Trains boxes by GIoU, and each positive's class towards its refined box's quality.
+
+    One pixel costs a tiny box much of its IoU, so ranking the well-placed boxes first is a large
+    part of AP. Inference is Detectron2's own.
+    """
+
+    def losses(
+        self, predictions: tuple[torch.Tensor, torch.Tensor], proposals: list[Instances]
+    ) -> dict[str, torch.Tensor]:
+        logits, deltas = predictions
+        classes = torch.cat([p.gt_classes for p in proposals])
+        boxes = torch.cat([p.proposal_boxes.tensor for p in proposals])
+        objects = torch.cat(
+            [(p.gt_boxes if p.has("gt_boxes") else p.proposal_boxes).tensor for p in proposals]
+        )
+        rows = (classes < self.num_classes).nonzero()[:, 0]
+        per_class = deltas.unflatten(1, (-1, 4)).expand(-1, self.num_classes, -1)
+        box_loss, quality = deltas[:0].sum(), logits.new_zeros(len(logits))
+        if len(rows):
+            refined = self.box2box_transform.apply_deltas(
+                per_class[rows, classes[rows]], boxes[rows]
+            )
+            errors = generalized_box_iou_loss(refined, objects[rows])
+            box_loss = errors.sum()
+            quality[rows] = ((1 - errors.detach() - _POOR) / (_PERFECT - _POOR)).clamp(0, 1)
+
+        wanted = F.one_hot(classes, self.num_classes + 1) * quality[:, None]
+        wanted[:, -1] = 1 - quality
+        losses = {
+            "loss_cls": F.cross_entropy(logits, wanted, reduction="sum"),
+            "loss_box_reg": box_loss,
+        }
+        return {
+            name: loss * self.loss_weight.get(name, 1.0) / max(len(logits), 1)
+            for name, loss in losses.items()
+        }

@@ -1,0 +1,198 @@
+import shutil
+
+import pytest
+
+from speckdet.data.layout import open_dataset
+from speckdet.data.splits import divide, fingerprint, split_to_score
+from speckdet.data.summary import summarize
+from speckdet.data.tree import make_output_folder
+from speckdet.errors import SpeckDetError
+from support import datasets as sets
+from support.datasets import SCENES, contents, problems, write, write_image
+
+BOX = [(0, 4, 6, 12, 14)]
+
+
+def test_valid_means_val(tmp_path):
+    sets.write_dota(tmp_path, {"Train": SCENES["train"], "valid": SCENES["val"]})
+    assert contents(open_dataset(tmp_path)) == SCENES
+
+
+def test_splits_may_reuse_file_names(tmp_path):
+    scenes = {"train": {"1": BOX}, "val": {"1": [(1, 9, 9, 20, 20)]}}
+    for writer in (sets.write_yolo, sets.write_coco, sets.write_dota):
+        assert contents(open_dataset(writer(tmp_path / writer.__name__, scenes))) == scenes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path: /gone/away\ntrain: images/one\nval: images/two\nnames: [car, ship]",
+        "\ufefftrain: ../images/one\r\nvalid: ..\\images\\two\r\ntest:\r\nnames:\r\n  1: ship\r\n  0: car",
+        "train: [lists/one.txt]\nval: images/two/\nnames: [car, ship]",
+    ],
+)
+def test_data_yaml(text, tmp_path):
+    (
+        sets.write_yolo(tmp_path, {"one": SCENES["train"], "two": SCENES["val"]}) / "classes.txt"
+    ).unlink()
+    write(
+        tmp_path / "lists/one.txt",
+        "".join(f"./images/one/{stem}.png\n" for stem in SCENES["train"]),
+    )
+    for source in (write(tmp_path / "data.yaml", text), tmp_path):
+        assert contents(open_dataset(source)) == SCENES
+
+
+def test_a_data_yaml_elsewhere_keeps_names_as_text(tmp_path):
+    sets.write_yolo(tmp_path / "set")
+    path = write(
+        tmp_path / "configs/my.yaml",
+        "path: ../set\ntrain: images/train\nval: images/val\nnames: [no, 007]",
+    )
+    dataset = open_dataset(path)
+    assert (dataset.classes, len(dataset.split("train"))) == (["no", "007"], 3)
+
+
+def test_an_annotation_file_as_the_data(tmp_path):
+    dataset = open_dataset(sets.write_coco(tmp_path) / "annotations/instances_val.json")
+    assert contents(dataset) == {"val": SCENES["val"]}
+
+
+def test_ambiguity_is_named(tmp_path):
+    sets.write_coco(sets.write_yolo(tmp_path))
+    with pytest.raises(SpeckDetError, match=r"several formats: coco \(.*json\); yolo \(.*txt\)"):
+        open_dataset(tmp_path)
+    assert contents(open_dataset(tmp_path, "yolo")) == SCENES
+    write(tmp_path / "annotations/train_old.json", sets.coco_document(SCENES["train"]))
+    with pytest.raises(SpeckDetError, match="both COCO labels for the train split"):
+        open_dataset(tmp_path, "coco")
+
+
+def test_unlabelled_folders_and_our_own_output_are_not_data(tmp_path):
+    sets.write_yolo(tmp_path)
+    write_image(tmp_path / "images/test/unlabelled.png")
+    write(tmp_path / "images/train/._a.png", "a Mac's resource fork")
+    make_output_folder(tmp_path / "results")
+    write_image(tmp_path / "results/a.png")
+    dataset = open_dataset(tmp_path)
+    assert (contents(dataset), problems(dataset)) == (SCENES, [("warning", "unlabelled")])
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [
+        ("aitod", "aitod_{}_v1.json", "aitodv2_{}.json"),
+        ("AI-TOD-v2", "small_{}_v2_1.0.json", "small_{}_v1_1.0.json"),
+    ],
+)
+def test_aitod_by_name(name, first, second, tmp_path, monkeypatch):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    with pytest.raises(SpeckDetError, match=f"Expected {tmp_path}/aitod.*https://github.com"):
+        open_dataset(name)
+    sets.write_coco(tmp_path / "aitod", {"train": {"a": BOX}}, second)
+    with pytest.raises(SpeckDetError, match="this version's labels"):
+        open_dataset(name)
+    sets.write_coco(tmp_path / "aitod", SCENES, first, first_id=0)
+    assert contents(open_dataset(name)) == SCENES
+    assert len(open_dataset(name).split("trainval")) == 4
+
+
+def test_levir_ship_and_usod_by_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    for split in ("train", "val"):
+        for stem, rows in ((f"{split}1", BOX), (f"{split}2", [])):
+            write_image(tmp_path / f"LEVIR-Ship/{split}/images/{stem}.png")
+            write(tmp_path / f"LEVIR-Ship/{split}/labels/{stem}.txt", sets.yolo_text(rows))
+    (
+        sets.write_yolo(tmp_path / "USOD", {"train2017": {"a": BOX}, "val2017": {"b": BOX}})
+        / "classes.txt"
+    ).unlink()
+    levir, usod = summarize(open_dataset("levir-ship")), summarize(open_dataset("usod"))
+    assert (levir["classes"], levir["images"], levir["empty_images"]) == ({"ship": 2}, 4, 2)
+    assert (usod["classes"], list(usod["splits"])) == ({"vehicle": 2}, ["train", "val"])
+
+
+def test_odd_boxes_are_repaired_and_counted(tmp_path):
+    rows = [*BOX, *BOX, (0, 58, -3, 70, 9), (0, 5, 5, 5, 9), (1, 80, 80, 90, 90)]
+    dataset = open_dataset(sets.write_coco(tmp_path, {"train": {"a": rows}}))
+    assert contents(dataset) == {"train": {"a": [*BOX, (0, 58, 0, 64, 9)]}}
+    found = {problem.kind: problem.where[-1] for problem in dataset.problems}
+    assert found == {"duplicate-box": "2", "overhang": "3", "zero-size": "4", "outside": "5"}
+    assert len(dataset.split("train")[0].truth) == 5
+
+
+@pytest.mark.parametrize("row", [(0, 0.1, 0.1, 0.3, 0.3), (0, 50, 40, 50 + 58, 40 + 46)])
+def test_boxes_in_another_convention_are_an_error(row, tmp_path):
+    dataset = open_dataset(sets.write_coco(tmp_path, {"train": {"a": [row], "b": [row]}}))
+    assert ("error", "box-convention") in problems(dataset)
+
+
+@pytest.mark.parametrize("writer", [sets.write_coco, sets.write_yolo])
+def test_all_missing_and_truncated_images_are_listed(writer, tmp_path):
+    images = writer(tmp_path) / "images/train"
+    (images / "a.png").unlink()
+    write(images / "b.v2.png", (images / "b.v2.png").read_bytes()[:4000])
+    with pytest.raises(
+        SpeckDetError, match=r"(?s)no image a\b.*b.v2.png: not an image, or cut short"
+    ):
+        open_dataset(tmp_path).split("train")
+
+
+def test_mixed_imagery_is_an_error(tmp_path):
+    sets.write_raster(
+        sets.write_yolo(tmp_path) / "images/train/deep.tif", sets.noise(0).astype("uint16")
+    )
+    with pytest.raises(SpeckDetError, match=r"deep.tif: it is 3 band\(s\) of uint16"):
+        open_dataset(tmp_path).split("train")
+
+
+def test_an_image_in_two_splits_is_not_trained_on(tmp_path):
+    write_image(sets.write_yolo(tmp_path) / "images/train/copy.tif", sets.noise("c"))
+    dataset = open_dataset(tmp_path)
+    assert problems(dataset) == [("repaired", "leak")]
+    assert [sample.path.stem for sample in divide(dataset).train] == list(SCENES["train"])
+
+
+def test_a_missing_validation_split_is_made_of_whole_images(tmp_path):
+    scenes = {"all": {f"i{number}": BOX for number in range(20)}}
+    dataset = open_dataset(sets.write_yolo(tmp_path / "yolo", scenes))
+    train, val, held_out = divide(dataset)
+    assert (len(train), len(val), held_out) == (17, 3, True)
+    again = divide(open_dataset(sets.write_dota(tmp_path / "dota", scenes)))
+    assert [s.path.name for s in again.val] == [s.path.name for s in val]
+    # Only the model that was trained here is scored on the held-out part alone.
+    assert split_to_score(dataset, None, fingerprint(train))[1] == val
+    assert len(split_to_score(dataset, None, "another")[1]) == 20
+
+
+def test_a_broken_validation_split_is_not_replaced(tmp_path):
+    shutil.rmtree(sets.write_coco(tmp_path) / "images/val")
+    with pytest.raises(SpeckDetError, match="no image c"):
+        divide(open_dataset(tmp_path))
+
+
+def test_a_label_file_over_the_limit_is_refused_unread(tmp_path):
+    with (sets.write_coco(tmp_path) / "annotations/instances_val.json").open("r+b") as file:
+        file.truncate(3 * 2**30)
+    with pytest.raises(SpeckDetError, match="over the limit of 2,048 MB"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "images", "objects"),
+    [
+        ("hit-uav-tiny", [1942, 290, 563], 23_021),
+        ("airport-tiny", [236, 34, 68], 4916),
+        ("airport", [236, 68, 34], 4916),
+        ("sentinel2-ships", [5, 3], 228),
+        ("trees-voc", [2], 98),
+    ],
+)
+def test_real_sets_as_they_lie(name, images, objects, real_data):
+    summary = summarize(open_dataset(real_data(name)))
+    assert ([split["images"] for split in summary["splits"].values()], summary["objects"]) == (
+        images,
+        objects,
+    )
+    assert not [problem for problem in summary["problems"] if problem["severity"] == "error"]

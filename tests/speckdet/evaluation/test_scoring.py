@@ -1,0 +1,202 @@
+import copy
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from detectron2.data import DatasetCatalog
+from detectron2.data.datasets import register_coco_instances
+from detectron2.structures import Boxes, Instances
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from speckdet.boxes import areas, from_xywh
+from speckdet.data.dataset import ANY_CLASS, Labels
+from speckdet.detections import Detections
+from speckdet.evaluation.coco_results import score_files
+from speckdet.evaluation.evaluator import AITODEvaluator
+from speckdet.evaluation.mistakes import confusion_matrix, verdicts
+from speckdet.evaluation.scoring import score
+from support.datasets import write
+
+CASE = Path(__file__).parents[2] / "files/scoring"
+TRUTH, RESULTS, EXPECTED = (
+    json.loads((CASE / f"{name}.json").read_text()) for name in ("truth", "detections", "expected")
+)
+
+
+def flat(metrics):
+    by_class = {
+        f"{key}-{name}": value
+        for name, row in metrics["classes"].items()
+        for key, value in row.items()
+    }
+    return {key: value for key, value in metrics.items() if key != "classes"} | by_class
+
+
+def labels(boxes, classes, ignored=False):
+    boxes = np.array(boxes, float).reshape(-1, 4)
+    return Labels(boxes, np.array(classes), np.broadcast_to(ignored, len(boxes)), areas(boxes))
+
+
+def found(boxes, classes, scores=0.9):
+    return Detections(
+        np.array(boxes, float), np.broadcast_to(scores, len(boxes)), np.array(classes)
+    )
+
+
+def test_the_benchmarks_own_answers(cli):
+    metrics = cli("score", CASE / "truth.json", CASE / "detections.json", "--json").json
+    assert flat(metrics) == pytest.approx(flat(EXPECTED), abs=1e-4)
+
+
+def test_ids_and_missing_fields_change_nothing(tmp_path):
+    truth = copy.deepcopy(TRUTH)
+    for annotation in truth["annotations"]:
+        annotation.update(id=0, image_id=str(annotation["image_id"]))
+        del annotation["area"]
+    truth["images"].reverse()
+    metrics = score_files(
+        write(tmp_path / "t.json", "\ufeff" + json.dumps(truth)), CASE / "detections.json"
+    ).metrics
+    assert flat(metrics) == pytest.approx(flat(EXPECTED), abs=1e-4)
+
+
+def test_the_detectron2_evaluator_agrees(tmp_path):
+    register_coco_instances("scoring_case", {}, str(CASE / "truth.json"), str(tmp_path))
+    evaluator = AITODEvaluator("scoring_case")
+    for image in TRUTH["images"]:
+        rows = [row for row in RESULTS if row["image_id"] == image["id"]]
+        instances = Instances(
+            (800, 800),
+            pred_boxes=Boxes(
+                torch.tensor(from_xywh(np.reshape([row["bbox"] for row in rows], (-1, 4))))
+            ),
+            scores=torch.tensor([row["score"] for row in rows]),
+            pred_classes=torch.tensor([row["category_id"] for row in rows], dtype=torch.int64),
+        )
+        evaluator.process([{"image_id": image["id"]}], [{"instances": instances}])
+    expected = {key: np.nan if value is None else value for key, value in flat(EXPECTED).items()}
+    assert evaluator.evaluate()["bbox"] == pytest.approx(expected, abs=1e-3, nan_ok=True)
+    DatasetCatalog.remove("scoring_case")
+
+
+@given(seed=st.integers(0, 10**6))
+def test_pycocotools_agrees(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+
+    def box():
+        return [
+            *rng.uniform(0, 60, 2).round(1).tolist(),
+            *rng.choice([4, 6.4, 8, 10, 16, 32, 40], 2).tolist(),
+        ]
+
+    annotations, results = [], []
+    for number in range(1, rng.integers(2, 90)):
+        bbox, ids = (
+            box(),
+            {"image_id": int(rng.integers(3)), "category_id": int(rng.choice([2, 5]))},
+        )
+        annotations.append(
+            {
+                "id": number,
+                "bbox": bbox,
+                "area": bbox[2] * bbox[3],
+                "iscrowd": int(rng.random() < 0.1),
+                **ids,
+            }
+        )
+        near = (bbox + rng.integers(-1, 2, 4) * rng.choice([0, 0.5, 1])).tolist()
+        results += [
+            {**ids, "bbox": b, "score": round(rng.random(), 1)}
+            for b in (near, box(), bbox)[: rng.integers(1, 4)]
+        ]
+    truth = {
+        "info": {},
+        "images": [{"id": i} for i in range(4)],
+        "annotations": annotations,
+        "categories": [{"id": i, "name": f"c{i}"} for i in (2, 5, 7)],
+    }
+    ours = score_files(
+        write(tmp_path / "t.json", truth), write(tmp_path / "d.json", results)
+    ).matches
+
+    objects = COCO(str(tmp_path / "t.json"))
+    theirs = COCOeval(objects, objects.loadRes(results), "bbox")
+    theirs.params.maxDets = [1, 100, 1500]
+    theirs.params.areaRng = [[0, 1e10], [0, 64], [64, 256], [256, 1024], [1024, 1e10]]
+    theirs.evaluate()
+    theirs.accumulate()
+    np.testing.assert_allclose(
+        np.nan_to_num(ours.precision, nan=-1), theirs.eval["precision"], atol=1e-9
+    )
+    np.testing.assert_allclose(np.nan_to_num(ours.recall, nan=-1), theirs.eval["recall"], atol=1e-9)
+
+
+@pytest.mark.parametrize(("count", "recall"), [(300, 100), (2000, 75)])
+def test_1500_detections_per_image_count(count, recall):
+    boxes = [[10 * i, 0, 10 * i + 6, 6] for i in range(count)]
+    metrics = score([labels(boxes, [0] * count)], [found(boxes, [0] * count)], ["a"]).metrics
+    assert metrics["AR1500"] == pytest.approx(recall)
+    assert metrics["AP"] == pytest.approx(recall, abs=0.3)
+    assert metrics["oLRP_FN"] == pytest.approx(100 - recall)
+
+
+def test_no_detections_score_zero(cli, tmp_path):
+    metrics = cli("score", CASE / "truth.json", write(tmp_path / "d.json", []), "--json").json
+    assert (metrics["AP"], metrics["AR1500"], metrics["oLRP"], metrics["oLRP_FP"]) == (
+        0,
+        0,
+        100,
+        None,
+    )
+
+
+def test_ignored_regions_count_neither_way():
+    truth = labels(
+        [[0, 0, 9, 9], [20, 0, 60, 40], [70, 0, 79, 9]], [1, ANY_CLASS, 1], [False, True, True]
+    )
+    detections = found([[25, 5, 30, 10], [35, 5, 40, 10], [0, 0, 9, 9]], [0, 1, 1], [0.9, 0.9, 0.5])
+    evaluation = score([truth], [detections], ["a", "b"])
+    assert (evaluation.metrics["AP"], evaluation.metrics["oLRP"]) == pytest.approx((100, 0))
+    assert confusion_matrix(list(verdicts(evaluation)), np.zeros(2)).tolist() == [
+        [0, 0, 0],
+        [0, 1, 0],
+        [0, 0, 0],
+    ]
+
+
+def test_the_confusion_matrix():
+    hit, confused, missed, faint, nothing = ([x, 0, x + 9, 9] for x in range(0, 100, 20))
+    truth = labels([hit, confused, missed, faint], [0, 0, 1, 1])
+    detections = found(
+        [hit, hit, confused, faint, nothing], [0, 0, 1, 1, 1], [0.9, 0.8, 0.9, 0.2, 0.9]
+    )
+    images = list(verdicts(score([truth, truth], [detections, detections], ["a", "b"])))
+    assert confusion_matrix(images, np.array([0.5, 0.5])).tolist() == [
+        [2, 2, 0],
+        [0, 0, 4],
+        [2, 2, 0],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("results", "message"),
+    [
+        ([RESULTS[0] | {"image_id": 999}], "result 1: .* no image with the id 999"),
+        ([RESULTS[0] | {"category_id": 8}], "no category with the id 8"),
+        ([RESULTS[0], {"image_id": 1}], "result 2: .* needs an image_id"),
+        ([RESULTS[0] | {"score": float("nan")}], "result 1"),
+        ({"boxes": []}, "not a list of COCO results"),
+        ("[{", "not valid JSON"),
+    ],
+)
+def test_bad_results_are_named(results, message, cli, tmp_path):
+    assert re.search(
+        f"d.json.*{message}",
+        cli("score", CASE / "truth.json", write(tmp_path / "d.json", results), status=1).err,
+    )

@@ -1,0 +1,152 @@
+import os
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from speckdet.data.layout import open_dataset
+from speckdet.data.scaling import Scaling
+from speckdet.detections import Detections
+from speckdet.evaluation.scoring import score
+from speckdet.visualization.report import write_report
+from support import datasets as sets
+
+HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>' + "long" * 30]
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(
+        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+    )
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page. The test fails on any console message, error, dialog or request."""
+    events = []
+
+    def open_page(path, width=1280):
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        for kind in ("console", "pageerror", "dialog"):
+            page.on(kind, lambda event: events.append(event))
+        page.on(
+            "request", lambda r: r.url.startswith((path.as_uri(), "data:")) or events.append(r.url)
+        )
+        page.goto(path.as_uri())
+        page.wait_for_selector(".card")
+        return page
+
+    yield open_page
+    assert events == []
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    root = tmp_path_factory.mktemp("report")
+    boxes = [(4, 6, 12, 14), (30, 20, 50, 30)]
+    scenes = {"val": {"good": [(0, *boxes[0])], "<script>": [(0, *boxes[0]), (1, *boxes[1])]}}
+    samples = open_dataset(sets.write_coco(root, scenes)).split("val")
+    found = [
+        Detections(np.array(boxes[:1], float), np.array([0.7]), np.array([0])),
+        Detections(
+            np.array([boxes[0], (50, 2, 58, 9)], float), np.array([0.4, 0.9]), np.array([0, 0])
+        ),
+    ]
+    evaluation = score([sample.truth for sample in samples], found, HOSTILE)
+    history = [{"iteration": step, "total_loss": 1 / (step + 1), "lr": 0.01} for step in range(500)]
+    write_report(root, HOSTILE[0], evaluation, samples, Scaling(), history)
+    return root / "report.html"
+
+
+def tallies(page):
+    return page.locator(".card small").all_inner_texts()
+
+
+def test_names_stay_text(visit, report):
+    page = visit(report)
+    assert page.inner_text("h1") == HOSTILE[0]
+    assert page.locator("#ap tr th:first-child").all_text_contents()[1:3] == HOSTILE
+    assert page.locator(".card b").all_inner_texts() == ["<script>.png", "good.png"]
+    assert page.locator("img").count() == 0
+
+
+def test_the_figures(visit, report):
+    page = visit(report)
+    assert page.locator("#best tr").nth(1).locator("td").all_inner_texts()[:4] == [
+        "0.400",
+        "66.7",
+        "100.0",
+        "80.0",
+    ]
+    assert page.locator("#confusion td").all_inner_texts() == [
+        "2",
+        "0",
+        "0",
+        "0",
+        "0",
+        "1",
+        "1",
+        "0",
+        "",
+    ]
+
+
+def test_the_slider_and_the_filter(visit, report):
+    page = visit(report)
+    assert tallies(page) == [
+        "hits 1 · false alarms 1 · misses 1",
+        "hits 1 · false alarms 0 · misses 0",
+    ]
+    page.fill("#score", "0.6")
+    assert tallies(page)[0] == "hits 0 · false alarms 1 · misses 2"
+    assert page.locator(".crops canvas").count() == 3
+    page.select_option("#class", "1")
+    assert tallies(page) == ["hits 0 · false alarms 0 · misses 1"]
+
+
+def test_hits_are_green_false_alarms_blue_and_misses_red(visit, report):
+    read = """([x, y]) => {
+        const canvas = document.querySelector(".card canvas"), zoom = canvas.width / 64;
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(canvas, 1 - x * zoom, -y * zoom);
+        return [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+    }"""
+    page = visit(report)
+    colours = [page.evaluate(read, edge) for edge in ([4, 10], [50, 5], [30, 25])]
+    assert colours == [[40, 230, 60], [40, 140, 255], [255, 45, 45]]
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_a_runs_report_fits_the_screen(visit, report, runs, width):
+    for path in (report, runs("dcedet/lite") / "report.html"):
+        page = visit(path, width)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator(".chart").count() == 6
+
+
+def test_the_size_is_bounded_for_14000_images(tmp_path):
+    sets.write_image(tmp_path / "a.png", sets.noise(0, 800, 800))
+    sets.write(tmp_path / "a.txt", "0 0.5 0.5 0.01 0.01")
+    (sample,) = open_dataset(tmp_path).split("train")
+    samples = [replace(sample, image_id=number) for number in range(14_000)]
+    write_report(
+        tmp_path,
+        "",
+        score([sample.truth] * 14_000, [Detections()] * 14_000, ["a"]),
+        samples,
+        Scaling(),
+    )
+    assert 5e6 < (tmp_path / "report.html").stat().st_size < 15e6
