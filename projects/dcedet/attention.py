@@ -39,7 +39,7 @@ class ECA(nn.Module):
 
 
 class MSCAM(nn.Module):
-    """Multi-scale channel attention (Dai and others, 2021). As in GSCEM-S, no norm follows pooling."""
+    """Multi-scale channel attention (Dai and others, 2021), with no norm after the pooling."""
 
     def __init__(self, channels: int, reduction: int = 4):
         super().__init__()

@@ -34,7 +34,8 @@ class AnchorGrid(NamedTuple):
         table = torch.tensor(rows, device=boxes.device)
         stride = table[:, :1].double()
         sides = boxes[:, 2:] - boxes[:, :2]
-        return cls(sides, stride * generator.offset, stride, table[:, 1:3], *table[:, 3:].T, total)
+        origin, cells = stride * generator.offset, table[:, 1:3]
+        return cls(sides, origin, stride, cells, table[:, 3], table[:, 4], total)
 
 
 class WindowedMatcher(ABC):
@@ -148,7 +149,7 @@ def _unroll(lengths: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 def _nearest(
     groups: torch.Tensor, rivals: torch.Tensor, distances: torch.Tensor, count: int
 ) -> torch.Tensor:
-    """The position of the least distance in each of `count` groups; on a tie, the lowest rival's."""
+    """Where the least distance in each of `count` groups is; on a tie, the lowest rival's."""
     least = distances.new_zeros(count).scatter_reduce_(
         0, groups, distances, "amin", include_self=False
     )

@@ -4,9 +4,10 @@ Detectron2's own would freeze the number of proposals into the graph.
 """
 
 import torch
-from detectron2.modeling import GeneralizedRCNN
+from detectron2.modeling import GeneralizedRCNN, StandardROIHeads
 from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.modeling.poolers import assign_boxes_to_levels
+from detectron2.modeling.proposal_generator import RPN
 from detectron2.structures import Boxes
 from torch.nn import functional as F
 from torchvision.ops import nms
@@ -46,9 +47,7 @@ def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor)
     return boxes[kept], scores[kept], classes[kept]
 
 
-def _propose(
-    rpn: torch.nn.Module, features: dict[str, torch.Tensor], limits: torch.Tensor
-) -> torch.Tensor:
+def _propose(rpn: RPN, features: dict[str, torch.Tensor], limits: torch.Tensor) -> torch.Tensor:
     maps = [features[name] for name in rpn.in_features]
     boxes, scores = [], []
     for anchors, logits, deltas in zip(rpn.anchor_generator(maps), *rpn.rpn_head(maps)):
@@ -67,7 +66,7 @@ def _propose(
     return torch.cat(boxes)[torch.cat(scores).argsort(descending=True)[: rpn.post_nms_topk[False]]]
 
 
-def _pool(heads: torch.nn.Module, features: dict[str, torch.Tensor], boxes: torch.Tensor) -> Found:
+def _pool(heads: StandardROIHeads, features: dict[str, torch.Tensor], boxes: torch.Tensor) -> Found:
     """Features and boxes in the order of their levels, and which boxes have any size."""
     pooler = heads.box_pooler
     levels = assign_boxes_to_levels(

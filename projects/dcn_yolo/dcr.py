@@ -11,8 +11,8 @@ from dcn_yolo.layers import conv
 class DCR(nn.Module):
     """(N, in_channels, H, W) to (N, C, H, W), seeing 1 + max(dilations) cells each way.
 
-    The three depthwise branches are C/2, C/4 and C/4 wide. Each reads all C/2 channels of Y3, so
-    a filter of the narrower two reads a pair.
+    The three depthwise branches are C/2, C/4 and C/4 wide. The first reads all C/2 channels of Y3,
+    and the other two a half each.
     """
 
     def __init__(self, in_channels: int, out_channels: int, dilations: Sequence[int] = (1, 3, 5)):
@@ -23,7 +23,7 @@ class DCR(nn.Module):
         self.bypass, self.enter = conv(in_channels // 2, half), conv(in_channels // 2, half)
         self.region = conv(half, half, 3)
         self.branches = nn.ModuleList(
-            conv(half, width, 3, dilation=dilation, groups=width)
+            conv(width, width, 3, dilation=dilation, groups=width)
             for width, dilation in zip((half, quarter, quarter), dilations)
         )
         self.mix, self.merge = conv(out_channels, half), conv(out_channels, out_channels)
@@ -32,7 +32,10 @@ class DCR(nn.Module):
         first, second = features.chunk(2, dim=1)
         y1, y2 = self.bypass(first), self.enter(second)
         y3 = self.region(y2)
-        y4 = self.mix(torch.cat([branch(y3) for branch in self.branches], dim=1))
+        parts = y3, *y3.chunk(2, dim=1)
+        y4 = self.mix(
+            torch.cat([branch(part) for branch, part in zip(self.branches, parts)], dim=1)
+        )
         return self.merge(torch.cat([y4 + y2, y1], dim=1))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from detectron2.modeling import Backbone, detector_postprocess
-from detectron2.structures import Boxes, ImageList, Instances
+from detectron2.structures import Boxes, Instances
 from torch import nn
 from torch.nn import functional as F
 from torchvision.ops import nms
@@ -91,11 +91,22 @@ class DCNYOLO(nn.Module):
         return self._select([level[0] for level in levels], height, width, threshold)
 
     def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[torch.Tensor]:
-        images = [
-            (item["image"].to(self.device) - self.pixel_mean) / self.pixel_std
-            for item in batched_inputs
-        ]
-        return self._network(ImageList.from_tensors(images, self.backbone.size_divisibility).tensor)
+        """Normalises whole rows straight into a padded, channels-last batch.
+
+        Doing it by channel, and copying between layouts, took a fifth of the preset's time.
+        """
+        images = [item["image"].to(self.device) for item in batched_inputs]
+        multiple, channels = self.backbone.size_divisibility, len(self.pixel_mean)
+        height, width = (
+            -(-max(x.shape[axis] for x in images) // multiple) * multiple for axis in (1, 2)
+        )
+        batch = self.pixel_mean.new_zeros(len(images), height, width * channels)
+        mean, std = (values.flatten().repeat(width) for values in (self.pixel_mean, self.pixel_std))
+        for image, slot in zip(images, batch):
+            rows = image.permute(1, 2, 0).flatten(1)
+            length = rows.shape[1]
+            slot[: len(rows), :length].copy_(rows).sub_(mean[:length]).div_(std[:length])
+        return self._network(batch.unflatten(2, (width, channels)).permute(0, 3, 1, 2))
 
     def _network(self, images: torch.Tensor) -> list[torch.Tensor]:
         features = self.backbone(images)

@@ -50,7 +50,8 @@ class PAN(Backbone):
 
     def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
         inputs = self.bottom_up(images)
-        features, narrowed = inputs[self.in_features[-1]], []
+        features = inputs[self.in_features[-1]]
+        narrowed: list[torch.Tensor] = []
         for level in reversed(range(len(self.narrow))):
             narrowed.insert(0, self.narrow[level](features))
             upsampled = F.interpolate(narrowed[0], scale_factor=2.0)

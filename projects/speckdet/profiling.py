@@ -60,7 +60,7 @@ def profile(cfg: DictConfig, num_classes: int, size: int, repeats: int = 5) -> d
 
 def _parts(model: nn.Module) -> dict[str, nn.Module]:
     """The model's children, with those of its backbone in the backbone's place."""
-    parts = {}
+    parts: dict[str, nn.Module] = {}
     for name, child in model.named_children():
         inner = dict(child.named_children()) if name == "backbone" else {}
         parts |= {f"{name}.{key}": module for key, module in inner.items()} or {name: child}

@@ -51,7 +51,7 @@ def test_dcr_follows_its_equations():
     dcr, x = randomize(DCR(24, 16)), torch.randn(2, 24, 15, 14)
     y1, y2 = conv(x[:, :12], dcr.bypass), conv(x[:, 12:], dcr.enter)
     y3 = conv(y2, dcr.region)
-    branches = [conv(y3, layer, dilation) for layer, dilation in zip(dcr.branches, (1, 3, 5))]
+    branches = list(map(conv, (y3, y3[:, :4], y3[:, 4:]), dcr.branches, (1, 3, 5)))
     assert [branch.shape[1] for branch in branches] == [8, 4, 4]
     y4 = conv(torch.cat(branches, 1), dcr.mix)
     torch.testing.assert_close(dcr(x), conv(torch.cat([y4 + y2, y1], 1), dcr.merge))

@@ -104,7 +104,8 @@ def write_dota(root, scenes=SCENES):
         write_image(root / split / "images" / f"{stem}.png")
         # A diamond, whose enclosing box is the box.
         lines = [
-            f"{x0} {(y0 + y1) / 2} {(x0 + x1) / 2} {y0} {x1} {(y0 + y1) / 2} {(x0 + x1) / 2} {y1} {CLASSES[k]} 0\n"
+            f"{x0} {(y0 + y1) / 2} {(x0 + x1) / 2} {y0} "
+            f"{x1} {(y0 + y1) / 2} {(x0 + x1) / 2} {y1} {CLASSES[k]} 0\n"
             for k, x0, y0, x1, y1 in rows
         ]
         write(
@@ -129,7 +130,8 @@ def voc_text(rows, difficult=0):
         f"<xmin>{x0}</xmin><ymin>{y0}</ymin><xmax>{x1}</xmax><ymax>{y1}</ymax></bndbox></object>\n"
         for k, x0, y0, x1, y1 in rows
     )
-    return f"<annotation>\n<size><width>{WIDTH}</width><height>{HEIGHT}</height></size>\n{objects}</annotation>\n"
+    size = f"<size><width>{WIDTH}</width><height>{HEIGHT}</height></size>"
+    return f"<annotation>\n{size}\n{objects}</annotation>\n"
 
 
 def write_voc(root, scenes=SCENES):

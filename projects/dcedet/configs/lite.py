@@ -15,7 +15,7 @@ optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 data.fit.anchors = L(fit_anchor_sizes)(levels=2, per_level=2)
 dataloader.batch_size = 8
 dataloader.crops.size = 96
-train.update(base_iter=3000, backbone_weights="timm/resnet18.a1_in1k")
+train.update(base_iter=2400, backbone_weights="timm/resnet18.a1_in1k")
 
 glffm.update(hidden=16, reduction=4)
 model.backbone.update(out_channels=32, norm="BN", top_block=None, enhance=gscem, fuse=glffm)

@@ -50,7 +50,7 @@ class _Display(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == progress.logger.name:
             show = self._move_bar if sys.stderr.isatty() else self._write_line
-            show(*record.args)  # type: ignore[misc, arg-type]
+            show(*record.args)  # type: ignore[misc]
         elif record.levelno >= logging.INFO:
             print(
                 "error: " * (record.levelno >= logging.ERROR) + record.getMessage(), file=sys.stderr

@@ -26,7 +26,7 @@ Pictures = Iterator[tuple[str, np.ndarray]]
 
 
 def main(anchor_picture: AnchorPicture, blocks: tuple[type[nn.Module], ...]) -> int:
-    """The detectors supply how to draw anchors, and the `blocks` whose features are worth a look."""
+    """The detectors supply how to draw anchors, and the `blocks` whose features to draw."""
     parser = argparse.ArgumentParser(
         description="Draw detections, labels, batches, anchors or features."
     )

@@ -76,7 +76,8 @@ def _find(source: str) -> tuple[Tree, dict[str, list[Path]]]:
         return tree, _label_files(tree)
     if suffix not in (".json", *_VECTOR_SUFFIXES):
         raise SpeckDetError(
-            f"{path} is not a data set. Pass its folder, a data.yaml, a COCO .json or a vector file."
+            f"{path} is not a data set. Pass its folder, a data.yaml, a COCO .json or a "
+            "vector file."
         )
     tree = Tree(path.parent)
     if not tree.images:

@@ -65,5 +65,5 @@ def confusion_matrix(images: Sequence[Verdicts], thresholds: np.ndarray) -> np.n
                 if not explained[miss] and truth[alarm] == background:
                     explained[miss], truth[alarm] = True, misses.classes[miss]
         np.add.at(matrix, (truth, alarms.classes), 1)
-        np.add.at(matrix, (misses.classes[~explained], background), 1)
+        np.add.at(matrix[:, background], misses.classes[~explained], 1)
     return matrix

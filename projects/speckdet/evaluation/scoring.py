@@ -71,7 +71,7 @@ def score(
     everything = Detections.join(found)
     objects = np.concatenate([np.zeros(0, int), *(labels.objects.classes for labels in truth)])
     points = []
-    for k, count in enumerate(np.bincount(objects, minlength=len(classes))):
+    for k, count in enumerate(np.bincount(objects, minlength=len(classes)).tolist()):
         own = matches.counted & (everything.classes == k)
         points.append(optimal_lrp(everything.scores[own], matches.iou[own], count))
     return Evaluation(list(classes), truth, found, matches, points)

@@ -74,7 +74,7 @@ class Detector:
                 if piece.pixels is not None:
                     found = _in_window(next(results).above(thresholds), piece, piece.pixels.shape)
                     parts.append((piece.tile, to_scene(found, piece.tile)))
-                if piece.number == piece.count:
+                if piece.number == piece.total:
                     yield merge(parts)
                     parts = []
 

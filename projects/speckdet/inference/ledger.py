@@ -14,7 +14,7 @@ _SUFFIXES = [PREVIEW_SUFFIX, *(format.suffix for format in FORMATS.values())]
 
 
 class Ledger:
-    """`job` is JSON for everything but the input that shapes a result: the model and the options."""
+    """`job` is JSON for all but the input that shapes a result: the model and the options."""
 
     def __init__(self, folder: Path, job: Any):
         self.folder = folder

@@ -47,7 +47,7 @@ def predict(
     for path, name in progress.track(share, "Images", len(share)):
         try:
             outcome = outputs.skip_finished and path.exists() and ledger.finished(path, name)
-            entry = {"skipped": bool(outcome)}
+            entry: dict[str, Any] = {"skipped": bool(outcome)}
             entry |= outcome or _predict_one(detector, path, name, outputs, options, ledger)
         except SpeckDetError as error:
             logger.error("%s", error)
@@ -87,8 +87,8 @@ def _predict_one(
     def watch(piece: Piece) -> None:
         if outputs.preview and piece.pixels is not None:
             overview.add(piece.tile.window, piece.pixels, piece.valid)
-        if piece.count > 16:
-            progress.report(f"Tiles of {path.name}", piece.number, piece.count)
+        if piece.total > 16:
+            progress.report(f"Tiles of {path.name}", piece.number, piece.total)
 
     (found,) = detector.stream([path], options, watch)
     found = found.rounded()

@@ -50,7 +50,7 @@ class Piece(NamedTuple):
     pixels: np.ndarray | None  # (H, W, channels) at the model's resolution; None if all nodata
     valid: np.ndarray | None  # at the image's resolution
     number: int  # from 1
-    count: int
+    total: int
 
 
 def read_pieces(image: Image, info: ModelInfo, options: Options) -> Iterator[Piece]:

@@ -64,7 +64,7 @@ def load_weights(model: nn.Module, weights: Mapping[str, torch.Tensor], source: 
     ]
     if faults:
         raise SpeckDetError(
-            f"{source} does not fit the model, in {len(faults)} tensor(s): {'; '.join(faults[:3])}. "
-            "Use weights of the same architecture."
+            f"{source} does not fit the model, in {len(faults)} tensor(s): "
+            f"{'; '.join(faults[:3])}. Use weights of the same architecture."
         )
     model.load_state_dict(weights)

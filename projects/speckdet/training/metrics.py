@@ -16,7 +16,7 @@ METRICS_NAME = "metrics.json"
 
 
 class MetricsWriter(HookBase):
-    """Writes the mean of each scalar since the last line: every `period` steps, and on validation."""
+    """Writes each scalar's mean since the last line: every `period` steps, and on validation."""
 
     def __init__(self, folder: Path, period: int):
         self._folder, self._period = folder, period

@@ -68,7 +68,7 @@ def orthogonalise(matrices: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         gram = torch.stack([wide[index] @ wide[index].T for index in indices])
         bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp(min=1e-30)
         identity = torch.eye(size, device=gram.device)
-        # The ridge keeps rounding from making an eigenvalue negative, which the rounds would blow up.
+        # Without the ridge, rounding could leave a negative eigenvalue for the rounds to blow up.
         gram, whitening = gram / bound + 1e-5 * identity, identity / bound.sqrt()
         for remaining in reversed(range(_ROUNDS)):
             factor = torch.baddbmm(b * gram + a * identity, gram, gram, alpha=c)

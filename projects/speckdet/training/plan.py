@@ -96,8 +96,8 @@ def _check_settings(cfg: DictConfig) -> None:
         raise SpeckDetError(f"data.bands is {bands!r}. List band numbers, as in [1,2,3].")
     if loader.batch_size % (parts := comm.get_world_size() * train.accumulate):
         raise SpeckDetError(
-            f"A batch of {loader.batch_size} can't be cut into {parts} equal parts (processes times "
-            "train.accumulate). Change dataloader.batch_size, or one of those."
+            f"A batch of {loader.batch_size} can't be cut into {parts} equal parts (processes "
+            "times train.accumulate). Change dataloader.batch_size, or one of those."
         )
 
 

@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -86,7 +87,7 @@ class Trainer(DefaultTrainer):
         loader, steps = self.cfg.dataloader, range(self.start_iter, self.max_iter)
         workers = 4 * (self.device.type == "cuda") if loader.workers is None else loader.workers
         self._batches = iter(build_loader(self.plan.crops, loader.batch_size, steps, workers))
-        self._network: nn.Module = self.model
+        self._network: Any = self.model
         if comm.get_world_size() > 1:
             self._network = DistributedDataParallel(self.model, broadcast_buffers=False)
         precision = str(self.half or torch.float32).removeprefix("torch.")
@@ -132,7 +133,8 @@ class Trainer(DefaultTrainer):
 
     def _backpropagate(self, batch: Batch) -> dict[str, torch.Tensor]:
         parts = self.cfg.train.accumulate
-        size, totals = len(batch) // parts, {}
+        size = len(batch) // parts
+        totals: dict[str, torch.Tensor] = {}
         for part in range(parts):
             defer = isinstance(self._network, DistributedDataParallel) and part < parts - 1
             with self._network.no_sync() if defer else nullcontext():

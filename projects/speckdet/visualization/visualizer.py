@@ -41,7 +41,8 @@ class TinyVisualizer(Visualizer):
         for row, name in enumerate(names):
             colour = class_colour(known.index(name))
             if assigned_colors is not None:
-                colour = tuple(round(255 * value) for value in to_rgb(assigned_colors[row]))
+                red, green, blue = (round(255 * value) for value in to_rgb(assigned_colors[row]))
+                colour = red, green, blue
             groups.setdefault((name, colour), []).append(row)
         layers = [Layer(name, colour, corners[rows]) for (name, colour), rows in groups.items()]
         self._show(layers, with_legend=labels is not None)

@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[3]
 
 
 def test_help_and_configs_need_no_torch():
-    code = "import sys; from speckdet.cli.main import main; main(['configs']); assert 'torch' not in sys.modules"
+    code = "import sys; from speckdet.cli.main import main; main(['configs'])"
+    code += "; assert 'torch' not in sys.modules"
     assert "dcedet/aitodv2_r50_1x" in subprocess.check_output(
         [sys.executable, "-c", code], text=True
     )

@@ -28,7 +28,8 @@ def test_splits_may_reuse_file_names(tmp_path):
     "text",
     [
         "path: /gone/away\ntrain: images/one\nval: images/two\nnames: [car, ship]",
-        "\ufefftrain: ../images/one\r\nvalid: ..\\images\\two\r\ntest:\r\nnames:\r\n  1: ship\r\n  0: car",
+        "\ufefftrain: ../images/one\r\nvalid: ..\\images\\two\r\ntest:\r\n"
+        "names:\r\n  1: ship\r\n  0: car",
         "train: [lists/one.txt]\nval: images/two/\nnames: [car, ship]",
     ],
 )

@@ -1,13 +1,15 @@
 """COCO JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from speckdet.data.formats.records import Box, Reading, Record, flag, numbers
 from speckdet.data.tree import Tree
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json
+
+T = TypeVar("T")
 
 
 def read_coco(tree: Tree, files: Sequence[Path]) -> Reading:
@@ -54,12 +56,8 @@ def parse_coco(path: Path, split: str, reading: Reading) -> list[Record]:
         message = f"it has no {error}. Add it." if isinstance(error, KeyError) else str(error)
         reading.report(kind, path, message, where, split)
 
-    categories: dict[int | str, dict[str, Any]] = {}
-    records: dict[int | str, Record] = {}
-    for entries, table, parse, what in (
-        (document["categories"], categories, _category, "category"),
-        (document["images"], records, lambda image: _record(image, path), "image"),
-    ):
+    def by_id(entries: list[dict], what: str, parse: Callable[[dict], T]) -> dict[int | str, T]:
+        table: dict[int | str, T] = {}
         for entry in entries:
             try:
                 if id_key(entry["id"]) in table:
@@ -67,15 +65,18 @@ def parse_coco(path: Path, split: str, reading: Reading) -> list[Record]:
                 table[id_key(entry["id"])] = parse(entry)
             except (KeyError, ValueError) as error:
                 report(f"bad-{what}-entry", f"{what} {entry.get('id', 'without an id')}", error)
+        return table
 
+    categories = by_id(document["categories"], "category", _category)
+    records = by_id(document["images"], "image", lambda image: _record(image, path))
     used = set()
     for position, annotation in enumerate(document["annotations"]):
         where = f"annotation {annotation.get('id', position)}"
         try:
             image, category = id_key(annotation["image_id"]), id_key(annotation["category_id"])
-            for key, known, name in ((image, records, "image"), (category, categories, "category")):
-                if key not in known:
-                    raise ValueError(f"no {name} has the id {key}. Add it, or remove the box.")
+            for id_, known, name in ((image, records, "image"), (category, categories, "category")):
+                if id_ not in known:
+                    raise ValueError(f"no {name} has the id {id_}. Add it, or remove the box.")
             records[image].boxes.append(_box(annotation, categories[category]["name"], where))
             used.add(category)
         except (KeyError, ValueError) as error:

@@ -83,7 +83,7 @@ class Reading:
             if box.name is not None
         }
         spellings = [*self.names, *sorted(used, key=lambda name: (class_key(name), name))]
-        first = {}
+        first: dict[str, str] = {}
         for name in spellings:
             first.setdefault(class_key(name), name)
         numbers = {key: number for number, key in enumerate(first)}
