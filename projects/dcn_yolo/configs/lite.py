@@ -9,11 +9,13 @@ data, dataloader, train = _lite.data, _lite.dataloader, _lite.train
 optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
 data.fit.anchors = anchors
+data.fit.anchors.per_level = 1
 dataloader.batch_size = 8
 dataloader.crops.update(size=128, mosaic=0.5)
-train.base_iter = 5000
-optimizer.lr = 5e-3
+train.base_iter = 4000
+optimizer.lr = 0.012
 
 model.backbone.update(block=dcr, context=context)
-model.backbone.bottom_up.update(width=0.25, strides=[4, 8, 16])
+model.backbone.bottom_up.update(width=0.1875, strides=[4, 8, 16])
+model.loss.update(box_gain=0.15, class_gain=2.0, max_ratio=3.0)
 model.update(score_threshold=0.01, nms_threshold=0.5)

@@ -1,0 +1,48 @@
+"""A large GeoTIFF with known objects, pieced together from `airport-tiny`'s images."""
+
+from pathlib import Path
+
+import numpy as np
+import rasterio
+
+from speckdet.boxes import areas, clipped
+from speckdet.data.dataset import Labels
+from speckdet.data.layout import open_dataset
+from speckdet.data.raster import FileRaster
+from speckdet.detections import Detections
+from speckdet.evaluation.scoring import score
+
+CELL = 300
+
+
+def write_mosaic(path: Path, side: int, split: str = "test") -> Labels:
+    """Tiled and uncompressed, in UTM."""
+    samples = open_dataset("airport-tiny").split(split)
+    images = [FileRaster(sample.path).read().pixels for sample in samples]
+    rng, boxes = np.random.default_rng(0), []
+    profile = {"width": side, "height": side, "count": 3, "dtype": "uint8", "tiled": True}
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(1, 0, 400_000, 0, -1, 5_000_000)}
+    with rasterio.Env(GDAL_CACHEMAX=2**28), rasterio.open(path, "w", **profile, **place) as file:
+        for y in range(0, side, CELL):
+            chosen = rng.integers(len(samples), size=-(-side // CELL))
+            strip = np.hstack([images[index] for index in chosen])[: side - y, :side]
+            file.write(strip.transpose(2, 0, 1), window=((y, y + len(strip)), (0, side)))
+            boxes += [samples[i].labels.boxes + [CELL * x, y] * 2 for x, i in enumerate(chosen)]
+    whole = np.concatenate(boxes)
+    shown = clipped(whole, side, side)
+    shown = shown[areas(shown) > areas(whole) / 2]
+    return Labels(shown, np.zeros(len(shown), np.int64), np.zeros(len(shown), bool), areas(shown))
+
+
+def score_mosaic(truth: Labels, found: Detections) -> dict[str, float]:
+    """Cell by cell, since the protocol counts only 1,500 detections in one image."""
+
+    def cells(boxes: np.ndarray) -> np.ndarray:
+        return ((boxes[:, :2] + boxes[:, 2:]) // (2 * CELL)) @ [1, 1000]
+
+    objects, detections = cells(truth.boxes), cells(found.boxes)
+    every = np.union1d(objects, detections)
+    metrics = score(
+        [truth[objects == c] for c in every], [found[detections == c] for c in every], ["airplane"]
+    ).metrics
+    return {key: metrics[key] for key in ("AP", "AP50")}

@@ -1,0 +1,109 @@
+"""Whole scenes with a model trained on `airport-tiny`: against SAHI, at scale, and across seams."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from measure import in_new_process, process_megabytes
+from mosaic import score_mosaic, write_mosaic
+
+from speckdet import Detections, Detector
+from speckdet.boxes import from_xywh
+from speckdet.data.raster import FileRaster
+from speckdet.inference.predict import Outputs, predict
+from speckdet.inference.reading import DEFAULT_TILE, Options
+
+THRESHOLD = 0.1
+
+
+class _Timed:
+    def __init__(self, detector: Detector):
+        self.network, self.batch_pixels = detector.network, detector.network.batch_pixels
+        self.seconds = 0.0
+
+    def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        started = time.perf_counter()
+        found = self.network(tiles, threshold)
+        self.seconds += time.perf_counter() - started
+        return found
+
+
+def run_ours(model: str, scene: Path) -> dict[str, float]:
+    """From the file to a GeoJSON and a preview, once the model is loaded and warm."""
+    detector = Detector.load(model)
+    detector(np.zeros((DEFAULT_TILE, DEFAULT_TILE, 3), np.uint8))
+    detector.network = network = _Timed(detector)
+    started = time.perf_counter()
+    predict(detector, [scene], Outputs(scene.parent / "out"), Options(THRESHOLD))
+    seconds = time.perf_counter() - started
+    return {
+        "seconds": seconds,
+        "network share": network.seconds / seconds,
+        "MB": process_megabytes(),
+    }
+
+
+def one_class(boxes: np.ndarray, scores: list[float]) -> Detections:
+    return Detections(boxes, np.array(scores), np.zeros(len(scores), np.int64))
+
+
+def show(name: str, figures: dict[str, float]) -> None:
+    print(f"{name}:", ", ".join(f"{key} {value:.2f}" for key, value in figures.items()), flush=True)
+
+
+def versus(args: argparse.Namespace, scene: Path) -> None:
+    truth = write_mosaic(scene, 10_000)
+    for model in args.models:
+        figures = in_new_process(run_ours, model, scene)
+        features = json.loads((scene.parent / "out/mosaic.geojson").read_text())["features"]
+        rows = [feature["properties"] for feature in features]
+        found = one_class(np.array([row["box"] for row in rows]), [row["score"] for row in rows])
+        show(model, figures | score_mosaic(truth, found))
+    script, output = Path(__file__).parent / "peers/run_sahi.py", scene.with_suffix(".json")
+    for size in args.slices:
+        command = [args.peer_python, script, args.peer_weights, scene, output, f"--slice={size}"]
+        seconds = float(subprocess.check_output([*command, f"--threshold={THRESHOLD}"]).split()[-1])
+        rows = json.loads(output.read_text())
+        found = one_class(
+            from_xywh(np.array([row["bbox"] for row in rows])), [row["score"] for row in rows]
+        )
+        show(f"SAHI, {size} px slices", {"seconds": seconds} | score_mosaic(truth, found))
+
+
+def scale(args: argparse.Namespace, scene: Path) -> None:
+    for side in (10_000, 30_000):
+        write_mosaic(scene, side)
+        for model in args.models:
+            figures = in_new_process(run_ours, model, scene)
+            show(
+                f"{model}, {side:,} px",
+                figures | {"ms per megapixel": 1e9 * figures["seconds"] / side**2},
+            )
+
+
+def seams(args: argparse.Namespace, scene: Path) -> None:
+    truth, pixels = write_mosaic(scene, 3000), FileRaster(scene).read().pixels
+    for model in args.models:
+        detector = Detector.load(model)
+        # Tiles are spread evenly over a scene, so another size moves every seam.
+        for name, tile in (("whole", 4096), ("tiled", None), ("other grid", DEFAULT_TILE - 160)):
+            found = detector(pixels, threshold=0, tile=tile)
+            count = len(found.above(detector.info.thresholds))
+            show(f"{model}, {name}", score_mosaic(truth, found) | {"count": count})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=["versus", "scale", "seams"])
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--peer-python", default=".peers/bin/python")
+    parser.add_argument("--peer-weights", default="runs/nano/train/weights/best.pt")
+    parser.add_argument("--slices", nargs="*", type=int, default=[512, 640, 1024, 1280])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = {"versus": versus, "scale": scale, "seams": seams}[arguments.benchmark]
+        benchmark(arguments, Path(scratch) / "mosaic.tif")

@@ -1,0 +1,79 @@
+"""A training step and inference: our Faster R-CNN with NDDM beside stock Detectron2's.
+
+Both have ResNet-18, the paper's FPN and heads, and 3,000 proposals, and get one 800 px image.
+"""
+
+import time
+from statistics import median
+
+import torch
+from detectron2.modeling import FPN, GeneralizedRCNN
+from detectron2.utils.events import EventStorage
+from measure import in_new_process, median_seconds, process_megabytes, tiny_objects
+
+from speckdet.config.loading import build, load_config
+from speckdet.inference.torch_network import TorchNetwork
+from speckdet.models.runtime import accelerate, choose_device, native_half
+from speckdet.profiling import untrained_model
+
+SETTINGS = ["model.backbone.bottom_up.depth=18", "train.max_iter=100", "optimizer.lr=0"]
+STEPS = 2
+
+
+def build_model(stock: bool) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
+    cfg = load_config(f"dcedet/ablation/{'stock_matcher' if stock else 'table1_nddm'}", SETTINGS)
+    if stock:
+        cfg.model._target_, cfg.model.backbone._target_ = GeneralizedRCNN, FPN
+        del cfg.model.backbone.enhance, cfg.model.backbone.fuse
+    torch.manual_seed(0)
+    model = untrained_model(cfg, 8).to(choose_device())
+    return model, build(cfg.optimizer, model=model)
+
+
+def train(stock: bool, objects: int) -> tuple[float, float]:
+    """Seconds per step, and the peak MB."""
+    (model, optimizer), device = build_model(stock), choose_device()
+    if not stock:
+        accelerate(model, device, native_half(device))
+    batch = [{"image": torch.rand(3, 800, 800) * 255, "instances": tiny_objects(objects)}]
+    seconds = []
+    with EventStorage():
+        for _ in range(STEPS + 1):
+            started = time.perf_counter()
+            optimizer.zero_grad()
+            loss = sum(model(batch).values())
+            loss.backward()
+            optimizer.step()
+            loss.item()
+            seconds.append(time.perf_counter() - started)
+    on_gpu = device.type == "cuda"
+    return median(
+        seconds[1:]
+    ), torch.cuda.max_memory_allocated() / 2**20 if on_gpu else process_megabytes()
+
+
+@torch.no_grad()
+def infer() -> None:
+    image = torch.randint(256, (800, 800, 3), dtype=torch.uint8)
+    stock, ours = build_model(True)[0].eval(), TorchNetwork(build_model(False)[0])
+    rivals = {
+        "stock": lambda: stock([{"image": image.permute(2, 0, 1).contiguous()}])[0]["instances"].to(
+            "cpu"
+        ),
+        "ours": lambda: ours([image.numpy()], 0),
+    }
+    seconds = median_seconds(rivals, STEPS)
+    print(f"Inference: stock {seconds['stock']:.2f} s, ours {seconds['ours']:.2f} s")
+
+
+if __name__ == "__main__":
+    for objects in (25, 1500):
+        (stock_time, stock_memory), (time_, memory) = (
+            in_new_process(train, s, objects) for s in (True, False)
+        )
+        print(
+            f"{objects} objects: stock {stock_time:.2f} s and {stock_memory:.0f} MB, ours {time_:.2f} s "
+            f"and {memory:.0f} MB: {stock_time / time_:.1f} x as fast in 1/{stock_memory / memory:.1f} "
+            "of the memory"
+        )
+    infer()

@@ -1,0 +1,60 @@
+"""Where a preset's training time goes, and whether its memory stays flat."""
+
+import argparse
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from detectron2.engine import CallbackHook
+from measure import process_megabytes
+
+from speckdet.config.loading import load_config
+from speckdet.training.plan import make_plan
+from speckdet.training.trainer import Trainer
+
+
+def main(config: str, overrides: list[str], scratch: str) -> None:
+    settings = ["data.source=airport-tiny", "data.val_split=None", "train.max_iter=5000"]
+    trainer = Trainer(
+        make_plan(load_config(config, [*settings, f"train.output_dir={scratch}", *overrides]))
+    )
+    seconds: Counter[str] = Counter()
+    memory: list[float] = []
+
+    def timed(name: str, work: Callable) -> Callable:
+        def run(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = work(*arguments)
+            seconds[name] += time.perf_counter() - started  # type: ignore[assignment]
+            return result
+
+        return run
+
+    for name in ("before_step", "run_step", "after_step", "_backpropagate", "_update_weights"):
+        setattr(trainer, name, timed(name, getattr(trainer, name)))
+    trainer.register_hooks(
+        [CallbackHook(after_step=lambda _: memory.append(process_megabytes(field="VmRSS")))]
+    )
+    trainer.train()
+
+    total = seconds["before_step"] + seconds["run_step"] + seconds["after_step"]
+    print(
+        f"{config}: {total / len(memory):.3f} s a step, {seconds['_backpropagate'] / total:.1%} forward "
+        f"and backward, {seconds['_update_weights'] / total:.1%} optimizer and average"
+    )
+    fifth = len(memory) // 5
+    print(
+        "Most MB in each fifth of the run:",
+        *(round(max(memory[i * fifth :][:fifth])) for i in range(5)),
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config")
+    parser.add_argument("overrides", nargs="*")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        main(args.config, args.overrides, folder)
