@@ -66,7 +66,8 @@ def orthogonalise(matrices: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     a, b, c = _POLYNOMIAL
     for size, indices in by_size.items():
         gram = torch.stack([wide[index] @ wide[index].T for index in indices])
-        bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp(min=1e-30)
+        # The floor has to lie above the values whose squares underflow in the norm.
+        bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp(min=1e-16)
         identity = torch.eye(size, device=gram.device)
         # Without the ridge, rounding could leave a negative eigenvalue for the rounds to blow up.
         gram, whitening = gram / bound + 1e-5 * identity, identity / bound.sqrt()

@@ -156,3 +156,10 @@ def test_muon_fits_an_ill_conditioned_convolution():
         losses[-1].backward()
         optimizer.step()
     assert losses[-1] < losses[0] / 1000
+
+
+@pytest.mark.parametrize("exponent", range(-40, 7, 2))
+def test_no_gradient_is_too_faint_to_orthogonalise(exponent):
+    """A saturated gate's gradient is of low rank, and so small that its norm underflows."""
+    (result,) = orthogonalise([torch.randn(64, 2) @ torch.randn(2, 16) * 10.0**exponent])
+    assert torch.linalg.matrix_norm(result.nan_to_num(9, 9, 9), 2) < 1.25
