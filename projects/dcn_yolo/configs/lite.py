@@ -10,10 +10,10 @@ optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
 data.fit.anchors = anchors
 data.fit.anchors.per_level = 1
-dataloader.batch_size = 8
+dataloader.batch_size = 16
 dataloader.crops.update(size=128, mosaic=0.5)
-train.base_iter = 4000
-optimizer.lr = 0.012
+train.base_iter = 2400
+optimizer.lr = 0.015
 
 model.backbone.update(block=dcr, context=context)
 model.backbone.bottom_up.update(width=0.1875, strides=[4, 8, 16])

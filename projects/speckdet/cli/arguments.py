@@ -91,7 +91,7 @@ def _running(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help=_CONFIG)
+    parser.add_argument("config", metavar="CONFIG", help=f"{_CONFIG}, or a run folder to resume")
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
     parser.add_argument("--data", help=_DATA)
     parser.add_argument("--output", metavar="RUN", help="the folder for the run")

@@ -5,14 +5,20 @@ from omegaconf import DictConfig
 
 from speckdet.cli.display import first_process, print_json, print_scores
 from speckdet.config.loading import load_config, set_text
+from speckdet.config.overrides import apply_overrides
 from speckdet.models.model_file import MODEL_NAME
 from speckdet.training.distributed import launch, launched, process_group
 from speckdet.training.run import train
+from speckdet.training.run_folder import RECORD_NAME, recorded_config
 from speckdet.visualization.report import REPORT_NAME
 
 
 def run(args: Namespace) -> None:
-    cfg = load_config(args.config, args.overrides)
+    if (Path(args.config) / RECORD_NAME).is_file():
+        cfg = recorded_config(Path(args.config))
+        apply_overrides(cfg, args.overrides)
+    else:
+        cfg = load_config(args.config, args.overrides)
     for key, value in (
         ("data.source", args.data),
         ("data.format", args.format),

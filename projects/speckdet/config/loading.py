@@ -76,4 +76,8 @@ def build(node: Any, **extra: Any) -> Any:
 
 def set_text(cfg: DictConfig, key: str, text: str) -> None:
     """Set a path or a name, in which `${` is just text."""
-    OmegaConf.update(cfg, key, re.sub(r"(\\*)\$\{", r"\1\1\\${", text))
+    OmegaConf.update(cfg, key, literal(text))
+
+
+def literal(text: str) -> str:
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

@@ -1,5 +1,6 @@
 """Augmentation for overhead images. No step drops a box for being small."""
 
+import cv2
 import numpy as np
 
 
@@ -61,6 +62,6 @@ class Augmentation:
         gains = brightness * (1 + rng.uniform(-1, 1, bands) * self.colour)
         # All four changes are linear, so they make one matrix and one offset.
         mix = saturation * np.eye(bands) + (1 - saturation) / bands
-        matrix, offset = contrast * mix * gains, (1 - contrast) * pixels.mean() * gains
-        changed = np.einsum("hwc,cd->hwd", pixels, matrix.astype(np.float32), optimize=True)
-        return changed + offset.astype(np.float32)
+        offset = (1 - contrast) * pixels[::4, ::4].mean() * gains
+        matrix = np.column_stack([contrast * mix * gains[:, None], offset])
+        return cv2.transform(pixels, matrix)

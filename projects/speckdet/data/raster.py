@@ -5,6 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -99,6 +100,17 @@ class Raster(ABC):
         rows = max(1, pixels // self.width)
         for y in range(0, self.height, rows):
             yield Window(0, y, self.width, min(rows, self.height - y))
+
+    def spread_windows(self, per_side: int, size: int) -> list[Window]:
+        """A sample of the image: a grid of at most `per_side` squared windows of up to `size` px."""
+
+        def spans(length: int) -> list[tuple[int, int]]:
+            edges = np.linspace(0, length, min(per_side, -(-length // size)) + 1).astype(int)
+            return [
+                (max(a, (a + b - size) // 2), min(size, b - a)) for a, b in pairwise(edges.tolist())
+            ]
+
+        return [Window(x, y, w, h) for y, h in spans(self.height) for x, w in spans(self.width)]
 
 
 class ArrayRaster(Raster):
@@ -219,7 +231,8 @@ class FileRaster(Raster):
         file = self._file
         if file.driver in _PICTURE_DRIVERS:
             return True
-        values = file.read(band, out_shape=(min(file.height, 128), min(file.width, 128)))
+        windows = [rasterio.windows.Window(*window) for window in self.spread_windows(4, 32)]
+        values = np.concatenate([file.read(band, window=window).ravel() for window in windows])
         shown = values[values > 0]
         return not shown.size or (shown == shown.max()).mean() > 0.5
 

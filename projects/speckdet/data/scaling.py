@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Self
 
 import cv2
@@ -117,7 +116,7 @@ class Scaling:
             # Values beyond the range stay distinct, but a hot pixel can't swamp the network.
             pixels = ((pixels - low) * (255 / (high - low))).clip(-255, 3 * 255)
         if pixels.shape[2] == 1:
-            return pixels.repeat(3, axis=2)
+            return cv2.merge([np.ascontiguousarray(pixels)] * 3)
         return np.ascontiguousarray(pixels)
 
 
@@ -160,12 +159,7 @@ def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndar
 
 def _grid_values(raster: Raster, bands: list[int], per_side: int) -> np.ndarray:
     """(N, bands) values from at most `per_side` squared windows, spread evenly over the image."""
-
-    def spans(length: int) -> list[tuple[int, int]]:
-        edges = np.linspace(0, length, min(per_side, -(-length // 128)) + 1).astype(int).tolist()
-        return [(max(a, (a + b) // 2 - 64), min(128, b - a)) for a, b in pairwise(edges)]
-
-    windows = [Window(x, y, w, h) for y, h in spans(raster.height) for x, w in spans(raster.width)]
+    windows = raster.spread_windows(per_side, 128)
     return np.concatenate([_valid_values(raster.read(window, bands)) for window in windows])
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from detectron2.engine import HookBase
 from detectron2.utils import comm
 
@@ -45,6 +46,11 @@ class KeepBest(HookBase):
         weights = state.average.weights if state.average else state.model.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise FloatingPointError("the weights are no longer finite")
+        if comm.get_world_size() > 1:
+            # Each process has norm statistics of its own; all must score the ones that get saved.
+            for name, _ in state.model.named_buffers():
+                if name in weights:
+                    torch.distributed.broadcast(weights[name], 0)
         if self._plan.division.val:
             evaluation = self._validate(weights)
             ap = evaluation.metrics["AP"] or 0.0

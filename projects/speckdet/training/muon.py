@@ -28,7 +28,7 @@ class Muon(torch.optim.AdamW):
             {"params": hidden, "weight_decay": weight_decay},
             {"params": rest, "weight_decay": 0},
         ]
-        super().__init__(groups, lr, betas=(0.9, 0.99), foreach=True)
+        super().__init__(groups, lr, betas=(0.9, 0.99), fused=True)
         self.momentum = momentum
 
     @torch.no_grad()

@@ -9,16 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+from omegaconf import DictConfig
 
+from speckdet.config.loading import literal
+from speckdet.data.augment import Augmentation
+from speckdet.data.crops import CropSampler
 from speckdet.data.splits import HOLD_OUT_SEED, fingerprint
 from speckdet.data.tree import OUTPUT_MARKER
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json, write_json
-from speckdet.models.architecture import describe
+from speckdet.models.architecture import building_blocks, describe
+from speckdet.training.muon import Muon
+from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
 from speckdet.training.plan import Plan
 
 FORMAT_VERSION = 1
 RECORD_NAME = "run.json"
+_TRAINING_BLOCKS: list[Any] = [Augmentation, CropSampler, Muon, WarmupCosine, WarmupSteps, sgd]
 #: Settings that a resumed run may change, since they say where and how fast, not what.
 FREE_SETTINGS = {
     "data.source",
@@ -95,12 +102,46 @@ def _record(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _check_same_run(path: Path, new: dict[str, Any]) -> None:
-    old = read_json(path)
-    if not isinstance(old, dict) or not {"format_version", "data", "config"} <= old.keys():
+def _read_record(path: Path) -> dict[str, Any]:
+    record = read_json(path)
+    if not isinstance(record, dict) or not {"format_version", "data", "config"} <= record.keys():
         raise SpeckDetError(f"{path} is not a run's record. Choose another output folder.")
-    if old["format_version"] > FORMAT_VERSION:
+    if record["format_version"] > FORMAT_VERSION:
         raise SpeckDetError(f"{path} was written by a later release. Upgrade SpeckDet.")
+    return record
+
+
+def recorded_config(folder: Path) -> DictConfig:
+    """The config that a run was started with, even if its file or the preset has changed since."""
+    path = folder / RECORD_NAME
+    blocks = [*building_blocks().values(), *_TRAINING_BLOCKS]
+    known = {block.__name__: block for block in blocks}
+
+    def revive(node: Any, key: str = "") -> Any:
+        if key == "_target_":
+            if _short_name(node) not in known:
+                raise SpeckDetError(
+                    f"{path} uses {node}, which is not ours. Pass the config's file."
+                )
+            return known[_short_name(node)]
+        if isinstance(node, dict):
+            return {name: revive(child, name) for name, child in node.items()}
+        if isinstance(node, list):
+            return [revive(child) for child in node]
+        return literal(node) if isinstance(node, str) else node
+
+    cfg = DictConfig(revive(_read_record(path)["config"]), flags={"allow_objects": True})
+    cfg.train.output_dir = literal(str(folder))
+    return cfg
+
+
+def _short_name(target: Any) -> str:
+    """A class counts by its own name, since its module may move between releases."""
+    return str(target).rpartition(".")[2]
+
+
+def _check_same_run(path: Path, new: dict[str, Any]) -> None:
+    old = _read_record(path)
     if changed := [key for key, value in new["data"].items() if old["data"].get(key) != value]:
         raise SpeckDetError(
             f"{path.parent} was started on other data (changed: {', '.join(changed)}). Resume with "
@@ -114,15 +155,14 @@ def _check_same_run(path: Path, new: dict[str, Any]) -> None:
     ]
     if differences:
         raise SpeckDetError(
-            f"{path.parent} was started with another config: {'; '.join(differences[:4])}. Repeat "
-            f"the command in {path.name} with --resume, or choose another output folder."
+            f"{path.parent} was started with another config: {'; '.join(differences[:4])}. Go on with "
+            f"`speckdet train {path.parent} --resume`, or choose another output folder."
         )
 
 
 def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if not isinstance(node, dict):
-        # A class counts by its name, since its module may move between releases.
-        yield key, str(node).rpartition(".")[2] if key.endswith("_target_") else node
+        yield key, _short_name(node) if key.endswith("_target_") else node
         return
     for name, child in node.items():
         yield from _leaves(child, f"{key}.{name}".lstrip("."))

@@ -80,6 +80,32 @@ def test_two_processes_step_and_score_as_one(preset, runs, frozen, scenes, tmp_p
     assert together == pytest.approx(alone, abs=1e-3) and alone["AP"] > 5
 
 
+def test_processes_with_their_own_norm_statistics_score_the_saved_model(
+    runs, scenes, tmp_path, cli
+):
+    settings = [
+        *QUICK,
+        *STEPS,
+        "train.max_iter=10",
+        f"train.init_checkpoint={runs('dcn_yolo/lite')}",
+    ]
+    command = [
+        "train",
+        "dcn_yolo/lite",
+        "--data",
+        scenes,
+        "--output",
+        tmp_path,
+        "--num-gpus=2",
+        "--json",
+    ]
+    together = json.loads(
+        subprocess.check_output([sys.executable, "-m", "speckdet", *command, *settings])
+    )
+    alone = cli("eval", tmp_path, "--data", scenes, "--float32", "--json").json
+    assert together["validation"]["AP"] == pytest.approx(alone["AP"], abs=1e-3)
+
+
 def test_accumulation_takes_nearly_the_whole_batchs_step(runs, frozen, scenes, tmp_path):
     config, start = frozen("dcn_yolo/lite"), runs("dcn_yolo/lite")
     # The other two losses are means over each part's own positives.
