@@ -54,7 +54,8 @@ def main(config: str, scratch: Path) -> int:
     first, second = read_model(broken)[0], read_model(unbroken)[0]
     same = all(first[name].equal(second[name]) for name in second)
     print(
-        f"{config}: {KILLS} kills, {in_a_save} in a save; the weights are {'the same' if same else 'DIFFERENT'}"
+        f"{config}: {KILLS} kills, {in_a_save} in a save; the weights are "
+        f"{'the same' if same else 'DIFFERENT'}"
     )
     return int(not same)
 

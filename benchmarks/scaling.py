@@ -33,7 +33,8 @@ def check(count: int) -> None:
         started = time.perf_counter()
         images = summarize(open_dataset(scratch))["images"]
         print(
-            f"check, {images:,} images: {1000 * (time.perf_counter() - started) / images:.2f} ms each"
+            f"check, {images:,} images: "
+            f"{1000 * (time.perf_counter() - started) / images:.2f} ms each"
         )
 
 
@@ -46,7 +47,8 @@ def context(side: int) -> None:
     work, megapixels = partial(Context(128, 4), features), side**2 / 1e6
     milliseconds = 1000 * median_seconds({"": work}, 20)[""] / megapixels
     print(
-        f"CONTEXT, {side} px: {milliseconds:.1f} ms and {tensor_megabytes(work) / megapixels:.1f} MB per megapixel"
+        f"CONTEXT, {side} px: {milliseconds:.1f} ms and "
+        f"{tensor_megabytes(work) / megapixels:.1f} MB per megapixel"
     )
 
 

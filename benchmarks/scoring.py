@@ -42,7 +42,8 @@ def write_case(folder: Path) -> None:
 def score(folder: Path) -> str:
     started = time.perf_counter()
     metrics = score_files(folder / "truth.json", folder / "results.json").metrics
-    return f"{time.perf_counter() - started:.1f} s, {process_megabytes():.0f} MB, AP {metrics['AP']:.1f}"
+    seconds = time.perf_counter() - started
+    return f"{seconds:.1f} s, {process_megabytes():.0f} MB, AP {metrics['AP']:.1f}"
 
 
 if __name__ == "__main__":

@@ -72,8 +72,10 @@ if __name__ == "__main__":
             in_new_process(train, s, objects) for s in (True, False)
         )
         print(
-            f"{objects} objects: stock {stock_time:.2f} s and {stock_memory:.0f} MB, ours {time_:.2f} s "
-            f"and {memory:.0f} MB: {stock_time / time_:.1f} x as fast in 1/{stock_memory / memory:.1f} "
+            f"{objects} objects: stock {stock_time:.2f} s and {stock_memory:.0f} MB, ours "
+            f"{time_:.2f} s "
+            f"and {memory:.0f} MB: {stock_time / time_:.1f} x as fast in "
+            f"1/{stock_memory / memory:.1f} "
             "of the memory"
         )
     infer()

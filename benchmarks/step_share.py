@@ -41,7 +41,8 @@ def main(config: str, overrides: list[str], scratch: str) -> None:
 
     total = seconds["before_step"] + seconds["run_step"] + seconds["after_step"]
     print(
-        f"{config}: {total / len(memory):.3f} s a step, {seconds['_backpropagate'] / total:.1%} forward "
+        f"{config}: {total / len(memory):.3f} s a step, "
+        f"{seconds['_backpropagate'] / total:.1%} forward "
         f"and backward, {seconds['_update_weights'] / total:.1%} optimizer and average"
     )
     fifth = len(memory) // 5

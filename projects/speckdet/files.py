@@ -1,5 +1,6 @@
 """Reading users' text files, and writing ours whole or not at all."""
 
+import hashlib
 import json
 import os
 import uuid
@@ -44,6 +45,11 @@ def read_json(path: Path) -> Any:
         raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise SpeckDetError(f"{path}: not valid JSON ({error}). Export it again.") from error
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

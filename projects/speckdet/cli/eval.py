@@ -5,8 +5,9 @@ from pathlib import Path
 from speckdet.cli.display import first_process, print_json, print_scores, print_table
 from speckdet.cli.running import detector_and_options
 from speckdet.data.layout import open_dataset
+from speckdet.data.own_files import make_output_folder
 from speckdet.data.splits import split_to_score
-from speckdet.data.tree import SPLIT_WORDS, make_output_folder
+from speckdet.data.tree import SPLIT_WORDS
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.coco_results import coco_results
 from speckdet.evaluation.corruptions import score_corruptions

@@ -11,7 +11,7 @@ from torch import nn
 from speckdet.cli.arguments import number
 from speckdet.cli.main import guarded
 from speckdet.config.loading import load_config, set_text
-from speckdet.data.tree import make_output_folder
+from speckdet.data.own_files import make_output_folder
 from speckdet.errors import SpeckDetError
 from speckdet.inference.detector import Detector
 from speckdet.inference.predict import Outputs, find_images, predict

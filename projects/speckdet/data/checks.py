@@ -44,6 +44,7 @@ def check(reading: Reading, root: Path, format: str) -> Dataset:
         _check_box_convention(splits[split], split, root, reading)
     _check_imagery(splits, reading)
     _check_repeats(splits, reading)
+    _check_rival_labels(splits, reading)
 
     category_ids = {}
     for split in splits:
@@ -135,6 +136,21 @@ def _check_imagery(splits: dict[str, list[Sample]], reading: Reading) -> None:
             if kind(sample.image) != usual:
                 message = f"it is {kind(sample.image)}, but most are {usual}. Convert it to match."
                 reading.report("mixed-imagery", sample.path, message, split=split)
+
+
+def _check_rival_labels(splits: dict[str, list[Sample]], reading: Reading) -> None:
+    """Two entries that give one file different boxes can't both mean that file."""
+    seen: dict[Path, tuple[str, list]] = {}
+    for split, samples in splits.items():
+        for sample in samples if split != "trainval" else ():
+            boxes = sorted(sample.truth.boxes.tolist())
+            first_split, first_boxes = seen.setdefault(sample.path, (split, boxes))
+            if boxes != first_boxes:
+                message = (
+                    f"it is listed in {first_split} and again in {split}, with other boxes. If two "
+                    "images have this name, add the missing one; else merge the entries."
+                )
+                reading.report("rival-labels", sample.path, message, split=split)
 
 
 def _check_repeats(splits: dict[str, list[Sample]], reading: Reading) -> None:

@@ -1,25 +1,32 @@
 """Files that list a set's classes and splits: data.yaml, classes.txt and VOC's image sets."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from speckdet.data.dataset import Problem, Severity
 from speckdet.data.tree import IMAGE_FOLDERS, SPLIT_WORDS, Tree
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes, read_text
 
-CLASS_FILES = {"classes.txt", "classes.names", "obj.names"}
+CLASS_FILES = {"classes.txt", "classes.names", "obj.names", "_darknet.labels"}
 MAX_YAML_BYTES = 2**20
 
 
 def tree_from_folder(folder: Path) -> Tree:
-    described = [
-        p for p in folder.iterdir() if p.name.lower() in ("data.yaml", "data.yml", "dataset.yaml")
+    yamls = sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".yaml", ".yml"))
+    described = [path for path in yamls if path.stem.lower() in ("data", "dataset")] or [
+        path for path in yamls if re.search(rb"(?m)^\W*names\s*:", read_bytes(path))
     ]
+    if len(described) > 1:
+        raise SpeckDetError(
+            f"{described[0]} and {described[1]} both describe data. Pass the one to use."
+        )
     if described:
-        return tree_from_yaml(min(described))
+        return tree_from_yaml(described[0])
     tree = Tree(folder)
     tree.class_names = _class_file(tree)
     for path in tree.with_suffix(".txt"):
@@ -60,8 +67,14 @@ def tree_from_yaml(path: Path) -> Tree:
         else:
             images = _listed_images(tree, found, split)
         tree.listed.setdefault(split, []).extend(images)
+    if "val" in tree.listed and tree.listed["val"] == tree.listed.get("train"):
+        del tree.listed["val"]  # One folder named for both is no validation split.
     for split, entry in missing:
-        tree.problems.append(tree.image_problem(f"folder {entry}", [], path, split, split))
+        # Roboflow names a test folder whether or not it made one.
+        severity: Severity = "warning" if split == "test" else "error"
+        message = f"{entry} is not there. Correct the entry, or remove it."
+        tree.problems.append(Problem(severity, "missing-split", path, message, split, split))
+    tree.keypoints = "kpt_shape" in settings
     return tree
 
 
@@ -72,6 +85,13 @@ def _locate(folder: Path, base: str, entry: str) -> Path | None:
     candidates = [folder / tail, folder / base / entry, folder / entry]
     if base and (folder / base).is_dir():
         candidates.insert(0, folder / base / entry)
+    if re.match(r"/|[A-Za-z]:", entry):  # A path on another machine may end in ours.
+        ends = [Path(*tail.parts[start:]) for start in range(1, len(tail.parts))]
+        candidates += [
+            folder / end
+            for end in ends
+            if len(end.parts) > 1 or not SPLIT_WORDS.keys() & set(tail.parts[:-1])
+        ]
     return next((Path(os.path.normpath(p)) for p in candidates if p.exists()), None)
 
 

@@ -1,6 +1,7 @@
 """Crops in batches, in the form that Detectron2's models take."""
 
 import signal
+from collections.abc import Generator
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
 from speckdet.data.crops import Crop, CropSampler
+from speckdet.errors import SpeckDetError
 
 Batch = list[dict[str, Any]]
 
@@ -21,21 +23,34 @@ class _Steps(Dataset):
         self.share = batch_size // comm.get_world_size()
         self.offset = comm.get_rank() * self.share
 
-    def __getitem__(self, step: int) -> list[Crop]:
+    def __getitem__(self, step: int) -> Batch | SpeckDetError:
         first = step * self.batch_size + self.offset
-        return [self.crops(position) for position in range(first, first + self.share)]
+        try:
+            return model_inputs([self.crops(place) for place in range(first, first + self.share)])
+        except SpeckDetError as error:
+            return error  # Raised in a worker, it would arrive wrapped in a traceback.
 
 
-def build_loader(crops: CropSampler, batch_size: int, steps: range, workers: int) -> DataLoader:
-    return DataLoader(
+def batches(
+    crops: CropSampler, batch_size: int, steps: range, workers: int
+) -> Generator[Batch, None, None]:
+    loader = DataLoader(
         _Steps(crops, batch_size),
         batch_size=None,
         sampler=steps,
         num_workers=workers,
-        collate_fn=model_inputs,
         worker_init_fn=_leave_signals_to_the_trainer,
         generator=torch.Generator(),  # Else starting the loader draws from the global one.
     )
+    stream: Any = iter(loader)
+    try:
+        for batch in stream:
+            if isinstance(batch, SpeckDetError):
+                raise batch
+            yield batch
+    finally:
+        if workers:  # They ignore the SIGTERM with which Python would end them at exit.
+            stream._shutdown_workers()
 
 
 def _leave_signals_to_the_trainer(_worker: int) -> None:

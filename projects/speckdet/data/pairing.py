@@ -19,12 +19,25 @@ def pair_with_images(
     labelled_folders = {image.parent for image in labels}
     splits = tree.listed or _splits_by_folder(tree, labels, labelled_folders)
 
+    others = {
+        (tree.place(path), path.stem.casefold()): path
+        for path in tree.with_suffix(".txt", ".xml", ".json")
+    }
+
     used = set()
     for split, images in splits.items():
         if any(image in labels for image in images):
             used.update(images)
             for image in images:
-                yield split, image, labels.get(image)
+                other = others.get((tree.place(image), image.stem.casefold()))
+                if other and image not in labels:
+                    message = f"left out: its labels, {other}, are in another format. Convert them."
+                    reading.report("other-format", image, message, "", split, "warning")
+                else:
+                    yield split, image, labels.get(image)
+            for folder in sorted({image.parent for image in images} - labelled_folders):
+                message = "no image here has a label file, so all count as showing no objects."
+                reading.report("all-empty", folder, message, "", split, "warning")
 
     left_out = Counter((i.parent, i in labels) for i in tree.images if i not in used)
     for (folder, labelled), count in left_out.items():
@@ -40,11 +53,18 @@ def pair_with_images(
 
 def _match(tree: Tree, files: Sequence[Path], reading: Reading) -> dict[Path, Path]:
     labels: dict[Path, Path] = {}
+    label_places = {tree.place(path) for path in files}
     for path in files:
         split = tree.split_of(path)
         found = tree.find_image(path.name, split, near=path)
-        if split is not None and not tree.listed:
-            found = [image for image in found if tree.split_of(image) in (split, None)]
+        own = tree.place(path)
+        # An image elsewhere is a namesake if either folder has a counterpart of its own.
+        found = [
+            image
+            for image in found
+            if tree.place(image) == own
+            or not (tree.place(image) in label_places or (own and own in tree.image_places))
+        ]
         if len(found) != 1:
             reading.problems.append(tree.image_problem(path.stem, found, path, split))
         elif found[0] in labels:

@@ -102,7 +102,7 @@ class Raster(ABC):
             yield Window(0, y, self.width, min(rows, self.height - y))
 
     def spread_windows(self, per_side: int, size: int) -> list[Window]:
-        """A sample of the image: a grid of at most `per_side` squared windows of up to `size` px."""
+        """A sample of the image: at most `per_side` squared windows of up to `size` px."""
 
         def spans(length: int) -> list[tuple[int, int]]:
             edges = np.linspace(0, length, min(per_side, -(-length // size)) + 1).astype(int)
@@ -177,10 +177,9 @@ class FileRaster(Raster):
     @contextmanager
     def _decoding(self) -> Iterator[None]:
         try:
-            # By default GDAL fills in what a cut-off JPEG or PNG lacks, and lists the whole folder
+            # By default GDAL fills in what a cut-off PNG lacks, and lists the whole folder
             # in search of side files at each opening.
             with rasterio.Env(
-                GDAL_ERROR_ON_LIBJPEG_WARNING=True,
                 GDAL_PNG_WHOLE_IMAGE_OPTIM=False,
                 GDAL_DISABLE_READDIR_ON_OPEN=True,
                 GDAL_CACHEMAX=self._cache_bytes,

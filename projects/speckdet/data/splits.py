@@ -1,12 +1,14 @@
 """What to train on, what to validate on, and what to score."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.errors import SpeckDetError
 
+logger = logging.getLogger(__name__)
 HOLD_OUT_SHARE = 0.15
 HOLD_OUT_SEED = 0
 
@@ -75,7 +77,11 @@ def split_to_score(dataset: Dataset, name: str | None, trained_on: str) -> tuple
     `trained_on` is the fingerprint of the model's training images. If they came from this set, and
     it has no val split, val means the images that were held out from them.
     """
-    if name in (None, "val") and "val" not in dataset.splits and "train" in dataset.splits:
+    if (
+        name in (None, "val")
+        and "val" not in dataset.splits
+        and {"train", "trainval"} & set(dataset.splits)
+    ):
         try:
             division = divide(dataset)
         except SpeckDetError:  # Then no model was trained on it as it is.
@@ -83,5 +89,12 @@ def split_to_score(dataset: Dataset, name: str | None, trained_on: str) -> tuple
         else:
             if division.val and fingerprint(division.train) == trained_on:
                 return "val", division.val
-    name = name or next((n for n in ("val", "test", *dataset.splits) if n in dataset.splits), "val")
+    if name is None:
+        name = next((n for n in ("val", "test", *dataset.splits) if n in dataset.splits), "val")
+        if "train" in name:
+            logger.warning(
+                "%s has no val or test split, so all of it is scored. If the model was trained on "
+                "any of these images, the scores flatter it.",
+                dataset.root,
+            )
     return name, dataset.split(name)

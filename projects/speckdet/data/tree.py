@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from speckdet.data.dataset import Problem
+from speckdet.data.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
 from speckdet.data.raster import IMAGE_SUFFIXES
 
 SPLIT_WORDS = {
@@ -20,11 +21,9 @@ SPLIT_WORDS = {
     "testing": "test",
     "trainval": "trainval",
 }
+_SHARED_IMAGES = {"train": ["trainval"], "val": ["trainval"], "trainval": ["train", "val"]}
 IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages"}
 LABEL_FOLDERS = {"labels", "label", "labeltxt", "annotations", "annotation", "annfiles"}
-#: Marks a folder that SpeckDet wrote, whose pictures and results are not data.
-OUTPUT_MARKER = ".speckdet"
-PREVIEW_SUFFIX = ".preview.jpg"
 
 
 class Tree:
@@ -36,11 +35,18 @@ class Tree:
         self.class_names: list[str] = []
         #: The images of each split, where a data.yaml or VOC's image sets list them.
         self.listed: dict[str, list[Path]] = {}
+        #: Whether YOLO lines end in keypoints, and so are no polygons.
+        self.keypoints = False
         self.problems: list[Problem] = []
         self._depth = len(root.parts)
         self._by_stem = defaultdict(list)
         for image in self.images:
             self._by_stem[_fold(image.stem)].append(image)
+        one_per_folder = {image.parent: image for image in self.images}.values()
+        self.image_places = {self.place(image) for image in one_per_folder}
+        self._image_splits = {self.split_of(image) for image in one_per_folder}
+        folders = [_upwards(image) for image in one_per_folder]
+        self._folder_ends = {tuple(f[:n]) for f in folders for n in range(len(f) + 1)}
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -57,13 +63,14 @@ class Tree:
         """The images that a name in the file `near` may mean. More than one is ambiguous."""
         wanted = PurePosixPath(name.replace("\\", "/"))
         found = self._by_stem.get(_fold(wanted.stem)) or self._by_stem.get(_fold(wanted.name), [])
+        parts = [_fold(part) for part in reversed(wanted.parts)]
+        found = self._without_namesakes(found, parts[1:], split)
         if len(found) < 2:
             return found
-        parts = [_fold(part) for part in reversed(wanted.parts)]
         preferences: list[Callable[[Path], int]] = [
             lambda image: _shared([_fold(part) for part in reversed(image.parts)], parts),
             lambda image: self.split_of(image) == split,
-            lambda image: self._place(image) == self._place(near),
+            lambda image: self.place(image) == self.place(near),
             lambda image: _shared(image.parts, near.parts),
             lambda image: image.parent.name.lower() in IMAGE_FOLDERS,
             lambda image: image.stem == wanted.stem,
@@ -83,10 +90,30 @@ class Tree:
         message = f"no image {name} under {self.root}. Add it, or remove its labels."
         return Problem("error", "missing-image", file, message, where, split)
 
-    def _place(self, path: Path) -> list[str]:
+    def _without_namesakes(
+        self, found: list[Path], folders: list[str], split: str | None
+    ) -> list[Path]:
+        """Names repeat across folders and splits: a missing image must not be taken from another.
+
+        `folders` are the stated ones, innermost first. They count as far as any image lies in such.
+        """
+        depth = max(
+            n for n in range(len(folders) + 1) if n == 0 or tuple(folders[:n]) in self._folder_ends
+        )
+        found = [
+            image for image in found if not depth or _upwards(image)[:depth] == folders[:depth]
+        ]
+        if split in self._image_splits - {None} and not self.split_of(
+            self.root.joinpath(*folders[:depth], "_")
+        ):
+            fitting = {split, None, *_SHARED_IMAGES.get(str(split), ())}
+            return [image for image in found if self.split_of(image) in fitting]
+        return found
+
+    def place(self, path: Path) -> tuple[str, ...]:
         """A file's folders, without those that only say whether it is an image or a label."""
         folders = [part.lower() for part in path.parts[self._depth : -1]]
-        return [folder for folder in folders if folder not in IMAGE_FOLDERS | LABEL_FOLDERS]
+        return tuple(folder for folder in folders if folder not in IMAGE_FOLDERS | LABEL_FOLDERS)
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -94,21 +121,20 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     real = folder.resolve()
     if real in above:
         return
+    predicted = predicted_files(folder)
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         path = folder / entry.name
         if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", PREVIEW_SUFFIX)):
             continue
         if not entry.is_dir():
-            yield path
+            if entry.name not in predicted:
+                yield path
         elif not (path / OUTPUT_MARKER).exists():
             yield from walk(path, above | {real})
 
 
-def make_output_folder(folder: Path) -> None:
-    """Marks it as SpeckDet's only if it is new or empty: a user's own folder may hold data."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not any(folder.iterdir()):
-        (folder / OUTPUT_MARKER).touch()
+def _upwards(image: Path) -> list[str]:
+    return [_fold(part) for part in reversed(image.parts[:-1])]
 
 
 def _fold(name: str) -> str:

@@ -1,5 +1,6 @@
 """The AI-TOD protocol: AP and AR by size, and optimal LRP."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from speckdet.detections import Detections
 from speckdet.evaluation.matching import DETECTION_LIMITS, Matches, match
 from speckdet.sizes import AREA_RANGES
 
+logger = logging.getLogger(__name__)
 LRP_IOU = 0.5
 
 
@@ -67,6 +69,16 @@ def score(
     truth: Sequence[Labels], found: Sequence[Detections], classes: Sequence[str]
 ) -> Evaluation:
     """`truth` and `found` have one entry per image. Earlier images win ties in score."""
+    limit = DETECTION_LIMITS[-1]
+    if dense := sum(
+        len(t) > limit and np.bincount(t.objects.classes, minlength=1).max() > limit for t in truth
+    ):
+        logger.warning(
+            "%d image(s) have over %d objects of one class. The protocol counts only that many "
+            "detections, and the other objects as missed.",
+            dense,
+            limit,
+        )
     matches = match(truth, found, len(classes))
     everything = Detections.join(found)
     objects = np.concatenate([np.zeros(0, int), *(labels.objects.classes for labels in truth)])

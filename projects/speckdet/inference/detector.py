@@ -1,6 +1,5 @@
 """`Detector`: a trained model, ready to call on an image."""
 
-import hashlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import numpy as np
 
 from speckdet.boxes import areas, clipped, outward
 from speckdet.detections import Detections
+from speckdet.files import digest
 from speckdet.inference.onnx_network import OnnxNetwork
 from speckdet.inference.reading import Image, Options, Piece, read_pieces
 from speckdet.inference.tiling import merge, to_scene
@@ -37,13 +37,13 @@ class Detector:
         """`model` is a model file, a run folder or an exported .onnx file."""
         if Path(model).suffix.lower() == ".onnx":
             exported = OnnxNetwork(Path(model), device)
-            return cls(exported, exported.info, _digest(Path(model)))
+            return cls(exported, exported.info, digest(Path(model)))
         # Imported late, so that an exported model runs without waiting for torch.
         from speckdet.inference.torch_network import TorchNetwork
         from speckdet.models.model_file import find_model, load_model
 
         module, info = load_model(model)
-        return cls(TorchNetwork(module, device, mixed_precision), info, _digest(find_model(model)))
+        return cls(TorchNetwork(module, device, mixed_precision), info, digest(find_model(model)))
 
     @property
     def classes(self) -> list[str]:
@@ -77,11 +77,6 @@ class Detector:
                 if piece.number == piece.total:
                     yield merge(parts)
                     parts = []
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _batches(pieces: Iterable[Piece], budget: int) -> Iterator[list[Piece]]:

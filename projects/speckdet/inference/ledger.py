@@ -2,12 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from speckdet.data.tree import PREVIEW_SUFFIX
-from speckdet.files import read_json, write_json
+from speckdet.data.own_files import PREVIEW_SUFFIX, RECORDS, untouched
+from speckdet.files import digest, read_json, whole_file, write_json
 from speckdet.inference.writers import FORMATS
 
 _SUFFIXES = [PREVIEW_SUFFIX, *(format.suffix for format in FORMATS.values())]
@@ -24,38 +26,54 @@ class Ledger:
         """Each input's stem, with a tag of its path where that would overwrite another's file."""
         taken, names = set(), []
         for path in inputs:
-            name = path.stem
-            # Existence is read before ownership, which another process records before it writes.
-            exists = any((self.folder / f"{name}{suffix}").exists() for suffix in _SUFFIXES)
-            owner = self._read(name).get("source")
-            foreign = owner != str(path.resolve()) if owner else exists
-            if foreign or name.casefold() in taken or name.endswith(".coco"):
-                name += "-" + hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]
-            taken.add(name.casefold())
-            names.append(name)
+            tagged = f"{path.stem}-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}"
+            choices = chain([path.stem, tagged], (f"{tagged}-{number}" for number in count(2)))
+            names.append(
+                next(n for n in choices if n.casefold() not in taken and self._free(n, path))
+            )
+            taken.add(names[-1].casefold())
         return names
 
     def finished(self, path: Path, name: str) -> dict[str, Any] | None:
-        """What `record` was given, if the same job did the same input and its files are there."""
-        entry = self._read(name)
-        outcome = entry.pop("outcome", None)
-        if outcome and entry == self._identity(path):
+        """What `finish` was given, if the same job did the same input and its files are there."""
+        record = self._read(name)
+        outcome = record.get("outcome")
+        if outcome and record["work"] == self._work(path):
             return outcome if all((self.folder / f).exists() for f in outcome["files"]) else None
         return None
 
-    def record(self, path: Path, name: str, outcome: dict[str, Any] | None) -> None:
-        write_json(self._path(name), {**self._identity(path), "outcome": outcome})
+    @contextmanager
+    def writing(self, path: Path, name: str, suffix: str) -> Iterator[Path]:
+        """A file is on record before it appears, so a killed run leaves none that looks foreign."""
+        with whole_file(self.folder / f"{name}{suffix}") as partial:
+            yield partial
+            written = self._read(name).get("written", {})
+            written.setdefault(f"{name}{suffix}", []).append(digest(partial))
+            write_json(self._path(name), {"source": str(path.resolve()), "written": written})
 
-    def _identity(self, path: Path) -> dict[str, Any]:
+    def finish(self, path: Path, name: str, outcome: dict[str, Any]) -> None:
+        record = self._read(name)
+        record["written"] |= {file: record["written"][file][-1:] for file in outcome["files"]}
+        write_json(self._path(name), {**record, "work": self._work(path), "outcome": outcome})
+
+    def _free(self, name: str, source: Path) -> bool:
+        # Files are listed before the record is read, since another process may be writing both.
+        present = [
+            file for suffix in _SUFFIXES if (file := self.folder / f"{name}{suffix}").exists()
+        ]
+        record, own = self._read(name), str(source.resolve())
+        return (
+            not name.endswith(".coco")
+            and record.get("source", own) == own
+            and all(untouched(file, record) for file in present)
+        )
+
+    def _work(self, path: Path) -> list[Any]:
         status = path.stat()
-        return {
-            "source": str(path.resolve()),
-            "state": [status.st_size, status.st_mtime_ns],
-            "job": self._job,
-        }
+        return [self._job, status.st_size, status.st_mtime_ns]
 
     def _read(self, name: str) -> dict[str, Any]:
         return read_json(self._path(name)) if self._path(name).exists() else {}
 
     def _path(self, name: str) -> Path:
-        return self.folder / ".predicted" / f"{name}.json"
+        return self.folder / RECORDS / f"{name}.json"

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from speckdet import progress
+from speckdet.data.own_files import PREVIEW_SUFFIX, make_output_folder
 from speckdet.data.raster import IMAGE_SUFFIXES, FileRaster
-from speckdet.data.tree import PREVIEW_SUFFIX, make_output_folder, walk
+from speckdet.data.tree import walk
 from speckdet.errors import SpeckDetError
-from speckdet.files import whole_file
 from speckdet.inference.detector import Detector
 from speckdet.inference.ledger import Ledger
 from speckdet.inference.reading import Options, Piece
 from speckdet.inference.writers import FORMATS, Result
-from speckdet.visualization.drawing import Overview, class_layers, save_picture
+from speckdet.visualization.drawing import Overview, class_layers, encode
 
 logger = logging.getLogger(__name__)
 
@@ -94,15 +94,14 @@ def _predict_one(
     found = found.rounded()
     result = Result(scene, detector.classes, found)
 
-    ledger.record(path, name, None)
-    files = [f"{name}{format.suffix}" for format in formats]
-    for file, format in zip(files, formats):
-        with whole_file(outputs.folder / file) as partial:
+    for format in formats:
+        with ledger.writing(path, name, format.suffix) as partial:
             format.write(partial, result)
+    suffixes = [format.suffix for format in formats] + [PREVIEW_SUFFIX] * outputs.preview
     if outputs.preview:
-        files.append(f"{name}{PREVIEW_SUFFIX}")
         layers = class_layers(found.boxes, found.classes, detector.classes)
-        save_picture(outputs.folder / files[-1], overview.picture(layers))
-    outcome = {"counts": result.counts, "files": files}
-    ledger.record(path, name, outcome)
+        with ledger.writing(path, name, PREVIEW_SUFFIX) as partial:
+            partial.write_bytes(encode(overview.picture(layers), ".jpg"))
+    outcome = {"counts": result.counts, "files": [f"{name}{suffix}" for suffix in suffixes]}
+    ledger.finish(path, name, outcome)
     return outcome

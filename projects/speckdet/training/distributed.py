@@ -8,6 +8,7 @@ from urllib.parse import urlparse
 
 import torch
 import torch.distributed as dist
+from detectron2.utils import comm
 
 from speckdet.errors import Interrupted, SpeckDetError
 
@@ -57,7 +58,13 @@ def process_group(device: str = "auto") -> Iterator[None]:
     on_gpu = device != "cpu" and torch.cuda.is_available()
     if on_gpu:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    # Gloo announces each group on standard output, where only the result belongs.
+    output = os.dup(1)
+    os.dup2(2, 1)
     dist.init_process_group("nccl" if on_gpu else "gloo")
+    comm.all_gather(None)  # Beside NCCL, Detectron2 opens a gloo group on first use.
+    os.dup2(output, 1)
+    os.close(output)
     try:
         yield
     except RuntimeError as error:

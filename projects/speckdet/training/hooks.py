@@ -14,6 +14,7 @@ from detectron2.utils import comm
 
 from speckdet.config.loading import build
 from speckdet.errors import Interrupted
+from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.mistakes import best_thresholds
 from speckdet.evaluation.running import evaluate
 from speckdet.evaluation.scoring import Evaluation
@@ -53,11 +54,12 @@ class KeepBest(HookBase):
                     torch.distributed.broadcast(weights[name], 0)
         if self._plan.division.val:
             evaluation = self._validate(weights)
-            ap = evaluation.metrics["AP"] or 0.0
+            uncapped = without_limit(evaluation)
+            ap = uncapped.metrics["AP"] or 0.0
             if state.best_score is not None and ap < state.best_score and self._path.exists():
                 return
             state.best_score, self.best = ap, evaluation
-            info = replace(info, thresholds=best_thresholds(evaluation).tolist())
+            info = replace(info, thresholds=best_thresholds(uncapped).tolist())
         if comm.is_main_process():
             save_model(self._path, weights, info)
 

@@ -14,8 +14,8 @@ from omegaconf import DictConfig
 from speckdet.config.loading import literal
 from speckdet.data.augment import Augmentation
 from speckdet.data.crops import CropSampler
+from speckdet.data.own_files import OUTPUT_MARKER
 from speckdet.data.splits import HOLD_OUT_SEED, fingerprint
-from speckdet.data.tree import OUTPUT_MARKER
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json, write_json
 from speckdet.models.architecture import building_blocks, describe
@@ -155,7 +155,8 @@ def _check_same_run(path: Path, new: dict[str, Any]) -> None:
     ]
     if differences:
         raise SpeckDetError(
-            f"{path.parent} was started with another config: {'; '.join(differences[:4])}. Go on with "
+            f"{path.parent} was started with another config: "
+            f"{'; '.join(differences[:4])}. Go on with "
             f"`speckdet train {path.parent} --resume`, or choose another output folder."
         )
 

@@ -17,7 +17,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from speckdet.config.loading import build
-from speckdet.data.loader import Batch, build_loader
+from speckdet.data.loader import Batch, batches
 from speckdet.errors import SpeckDetError
 from speckdet.models.runtime import accelerate, choose_device, native_half
 from speckdet.training.average import WeightAverage
@@ -86,7 +86,7 @@ class Trainer(DefaultTrainer):
     def train(self) -> None:
         loader, steps = self.cfg.dataloader, range(self.start_iter, self.max_iter)
         workers = 4 * (self.device.type == "cuda") if loader.workers is None else loader.workers
-        self._batches = iter(build_loader(self.plan.crops, loader.batch_size, steps, workers))
+        self._batches = batches(self.plan.crops, loader.batch_size, steps, workers)
         self._network: Any = self.model
         if comm.get_world_size() > 1:
             self._network = DistributedDataParallel(self.model, broadcast_buffers=False)
@@ -107,7 +107,7 @@ class Trainer(DefaultTrainer):
                 "and add --resume."
             ) from error
         finally:
-            del self._batches
+            self._batches.close()
 
     def run_step(self) -> None:
         started = time.perf_counter()

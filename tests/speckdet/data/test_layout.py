@@ -1,11 +1,13 @@
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from speckdet.data.layout import open_dataset
+from speckdet.data.own_files import make_output_folder
 from speckdet.data.splits import divide, fingerprint, split_to_score
 from speckdet.data.summary import summarize
-from speckdet.data.tree import make_output_folder
 from speckdet.errors import SpeckDetError
 from support import datasets as sets
 from support.datasets import SCENES, contents, problems, write, write_image
@@ -197,3 +199,74 @@ def test_real_sets_as_they_lie(name, images, objects, real_data):
         objects,
     )
     assert not [problem for problem in summary["problems"] if problem["severity"] == "error"]
+
+
+@pytest.mark.parametrize("writer", [sets.write_coco, sets.write_yolo])
+@pytest.mark.parametrize("gone", ["2.png", ""])
+def test_a_missing_image_is_not_taken_from_another_split(writer, gone, tmp_path):
+    writer(tmp_path, {"train": {"1": BOX, "2": []}, "val": {"1": [], "2": [(1, 9, 9, 20, 20)]}})
+    (tmp_path / "labels/train/2.txt").unlink(missing_ok=True)
+    (Path.unlink if gone else shutil.rmtree)(tmp_path / "images/val" / gone)
+    with pytest.raises(SpeckDetError, match="has errors"):
+        divide(open_dataset(tmp_path))
+
+
+def test_a_missing_image_is_not_taken_from_another_folder(tmp_path):
+    for name in ("A/1", "B/2"):
+        write_image(tmp_path / f"images/{name}.png")
+    write(tmp_path / "train.json", sets.coco_document({"B/1": BOX}))
+    write(tmp_path / "labels/B/1.txt", sets.yolo_text(BOX))
+    for format in ("coco", "yolo"):
+        assert ("error", "missing-image") in problems(open_dataset(tmp_path, format))
+
+
+def test_coco_files_may_divide_one_folder_of_images(tmp_path):
+    sets.write_coco(tmp_path)
+    shutil.move(tmp_path / "images/val/c.png", tmp_path / "images/train")
+    assert contents(open_dataset(tmp_path)) == SCENES
+
+
+def test_vector_files_named_for_splits_divide_one_folder_of_scenes(tmp_path):
+    document = json.loads((sets.write_vector(tmp_path / "set") / "labels.geojson").read_text())
+    for scene in tmp_path.glob("set/*/*.tif"):
+        scene.rename(tmp_path / scene.name)
+    shutil.rmtree(tmp_path / "set")
+    for split, part in (("train", slice(3)), ("val", slice(3, 5))):
+        write(tmp_path / f"{split}.geojson", document | {"features": document["features"][part]})
+    assert contents(open_dataset(tmp_path)) == SCENES
+    write(tmp_path / "test.geojson", document | {"features": document["features"][:1]})
+    assert ("error", "two-splits") in problems(open_dataset(tmp_path))
+
+
+def test_an_image_labelled_in_another_format_is_no_background(tmp_path):
+    (sets.write_yolo(tmp_path) / "labels/train/a.txt").unlink()
+    write(tmp_path / "images/train/a.json", {"shapes": []})
+    dataset = open_dataset(tmp_path)
+    assert (list(contents(dataset)["train"]), problems(dataset)) == (
+        ["b.v2", "empty"],
+        [("warning", "other-format")],
+    )
+
+
+def test_a_yaml_from_another_machine_under_another_name(tmp_path):
+    labels = sets.write_yolo(tmp_path) / "labels/val/c.txt"
+    write(labels, labels.read_text().replace("\n", " 0.1 0.1 0.9 0.9\n"))
+    splits = "".join(
+        f"{split}: /content/set/images/{split}\n" for split in ("train", "val", "test")
+    )
+    write(tmp_path / "ships.yaml", f"{splits}names: [car, ship]\nkpt_shape: [2, 2]")
+    dataset = open_dataset(tmp_path)
+    assert (contents(dataset), problems(dataset)) == (SCENES, [("warning", "missing-split")])
+
+
+@pytest.mark.parametrize("listing", ["train: images\nval: images", "trainval: images"])
+def test_eval_finds_the_held_out_images(listing, tmp_path):
+    write(sets.write_yolo(tmp_path, {"": {"a": BOX, "b": BOX, "c": BOX}}) / "data.yaml", listing)
+    dataset = open_dataset(tmp_path)
+    train, val, _ = divide(dataset)
+    assert len(val) == 1 and split_to_score(dataset, None, fingerprint(train)) == ("val", val)
+
+
+def test_visdrones_own_class_list(tmp_path):
+    write(sets.write_visdrone(tmp_path) / "classes.txt", "ignored regions\ncar\nship\nothers")
+    assert contents(open_dataset(tmp_path)) == SCENES

@@ -117,3 +117,9 @@ def test_scaling_is_learned_per_band_without_nodata(dtype, top, nodata, tmp_path
     np.testing.assert_allclose(whole[:, :40], noise(0, bands=5)[:, :40, [4, 0]], atol=4)
     np.testing.assert_array_equal(part, whole[3:5, 3:5])  # no stretch of its own per tile
     np.testing.assert_array_equal(whole[:, 63], whole[:, 39])  # no edge where the data ends
+
+
+def test_padding_in_a_jpegs_header_is_no_damage(tmp_path):
+    content = write_image(tmp_path / "a.jpg").read_bytes()
+    padded = write(tmp_path / "b.jpg", content.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1))
+    np.testing.assert_array_equal(read(padded).pixels, read(tmp_path / "a.jpg").pixels)

@@ -18,6 +18,7 @@ from speckdet.boxes import areas, from_xywh
 from speckdet.data.dataset import ANY_CLASS, Labels
 from speckdet.detections import Detections
 from speckdet.evaluation.coco_results import score_files
+from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluator import AITODEvaluator
 from speckdet.evaluation.mistakes import confusion_matrix, verdicts
 from speckdet.evaluation.scoring import score
@@ -200,3 +201,12 @@ def test_bad_results_are_named(results, message, cli, tmp_path):
         f"d.json.*{message}",
         cli("score", CASE / "truth.json", write(tmp_path / "d.json", results), status=1).err,
     )
+
+
+def test_the_limit_does_not_choose_a_dense_scenes_threshold(caplog):
+    boxes = [[x, y, x + 6, y + 6] for x in range(0, 800, 10) for y in range(0, 500, 10)]
+    detections = found(boxes, [0] * 4000, np.linspace(0.4, 0.9, 4000))
+    evaluation = score([labels(boxes, [0] * 4000)], [detections], ["a"])
+    assert "over 1500 objects" in caplog.text and evaluation.points[0].threshold > 0.7
+    whole = without_limit(evaluation)
+    assert (whole.metrics["AP"], whole.points[0].threshold) == pytest.approx((100, 0.4))

@@ -10,11 +10,12 @@ import shapely
 from rasterio import Affine
 
 from speckdet import Detector
+from speckdet.data.layout import open_dataset
 from speckdet.data.synthetic import generate_scene
 from speckdet.inference import writers
 from speckdet.inference.predict import Outputs, predict
 from speckdet.inference.reading import Options
-from support.datasets import write, write_image, write_raster
+from support.datasets import SCENES, contents, write, write_image, write_raster, write_vector
 from support.models import spot_detector, spots
 
 BOXES = [(3, 5, 9, 14), (150, 70, 163, 77)]
@@ -193,3 +194,17 @@ def test_every_real_raster_gives_a_result_or_a_refusal(real_data, tmp_path):
         west, south, east, north = rasterio.warp.transform_bounds(scene.crs, 4326, *scene.bounds)
     shapes = shapely.from_wkb(pyogrio.raw.read(tmp_path / "cogeo.geojson")[2])
     assert len(shapes) and shapely.box(west, south, east, north).buffer(1e-8).contains(shapes).all()
+
+
+def test_a_result_that_was_edited_is_the_users(tmp_path):
+    paths = [write_raster(tmp_path / "a.tif", IMAGE)]
+    for _ in range(3):
+        (entry,) = run(paths, tmp_path / "out")
+        write(tmp_path / "out" / entry["files"][0], "corrected")
+    assert [path.read_text() for path in tmp_path.glob("out/*.geojson")] == ["corrected"] * 3
+
+
+def test_results_among_the_data_are_not_read_as_labels(tmp_path):
+    write_vector(tmp_path)
+    run([write_raster(tmp_path / "train/a.tif", IMAGE[:48, :64])], tmp_path, formats=["gpkg"])
+    assert contents(open_dataset(tmp_path)) == SCENES

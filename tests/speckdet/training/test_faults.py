@@ -1,8 +1,10 @@
 """A run that is killed, starved or resumed wrongly loses nothing."""
 
 import errno
+import multiprocessing
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +19,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.models.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
 from speckdet.training.metrics import read_metrics
+from speckdet.training.plan import make_plan
 from speckdet.training.run import train
 from speckdet.training.trainer import Trainer
 from support import datasets as sets
@@ -163,3 +166,14 @@ def test_a_run_folder_is_protected(scenes, tmp_path):
     assert all(
         path.read_bytes() == content for path, content in before.items() if path.name != ".lock"
     )
+
+
+def test_an_image_lost_during_the_run_stops_the_loaders_workers_too(tmp_path):
+    cfg = quick_config(
+        "dcn_yolo/lite", sets.write_yolo(tmp_path / "data"), tmp_path, "dataloader.workers=1"
+    )
+    trainer = Trainer(make_plan(cfg))
+    shutil.rmtree(tmp_path / "data/images/train")
+    with pytest.raises(SpeckDetError, match=r"^\S+png: no such image"):
+        trainer.train()
+    assert not multiprocessing.active_children()

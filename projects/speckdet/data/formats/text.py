@@ -42,8 +42,11 @@ def text_format(path: Path) -> str | None:
 
 def read_text_labels(tree: Tree, files: Sequence[Path], format: str) -> Reading:
     names = tree.class_names or (VISDRONE_CLASSES if format == "visdrone" else [])
+    if format == "visdrone" and names[0].lower().startswith("ignore"):
+        # The benchmark's own list, which also names categories 0 and 11.
+        names = [name for name in names[1:] if name.lower() != "others"]
     reading = Reading(names=list(names))
-    parse = _PARSERS[format]
+    parse = _yolo_pose if format == "yolo" and tree.keypoints else _PARSERS[format]
     for split, image, path in pair_with_images(tree, files, reading):
         record = Record(image, path or image, relative=format == "yolo")
         try:
@@ -100,6 +103,10 @@ def _yolo(line: str, names: Sequence[str], where: str) -> Box:
         x, y, width, height = values
         corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
     return Box(corners, _class_name(number, names), False, where)
+
+
+def _yolo_pose(line: str, names: Sequence[str], where: str) -> Box:
+    return _yolo(" ".join(line.split()[:5]), names, where)
 
 
 def _dota(line: str, names: Sequence[str], where: str) -> Box:

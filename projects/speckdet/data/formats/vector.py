@@ -39,6 +39,7 @@ def read_vector(tree: Tree, files: Sequence[Path]) -> Reading:
             reading.report("bad-image", image, str(error), split=tree.split_of(image) or "train")
 
     records: dict[Path, Record] = {}
+    splits: dict[Path, str | None] = {}
     for path in files:
         split = tree.split_of(path, by_name=True)
         named = [image for image in tree.find_image(path.name, split, path) if image in scenes]
@@ -48,18 +49,27 @@ def read_vector(tree: Tree, files: Sequence[Path]) -> Reading:
             if scenes[image].georeferenced
             and (named or split is None or tree.split_of(image) in (split, None))
         }
+        before = {
+            image: len(records.setdefault(image, Record(image, path)).boxes) for image in covered
+        }
         try:
-            for image in covered:
-                records.setdefault(image, Record(image, path))
             for layer in _layers(path, split, reading):
                 _place(layer, path, split, covered, records, reading)
         except SpeckDetError as error:
             reading.report("unreadable-labels", path, str(error), split=split)
+        # A scene in no split's folder goes with the file whose shapes lie on it.
+        for image in covered if split else ():
+            claimed = named or len(records[image].boxes) > before[image]
+            if claimed and splits.setdefault(image, split) != split:
+                message = (
+                    f"it has shapes of both {splits[image]} and {split}. Split by whole scenes."
+                )
+                reading.report("two-splits", image, message)
 
     for image, scene in scenes.items():
         record = records.get(image)
         if record is not None:
-            split = tree.split_of(image) or tree.split_of(record.source, by_name=True)
+            split = tree.split_of(image) or splits.get(image)
             reading.add(split or "train", record)
         else:
             cause = "no vector file goes with it" if scene.georeferenced else "it has no CRS"

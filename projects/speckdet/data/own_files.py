@@ -1,0 +1,32 @@
+"""Telling SpeckDet's own output from a user's files, so that neither is taken for the other."""
+
+from pathlib import Path
+from typing import Any
+
+from speckdet.files import digest, read_json
+
+#: Marks a whole folder as output.
+OUTPUT_MARKER = ".speckdet"
+#: In a folder that `predict` wrote to: one record per input, with the digests of its files.
+RECORDS = ".predicted"
+PREVIEW_SUFFIX = ".preview.jpg"
+
+
+def make_output_folder(folder: Path) -> None:
+    """Marks it as SpeckDet's only if it is new or empty: a user's own folder may hold data."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):
+        (folder / OUTPUT_MARKER).touch()
+
+
+def untouched(path: Path, record: dict[str, Any]) -> bool:
+    """Whether a file is as `predict` wrote it. Once edited, it is the user's."""
+    digests = record.get("written", {}).get(path.name)
+    return bool(digests) and path.is_file() and digest(path) in digests
+
+
+def predicted_files(folder: Path) -> set[str]:
+    records = map(read_json, (folder / RECORDS).glob("[!.]*.json"))
+    return {
+        name for record in records for name in record["written"] if untouched(folder / name, record)
+    }

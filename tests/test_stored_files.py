@@ -1,0 +1,36 @@
+"""Files that earlier releases wrote still open, and give what they gave."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from speckdet import Detections, Detector
+from speckdet.inference.export import agree
+from speckdet.models.model_file import read_model
+
+STORED = Path(__file__).parent / "files/stored"
+
+
+@pytest.mark.parametrize(
+    "name", ["dcedet-1.safetensors", "dcn_yolo-1.safetensors", "dcn_yolo-1.onnx"]
+)
+def test_a_stored_model(name):
+    columns = json.loads((STORED / name).with_suffix(".json").read_text())
+    expected = Detections(**{key: np.array(values) for key, values in columns.items()})
+    detector = Detector.load(STORED / name, "cpu", mixed_precision=False)
+    assert len(expected) > 5 and detector.classes == ["airplane", "ship", "vehicle"]
+    assert agree(detector(STORED / "scenes/images/val/generated_0002.png", threshold=0.1), expected)
+
+
+def test_a_stored_run_resumes(cli, tmp_path):
+    """It stopped after 3 of its 4 steps. `run-1-end.safetensors` is what the fourth gave."""
+    folder = shutil.copytree(STORED / "run-1", tmp_path / "run")
+    assert (
+        "Resuming after step 3" in cli("train", folder, "--resume", "--data", STORED / "scenes").err
+    )
+    expected = read_model(STORED / "run-1-end.safetensors")[0]
+    torch.testing.assert_close(read_model(folder)[0], expected, atol=2e-3, rtol=1e-3)
