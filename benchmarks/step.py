@@ -41,7 +41,7 @@ def train(stock: bool, objects: int) -> tuple[float, float]:
         for _ in range(STEPS + 1):
             started = time.perf_counter()
             optimizer.zero_grad()
-            loss = sum(model(batch).values())
+            loss = torch.stack(list(model(batch).values())).sum()
             loss.backward()
             optimizer.step()
             loss.item()

@@ -1,5 +1,6 @@
 """`speckdet`. Each command's module is imported only when it runs, so --help needs no torch."""
 
+import io
 import logging
 import os
 import sys
@@ -23,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def guarded(command: Callable[[], int | None]) -> int:
     """Run a command with its log on standard error, and turn users' mistakes into messages."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a class name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with showing_logs(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "torch.meshgrid")  # from Detectron2's anchors
         try:

@@ -143,7 +143,7 @@ def _json_format(path: Path) -> str | None:
     keys = sum(key in content for key in (b'"images"', b'"annotations"', b'"categories"'))
     # One key is enough where labels belong: the file may be cut short, which must be reported.
     expected = path.parent.name.lower() in LABEL_FOLDERS or b'"file_name"' in content
-    return "coco" if keys >= 2 or (keys and expected) else None
+    return "coco" if keys >= 2 or (expected and (keys or not content.strip())) else None
 
 
 def _xml_format(path: Path) -> str | None:

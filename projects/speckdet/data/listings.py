@@ -111,7 +111,7 @@ def _yaml_names(path: Path, names: Any) -> list[str]:
         names = [names[str(n)] for n in range(len(names))]
     if not names:
         return []
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
         raise SpeckDetError(
             f"{path}: `names` should be a list, or numbered from 0 without gaps. Correct it."
         )

@@ -146,6 +146,7 @@ def test_yolo_as_people_write_it(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("#VALUE! 0.5 0.5 0.1 0.1", "not a number"),
         ("0 32 24 8 8", "looks like pixels"),
         ("2 0.5 0.5 0.1 0.1", "class 2 is not a whole number from 0 to 1"),
         ("0.5 0.5 0.5 0.1 0.1", "class 0.5"),
@@ -159,6 +160,13 @@ def test_a_bad_yolo_line_is_named(line, message, tmp_path):
     write(path, path.read_text() + "\n" + line)
     with pytest.raises(SpeckDetError, match=f"a.txt, line 4: .*{message}"):
         open_dataset(tmp_path).split("train")
+
+
+@pytest.mark.parametrize("separator", [";", "\t", '","'])
+def test_visdrone_as_spreadsheets_save_it(separator, tmp_path):
+    for path in sets.write_visdrone(tmp_path).glob("*/annotations/*"):
+        write(path, (path.read_text() + ",,,,,,,\n").replace(",", separator))
+    assert contents(open_dataset(tmp_path)) == SCENES
 
 
 def test_ignored_regions_in_each_format(tmp_path):
@@ -195,6 +203,7 @@ def test_class_names_that_differ_in_case_are_one(tmp_path):
             lambda f: f.update(geometry={"type": "Point", "coordinates": [15, 36]}),
             "feature 1: it is no polygon",
         ),
+        (lambda f: f.update(type="feature"), 'lack "type": "Feature"'),
         (lambda f: f.update(geometry=None), "feature 1: it is no polygon"),
         (lambda f: f["properties"].update(Class=None), 'feature 1: its "class" is empty'),
     ],

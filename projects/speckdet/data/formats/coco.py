@@ -97,7 +97,7 @@ def _id_order(key: int | str) -> tuple[bool, Any]:
 
 
 def _category(entry: dict[str, Any]) -> dict[str, Any]:
-    return {"id": entry["id"], "name": str(entry.get("name", entry["id"])).strip()}
+    return {"id": entry["id"], "name": str(entry.get("name") or entry["id"]).strip("\0 \t\r\n")}
 
 
 def _record(image: dict[str, Any], source: Path) -> Record:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from speckdet.data.formats.records import Box, Reading, Record, enclosing, flag, numbers
@@ -25,19 +26,23 @@ VISDRONE_CLASSES = [
 ]
 _NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
 _LOOKS = {
-    "visdrone": re.compile(rf"(?:{_NUMBER}\s*,\s*){{5,7}}{_NUMBER}\s*,?", re.I),
+    "visdrone": re.compile(
+        rf"(?:{_NUMBER} *[,;] *){{5,7}}{_NUMBER} *[,;]?|(?:\d+\t){{7}}\d+", re.I
+    ),
     "dota": re.compile(rf"(?:{_NUMBER}\s+){{8}}(?:[^\d\s.+-].*|\S+\s+\d)", re.I),
     "yolo": re.compile(rf"{_NUMBER}(?:\s+{_NUMBER}){{4,}}", re.I),
 }
 
 
 def text_format(path: Path) -> str | None:
-    """The format that a file's first object looks like, if any."""
+    """The format that a file's first lines look like, if any."""
     try:
-        _, line = next(_lines(path), (0, ""))
+        lines = [line for _, line in islice(_lines(path), 5)]
     except SpeckDetError:
         return None
-    return next((name for name, look in _LOOKS.items() if look.fullmatch(line)), None)
+    return next(
+        (name for line in lines for name, look in _LOOKS.items() if look.fullmatch(line)), None
+    )
 
 
 def read_text_labels(tree: Tree, files: Sequence[Path], format: str) -> Reading:
@@ -69,8 +74,8 @@ def read_text_labels(tree: Tree, files: Sequence[Path], format: str) -> Reading:
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(read_text(path).splitlines(), start=1):
-        line = line.strip()
-        if line and not line.lower().startswith(("#", "imagesource:", "gsd:")):
+        line = line.replace('"', "").strip()  # A spreadsheet quotes cells, and keeps empty rows.
+        if line.strip(",;") and not line.lower().startswith(("# ", "imagesource:", "gsd:")):
             yield number, line
 
 
@@ -121,7 +126,7 @@ def _dota(line: str, names: Sequence[str], where: str) -> Box:
 
 
 def _visdrone(line: str, names: Sequence[str], where: str) -> Box:
-    fields = line.rstrip(", ").split(",")
+    fields = re.split(r"[,;\t]", line.rstrip(",; "))
     if not 6 <= len(fields) <= 8:
         raise ValueError(
             f"{len(fields)} value(s) in {line[:60]!r}. A VisDrone line is "

@@ -16,7 +16,7 @@ from speckdet.data.formats.records import Box, Reading, Record, flag
 from speckdet.data.raster import FileRaster, Raster, transformed
 from speckdet.data.tree import Tree
 from speckdet.errors import SpeckDetError
-from speckdet.files import MAX_JSON_BYTES, refuse_large
+from speckdet.files import MAX_JSON_BYTES, read_json, refuse_large
 
 CLASS_FIELDS = ("class", "class_name", "classname", "category", "label", "type", "name")
 IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
@@ -88,6 +88,12 @@ def _layers(path: Path, split: str | None, reading: Reading) -> list[_Layer]:
         raise SpeckDetError(
             f"not a readable vector file ({cause}). Export it again, as UTF-8."
         ) from error
+
+    if path.suffix.lower().endswith("json"):
+        # GDAL passes over a malformed feature without a word.
+        document, read = read_json(path), sum(len(table[2]) for table in tables)
+        if isinstance(document, dict) and (lost := len(document.get("features") or []) - read) > 0:
+            raise SpeckDetError(f'{lost} feature(s) lack "type": "Feature". Correct them.')
 
     layers = []
     for name, (meta, _, geometry, columns) in zip(names, tables):
