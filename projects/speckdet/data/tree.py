@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 from speckdet.data.dataset import Problem
 from speckdet.data.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
@@ -22,6 +22,7 @@ SPLIT_WORDS = {
     "trainval": "trainval",
 }
 _SHARED_IMAGES = {"train": ["trainval"], "val": ["trainval"], "trainval": ["train", "val"]}
+_STATED_FOLDERS = 4
 IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages"}
 LABEL_FOLDERS = {"labels", "label", "labeltxt", "annotations", "annotation", "annfiles"}
 
@@ -39,14 +40,17 @@ class Tree:
         self.keypoints = False
         self.problems: list[Problem] = []
         self._depth = len(root.parts)
-        self._by_stem = defaultdict(list)
+        # Video frames repeat their names in every folder, so a name alone may match thousands.
+        self._by_ending, self._by_place = defaultdict(list), defaultdict(list)
+        self._folder_endings: set[tuple[str, ...]] = {()}
         for image in self.images:
-            self._by_stem[_fold(image.stem)].append(image)
-        one_per_folder = {image.parent: image for image in self.images}.values()
-        self.image_places = {self.place(image) for image in one_per_folder}
-        self._image_splits = {self.split_of(image) for image in one_per_folder}
-        folders = [_upwards(image) for image in one_per_folder]
-        self._folder_ends = {tuple(f[:n]) for f in folders for n in range(len(f) + 1)}
+            stem, folders = _fold(image.stem), _upwards(image)
+            self._by_place[stem, self.place(image)].append(image)
+            for depth in range(min(len(folders), _STATED_FOLDERS) + 1):
+                self._by_ending[stem, folders[:depth]].append(image)
+                self._folder_endings.add(folders[:depth])
+        self.image_places = {place for _, place in self._by_place}
+        self._image_splits = {self.split_of(images[0]) for images in self._by_place.values()}
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
@@ -60,16 +64,31 @@ class Tree:
         return next((SPLIT_WORDS[w] for w in (*own, *whole, *words) if w in SPLIT_WORDS), None)
 
     def find_image(self, name: str, split: str | None, near: Path) -> list[Path]:
-        """The images that a name in the file `near` may mean. More than one is ambiguous."""
+        """The images that a name in the file `near` may mean. More than one is ambiguous.
+
+        Names repeat across folders and splits, and a missing image must not be taken from another.
+        So the folders in `name` count as far as any image lies in such, and then the split does.
+        """
         wanted = PurePosixPath(name.replace("\\", "/"))
-        found = self._by_stem.get(_fold(wanted.stem)) or self._by_stem.get(_fold(wanted.name), [])
-        parts = [_fold(part) for part in reversed(wanted.parts)]
-        found = self._without_namesakes(found, parts[1:], split)
+        folders = _upwards(wanted)
+        while folders not in self._folder_endings:
+            folders = folders[:-1]
+        stem = _fold(wanted.stem)
+        stem = stem if (stem, ()) in self._by_ending else _fold(wanted.name)
+        found = self._by_ending.get((stem, folders), [])
+        if len(found) > 1 and name == near.name:
+            found = self._by_place.get((stem, self.place(near)), found)
+        names_a_split = self.split_of(self.root.joinpath(*folders, wanted.name))
+        if split in self._image_splits - {None} and not names_a_split:
+            fitting = {split, None, *_SHARED_IMAGES.get(str(split), ())}
+            found = [image for image in found if self.split_of(image) in fitting]
         if len(found) < 2:
             return found
+
         preferences: list[Callable[[Path], int]] = [
-            lambda image: _shared([_fold(part) for part in reversed(image.parts)], parts),
+            lambda image: _shared(_upwards(image), _upwards(wanted)),
             lambda image: self.split_of(image) == split,
+            lambda image: _fold(image.name) == _fold(wanted.name),
             lambda image: self.place(image) == self.place(near),
             lambda image: _shared(image.parts, near.parts),
             lambda image: image.parent.name.lower() in IMAGE_FOLDERS,
@@ -89,26 +108,6 @@ class Tree:
             return Problem("error", "ambiguous-image", file, message, where, split)
         message = f"no image {name} under {self.root}. Add it, or remove its labels."
         return Problem("error", "missing-image", file, message, where, split)
-
-    def _without_namesakes(
-        self, found: list[Path], folders: list[str], split: str | None
-    ) -> list[Path]:
-        """Names repeat across folders and splits: a missing image must not be taken from another.
-
-        `folders` are the stated ones, innermost first. They count as far as any image lies in such.
-        """
-        depth = max(
-            n for n in range(len(folders) + 1) if n == 0 or tuple(folders[:n]) in self._folder_ends
-        )
-        found = [
-            image for image in found if not depth or _upwards(image)[:depth] == folders[:depth]
-        ]
-        if split in self._image_splits - {None} and not self.split_of(
-            self.root.joinpath(*folders[:depth], "_")
-        ):
-            fitting = {split, None, *_SHARED_IMAGES.get(str(split), ())}
-            return [image for image in found if self.split_of(image) in fitting]
-        return found
 
     def place(self, path: Path) -> tuple[str, ...]:
         """A file's folders, without those that only say whether it is an image or a label."""
@@ -133,15 +132,16 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             yield from walk(path, above | {real})
 
 
-def _upwards(image: Path) -> list[str]:
-    return [_fold(part) for part in reversed(image.parts[:-1])]
+def _upwards(path: PurePath) -> tuple[str, ...]:
+    """Its folders, innermost first."""
+    return tuple(_fold(part) for part in reversed(path.parts[:-1]))
 
 
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _shared(first: tuple[str, ...] | list[str], second: tuple[str, ...] | list[str]) -> int:
+def _shared(first: tuple[str, ...], second: tuple[str, ...]) -> int:
     """The length of the start that two paths have in common."""
     pairs = list(zip(first, second))
     return next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
