@@ -7,6 +7,7 @@ import colorsys
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,9 +50,9 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 def draw_outlines(image: np.ndarray, layers: Sequence[Layer], zoom: float) -> None:
-    """In place, one pixel outside each box, on an image `zoom` times the boxes' scale."""
-    for layer in layers:
-        corners = outward(layer.boxes * zoom) + np.array([-1, -1, 0, 0])
+    """In place, just outside each box, on an image `zoom` times the boxes' scale."""
+    for layer, ring in product(layers, range(2 if zoom >= 3 else 1)):
+        corners = outward(layer.boxes * zoom) + np.array([-1 - ring, -1 - ring, ring, ring])
         rings = corners[:, [[0, 1], [2, 1], [2, 3], [0, 3]]].astype(np.int32)
         for start in range(0, len(rings), 10_000):
             cv2.polylines(image, list(rings[start : start + 10_000]), True, layer.colour)
