@@ -14,8 +14,22 @@ class QualityOutputLayers(FastRCNNOutputLayers):
     """Trains boxes by GIoU, and each positive's class towards its refined box's quality.
 
     One pixel costs a tiny box much of its IoU, so ranking the well-placed boxes first is a large
-    part of AP. Inference is Detectron2's own.
+    part of AP.
+
+    A score is the class's probability times the root of the proposal's objectness. The head trains
+    on each crop's best few proposals, so it is no judge of those that the RPN doubts.
     """
+
+    @staticmethod
+    def rescore(probabilities: torch.Tensor, objectness_logits: torch.Tensor) -> torch.Tensor:
+        """(R, K) and (R,) to (R, K)."""
+        return probabilities * objectness_logits.sigmoid().sqrt()[:, None]
+
+    def predict_probs(
+        self, predictions: tuple[torch.Tensor, torch.Tensor], proposals: list[Instances]
+    ) -> list[torch.Tensor]:
+        tables = super().predict_probs(predictions, proposals)
+        return [self.rescore(table, own.objectness_logits) for table, own in zip(tables, proposals)]
 
     def losses(
         self, predictions: tuple[torch.Tensor, torch.Tensor], proposals: list[Instances]

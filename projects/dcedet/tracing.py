@@ -12,6 +12,9 @@ from detectron2.structures import Boxes
 from torch.nn import functional as F
 from torchvision.ops import nms
 
+from dcedet.quality import QualityOutputLayers
+
+Pair = tuple[torch.Tensor, torch.Tensor]
 Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
@@ -28,15 +31,23 @@ def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor)
     features = model.backbone(F.pad((image - model.pixel_mean) / model.pixel_std, padding))
     limits = torch.stack([torch.as_tensor(side) for side in (width, height) * 2]).float()
 
-    proposals = _propose(model.proposal_generator, features, limits)
+    proposals, objectness = _propose(model.proposal_generator, features, limits)
     heads, predictor = model.roi_heads, model.roi_heads.box_predictor
     # One more box keeps the second stage from ever being empty, which ONNX can't reshape.
-    pooled, proposals, real = _pool(heads, features, torch.cat([proposals, limits[None] * 0]))
+    proposals, objectness = (
+        torch.cat([proposals, limits[None] * 0]),
+        torch.cat([objectness, limits[:1] * 0]),
+    )
+    pooled, order = _pool(heads, features, proposals)
+    proposals, objectness = proposals[order], objectness[order]
+    real = proposals[:, 2] > proposals[:, 0]
     logits, deltas = predictor(heads.box_head(pooled))
     boxes = _decode(
         predictor.box2box_transform, deltas.unflatten(1, (-1, 4)), proposals[:, None], limits
     )
     table = logits.softmax(dim=1)[:, :-1]
+    if isinstance(predictor, QualityOutputLayers):
+        table = predictor.rescore(table, objectness)
 
     passed = (table > predictor.test_score_thresh) & (table >= threshold) & real[:, None]
     row, classes = passed.nonzero().unbind(1)
@@ -47,7 +58,8 @@ def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor)
     return boxes[kept], scores[kept], classes[kept]
 
 
-def _propose(rpn: RPN, features: dict[str, torch.Tensor], limits: torch.Tensor) -> torch.Tensor:
+def _propose(rpn: RPN, features: dict[str, torch.Tensor], limits: torch.Tensor) -> Pair:
+    """Boxes, and their objectness logits."""
     maps = [features[name] for name in rpn.in_features]
     boxes, scores = [], []
     for anchors, logits, deltas in zip(rpn.anchor_generator(maps), *rpn.rpn_head(maps)):
@@ -63,11 +75,12 @@ def _propose(rpn: RPN, features: dict[str, torch.Tensor], limits: torch.Tensor) 
         kept = large[nms(level[large], logits[best][large].sigmoid(), rpn.nms_thresh)]
         boxes.append(level[kept])
         scores.append(logits[best][kept])
-    return torch.cat(boxes)[torch.cat(scores).argsort(descending=True)[: rpn.post_nms_topk[False]]]
+    best = torch.cat(scores).argsort(descending=True)[: rpn.post_nms_topk[False]]
+    return torch.cat(boxes)[best], torch.cat(scores)[best]
 
 
-def _pool(heads: StandardROIHeads, features: dict[str, torch.Tensor], boxes: torch.Tensor) -> Found:
-    """Features and boxes in the order of their levels, and which boxes have any size."""
+def _pool(heads: StandardROIHeads, features: dict[str, torch.Tensor], boxes: torch.Tensor) -> Pair:
+    """Features in the order of their levels, and that order."""
     pooler = heads.box_pooler
     levels = assign_boxes_to_levels(
         [Boxes(boxes)],
@@ -76,15 +89,12 @@ def _pool(heads: StandardROIHeads, features: dict[str, torch.Tensor], boxes: tor
         pooler.canonical_box_size,
         pooler.canonical_level,
     )
-    groups = [
-        boxes[(levels == level).nonzero()[:, 0]] for level in range(len(pooler.level_poolers))
-    ]
+    groups = [(levels == level).nonzero()[:, 0] for level in range(len(pooler.level_poolers))]
     pooled = [
-        align(features[name], F.pad(group, [1, 0]))
+        align(features[name], F.pad(boxes[group], [1, 0]))
         for align, name, group in zip(pooler.level_poolers, heads.box_in_features, groups)
     ]
-    boxes = torch.cat(groups)
-    return torch.cat(pooled), boxes, boxes[:, 2] > boxes[:, 0]
+    return torch.cat(pooled), torch.cat(groups)
 
 
 def _decode(

@@ -103,6 +103,9 @@ def test_the_presets_class_target_is_the_boxs_quality():
         -(wanted * logits.log_softmax(1)).sum().item() / 3, rel=1e-5
     )
     assert losses["loss_box_reg"].item() == pytest.approx(0.425 / 3, rel=1e-5)
+    proposals.objectness_logits = torch.tensor([0.25, 0.04, 0.81]).logit()
+    (scores,) = predictor.predict_probs((logits, None), [proposals])
+    torch.testing.assert_close(scores, logits.softmax(1) * torch.tensor([[0.5], [0.2], [0.9]]))
 
 
 @given(
