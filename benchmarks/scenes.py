@@ -86,11 +86,11 @@ def scale(args: argparse.Namespace, scene: Path) -> None:
 
 
 def seams(args: argparse.Namespace, scene: Path) -> None:
-    truth, pixels = write_mosaic(scene, 3000), FileRaster(scene).read().pixels
+    truth, pixels = write_mosaic(scene, 2880), FileRaster(scene).read().pixels
     for model in args.models:
         detector = Detector.load(model)
-        # Tiles are spread evenly over a scene, so another size moves every seam.
-        for name, tile in (("whole", 4096), ("tiled", None), ("other grid", DEFAULT_TILE - 160)):
+        # Tiles are spread evenly: three a side by default, and four at 800 px, so every seam moves.
+        for name, tile in (("whole", 4096), ("tiled", None), ("other grid", 800)):
             found = detector(pixels, threshold=0, tile=tile)
             count = len(found.above(detector.info.thresholds))
             show(f"{model}, {name}", score_mosaic(truth, found) | {"count": count})

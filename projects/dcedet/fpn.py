@@ -9,6 +9,8 @@ from detectron2.modeling import FPN
 from torch import nn
 from torch.nn import functional as F
 
+from dcedet.pooling import GlobalGate
+
 
 class _Add(nn.Module):
     def forward(self, low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
@@ -16,12 +18,14 @@ class _Add(nn.Module):
 
 
 class EnhancedFPN(FPN):
-    """With none of its three arguments, this is Detectron2's FPN, whose other arguments it takes.
+    """With none of its own arguments, this is Detectron2's FPN, whose other arguments it takes.
 
     Args:
         enhance: Applied after each lateral convolution. Each level gets its own copy.
         fuse: Called with (low, upsampled high) in place of each top-down addition. Copied likewise.
         enhance_inputs: One module per input, finest first, applied before the laterals.
+        pool_block: In px. At inference, "global" pooling in `enhance` and `fuse` then spans 11 x 11
+            such blocks. None: the whole image, as in the paper.
     """
 
     def __init__(
@@ -30,6 +34,7 @@ class EnhancedFPN(FPN):
         enhance: nn.Module | None = None,
         fuse: nn.Module | None = None,
         enhance_inputs: Sequence[nn.Module] | None = None,
+        pool_block: int | None = None,
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
@@ -39,6 +44,13 @@ class EnhancedFPN(FPN):
         self.enhance_inputs = nn.ModuleList(enhance_inputs or [nn.Identity() for _ in levels])
         self.enhance = nn.ModuleList(deepcopy(enhance or nn.Identity()) for _ in levels)
         self.fuse = nn.ModuleList(deepcopy(fuse or _Add()) for _ in levels[1:])
+        if pool_block:
+            if pool_block % self._size_divisibility:
+                raise ValueError(f"pool_block must be a multiple of {self._size_divisibility}")
+            for parts in (self.enhance, self.fuse):
+                for part, stride in zip(parts, self._out_feature_strides.values()):
+                    for gate in (m for m in part.modules() if isinstance(m, GlobalGate)):
+                        gate.block = pool_block // stride
 
     def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
         """(N, C, H, W) images to one map per level, named "p2" and so on."""

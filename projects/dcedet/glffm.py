@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from dcedet.attention import bottleneck
+from dcedet.pooling import GlobalGate
 
 
 class GLFFM(nn.Module):
@@ -19,6 +20,7 @@ class GLFFM(nn.Module):
         both = 2 * channels
         self.mean_gate = bottleneck(both, reduction)
         self.max_gate = bottleneck(both, reduction)
+        self.pool = GlobalGate()
         self.local = nn.Sequential(
             nn.Conv2d(both, hidden or both, 3, padding=1),
             nn.ReLU(inplace=True),
@@ -32,8 +34,5 @@ class GLFFM(nn.Module):
     def forward(self, low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
         """Two maps of (N, C, H, W), `high` already upsampled, to one of the same shape."""
         both = torch.cat([low, high], dim=1)
-        gates = (
-            self.mean_gate(both.mean(dim=(2, 3), keepdim=True)).sigmoid()
-            + self.max_gate(both.amax(dim=(2, 3), keepdim=True)).sigmoid()
-        )
+        gates = self.pool(both, self.mean_gate, self.max_gate)
         return self.merge(both * gates + self.local(both))

@@ -6,6 +6,8 @@ import torch
 from detectron2.layers import Conv2d
 from torch import nn
 
+from dcedet.pooling import GlobalGate
+
 
 def conv_norm(in_channels: int, out_channels: int, kernel: int, relu: bool = True) -> Conv2d:
     return Conv2d(
@@ -49,10 +51,10 @@ class SingleContext(nn.Module):
         # error at one image and noise at two. With fixed statistics a norm is a scale and a shift,
         # which this convolution's weight and bias express.
         self.gate = nn.Conv2d(channels, channels, 1)
+        self.pool = GlobalGate()
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        gate = self.gate(features.mean(dim=(2, 3), keepdim=True)).sigmoid()
-        return gate * self.local(features) + features
+        return self.pool(features, self.gate) * self.local(features) + features
 
 
 class GSCEM(nn.Module):

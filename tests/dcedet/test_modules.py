@@ -17,6 +17,7 @@ from dcedet import (
     SingleContext,
     build_resnet,
 )
+from dcedet.pooling import GlobalGate
 from support.models import randomize
 
 
@@ -86,6 +87,20 @@ def test_every_parameter_learns_from_one_image(kind, x):
     module = randomize(kind(16)).train()
     module(x[:1]).square().sum().backward()
     assert all(parameter.grad.abs().sum() > 0 for parameter in module.parameters())
+
+
+@pytest.mark.parametrize("size", [(6, 20), (22, 34)])
+def test_local_pooling_is_global_pooling_of_the_window_around_each_block(size):
+    gate, x = GlobalGate().eval(), torch.randn(1, 3, *size)
+    gate.block, expected = 2, torch.empty_like(x)
+    for row in range(0, size[0], 2):
+        for column in range(0, size[1], 2):
+            top, left = (max(0, min(at - 10, side - 22)) for at, side in zip((row, column), size))
+            window = x[..., top : top + 22, left : left + 22]
+            value = gap(window).sigmoid() + (-F.adaptive_max_pool2d(window, 1)).sigmoid()
+            expected[..., row : row + 2, column : column + 2] = value
+    torch.testing.assert_close(gate(x, torch.positive, torch.negative), expected)
+    assert gate.train()(x, torch.positive).shape == (1, 3, 1, 1)
 
 
 def pyramid(kind, **parts):

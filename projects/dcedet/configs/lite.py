@@ -19,6 +19,7 @@ train.update(base_iter=2400, backbone_weights="timm/resnet18.a1_in1k")
 
 glffm.update(hidden=16, reduction=4)
 model.backbone.update(out_channels=32, norm="BN", top_block=None, enhance=gscem, fuse=glffm)
+model.backbone.pool_block = 32
 model.backbone.bottom_up.update(
     depth=18, out_features=["res2", "res3"], freeze_at=0, freeze_statistics=False
 )

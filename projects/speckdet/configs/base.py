@@ -37,6 +37,7 @@ dataloader = dict(
             brightness=0.0,
             contrast=0.0,
             colour=0.0,
+            haze=0.0,
         ),
     ),
 )

@@ -1,0 +1,62 @@
+"""The global pooling of GSCEM-S and GLFFM, and its local form for images larger than training's."""
+
+from collections.abc import Callable
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+Gate = Callable[[torch.Tensor], torch.Tensor]
+#: The side of a local window, in blocks.
+SPAN = 11
+
+
+class GlobalGate(nn.Module):
+    """Turns a map's mean or maximum into a gate that broadcasts over the (N, C, H, W) map.
+
+    A model trained on small crops has never seen the mean or the maximum of a whole tile. So with
+    `block` set, inference pools over a window around each block of that many cells, and the size of
+    the tile hardly matters. A map no larger than a window is still pooled whole.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.block: int | None = None
+
+    def forward(
+        self, features: torch.Tensor, mean_gate: Gate, max_gate: Gate | None = None
+    ) -> torch.Tensor:
+        block = None if self.training else self.block
+        if block is None:
+            mean = features.mean(dim=(2, 3), keepdim=True)
+        else:
+            mean = F.avg_pool2d(
+                F.avg_pool2d(features, block, ceil_mode=True, count_include_pad=False),
+                SPAN,
+                1,
+                SPAN // 2,
+                count_include_pad=False,
+            )
+        gates = mean_gate(mean).sigmoid()
+        if max_gate is not None:
+            if block is None:
+                peak = features.amax(dim=(2, 3), keepdim=True)
+            else:
+                peak = F.max_pool2d(
+                    F.max_pool2d(features, block, ceil_mode=True), SPAN, 1, SPAN // 2
+                )
+            gates = gates + max_gate(peak).sigmoid()
+        if block is None:
+            return gates
+        for axis in (2, 3):
+            gates = gates.index_select(axis, _window_centres(gates.shape[axis]).to(gates.device))
+        height, width = features.shape[2:]
+        return F.interpolate(gates, scale_factor=float(block))[:, :, :height, :width]
+
+
+def _window_centres(count: int) -> torch.Tensor:
+    """Near an edge, a block takes the nearest window that lies whole inside the map."""
+    blocks = torch.arange(count)
+    last = blocks.max()
+    low = (last // 2).clamp(max=SPAN // 2)
+    return blocks.maximum(low).minimum((last - SPAN // 2).maximum(low))
