@@ -37,7 +37,6 @@ dataloader = dict(
             brightness=0.0,
             contrast=0.0,
             colour=0.0,
-            haze=0.0,
         ),
     ),
 )

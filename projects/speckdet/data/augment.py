@@ -14,7 +14,6 @@ class Augmentation:
         contrast: The greatest relative change of the spread around the mean.
         colour: The greatest relative change of each band alone. Five times this bounds the
             change in saturation. Both suit any number of bands.
-        haze: The greatest share of the light that a tinted haze replaces, in half the crops.
     """
 
     def __init__(
@@ -26,12 +25,10 @@ class Augmentation:
         brightness: float = 0.0,
         contrast: float = 0.0,
         colour: float = 0.0,
-        haze: float = 0.0,
     ):
         self.scale = scale
         self.chances = np.array([flip_horizontal, flip_vertical, transpose])
         self.brightness, self.contrast, self.colour = brightness, contrast, colour
-        self.haze = haze
 
     def magnification(self, rng: np.random.Generator) -> float:
         return (1 + self.scale) ** rng.uniform(-1, 1)
@@ -54,7 +51,7 @@ class Augmentation:
 
     def recolour(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(H, W, C) float32 in and out."""
-        if not (self.brightness or self.contrast or self.colour or self.haze):
+        if not (self.brightness or self.contrast or self.colour):
             return pixels
         bands = pixels.shape[2]
         brightness, contrast, saturation = 1 + rng.uniform(-1, 1, 3) * [
@@ -67,8 +64,4 @@ class Augmentation:
         mix = saturation * np.eye(bands) + (1 - saturation) / bands
         offset = (1 - contrast) * pixels[::4, ::4].mean() * gains
         matrix = np.column_stack([contrast * mix * gains[:, None], offset])
-        if self.haze and rng.random() < 0.5:
-            share = rng.uniform(0, self.haze)
-            matrix *= 1 - share
-            matrix[:, -1] += share * rng.uniform(130, 230, bands)
         return cv2.transform(pixels, matrix)
