@@ -25,7 +25,7 @@ def main() -> None:
     def windowed(boxes: Boxes, alpha: float) -> object:
         return NDDMMatcher(alpha)(AnchorGrid.of(generator, sizes), [boxes.tensor])
 
-    for count, rounds in ((25, 30), (1500, 3)):
+    for count, rounds in ((25, 30), (1500, 1)):
         boxes = tiny_objects(count).gt_boxes
         rivals = {"Detectron2": partial(stock, boxes)}
         rivals |= {f"NDDM at α {a}": partial(windowed, boxes, a) for a in (0.3, 0.85)}

@@ -65,7 +65,7 @@ class WindowedMatcher(ABC):
     ) -> torch.Tensor:
         """(C,) offsets between centres, and T terms of (C,), to (C,) distances."""
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def __call__(
         self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]
     ) -> tuple[torch.Tensor, torch.Tensor]:
@@ -94,8 +94,9 @@ class WindowedMatcher(ABC):
             # Renumbered, so that the work is in proportion to the chosen anchors and not to A.
             places, groups = anchors[chosen].unique(return_inverse=True)
             winners = chosen[_nearest(groups, objects[chosen], distances[chosen], len(places))]
-            labels[anchors[winners]] = 1
-            matches[anchors[winners]] = objects[winners].int()
+            places = anchors[winners]
+            labels.index_fill_(0, places, 1)
+            matches.index_copy_(0, places, objects[winners].int())
         return matches.view(len(boxes), -1), labels.view(len(boxes), -1)
 
     def _candidates(
@@ -124,9 +125,10 @@ class WindowedMatcher(ABC):
 
         # Windows into rows, then rows into cells.
         pair, y = _unroll(extent[:, 1])
-        row, x = _unroll(extent[pair, 0])
-        dy = (offset[pair, 1] + y * stride[pair]).index_select(0, row)
-        anchors = (first[pair] + y * (columns * step)[pair]).index_select(0, row)
+        row, x = _unroll(extent[:, 0].index_select(0, pair))
+        dy = offset[:, 1].index_select(0, pair).addcmul_(y, stride.index_select(0, pair))
+        anchors = first.index_select(0, pair).addcmul_(y, (columns * step).index_select(0, pair))
+        dy, anchors = dy.index_select(0, row), anchors.index_select(0, row)
         pair = pair.index_select(0, row)
         dx = offset[:, 0].index_select(0, pair).addcmul_(x, stride.index_select(0, pair))
         anchors.addcmul_(x, step.index_select(0, pair))

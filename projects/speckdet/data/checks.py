@@ -26,7 +26,9 @@ def check(reading: Reading, root: Path, format: str) -> Dataset:
 
     paths = list({record.image: None for records in reading.splits.values() for record in records})
     with ThreadPoolExecutor(4) as pool:
-        images = dict(zip(paths, track(pool.map(_inspect, paths), "Checking images", len(paths))))
+        images = dict(
+            zip(paths, track(pool.map(_inspect, paths), "Checking images", len(paths)), strict=True)
+        )
 
     splits: dict[str, list[Sample]] = {}
     for split in sorted(reading.splits, key=SPLIT_ORDER.index):

@@ -48,6 +48,12 @@ def test_check(cli, tmp_path):
     assert "c.txt, line 2: 3 value(s)" in cli("check", tmp_path, status=1).out
 
 
+def test_progress_reaches_its_end(tmp_path, caplog):
+    with caplog.at_level("DEBUG", "speckdet.progress"):
+        open_dataset(sets.write_yolo(tmp_path))
+    assert [record.args[1:3] for record in caplog.records] == [(done, 4) for done in range(5)]
+
+
 def test_train_says_what_it_repaired_and_stops_on_errors(cli, tmp_path):
     data = sets.write_yolo(
         tmp_path / "data [1]", {"train": {"a": [(0, -2, 4, 9, 9)]}, "val": {"b": []}}
