@@ -45,11 +45,11 @@ def context(side: int) -> None:
         memory_format=torch.channels_last
     )
     work, megapixels = partial(Context(128, 4), features), side**2 / 1e6
-    milliseconds = 1000 * median_seconds({"": work}, 20)[""] / megapixels
-    print(
-        f"CONTEXT, {side} px: {milliseconds:.1f} ms and "
-        f"{tensor_megabytes(work) / megapixels:.1f} MB per megapixel"
-    )
+    # A bare addition shows what leaving the processor's cache costs any linear operation.
+    seconds = median_seconds({"CONTEXT": work, "addition": lambda: features + 1}, 20)
+    own, bare = (1000 * value / megapixels for value in seconds.values())
+    memory = tensor_megabytes(work) / megapixels
+    print(f"CONTEXT, {side} px, per megapixel: {memory:.1f} MB, {own:.1f} ms (addition {bare:.1f})")
 
 
 def pictures() -> None:

@@ -102,7 +102,7 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="+")
     parser.add_argument("--peer-python", default=".peers/bin/python")
     parser.add_argument("--peer-weights", default="runs/nano/train/weights/best.pt")
-    parser.add_argument("--slices", nargs="*", type=int, default=[512, 640, 1024, 1280])
+    parser.add_argument("--slices", nargs="*", type=int, default=[640, 1024, 1280])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = {"versus": versus, "scale": scale, "seams": seams}[arguments.benchmark]

@@ -42,5 +42,5 @@ if __name__ == "__main__":
         perform_standard_pred=False,
         verbose=0,
     )
-    args.output.write_text(json.dumps(result.to_coco_predictions(image_id=1)))
+    args.output.write_text(json.dumps(result.to_coco_predictions(image_id=1), default=float))
     print(time.perf_counter() - started)
