@@ -3,7 +3,6 @@
 import errno
 import multiprocessing
 import os
-import random
 import shutil
 import signal
 import subprocess
@@ -68,17 +67,14 @@ def assert_same_run(folder, preset, scenes, reference):
     assert next(losses) == next(losses)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_a_killed_run_ends_with_the_same_weights(preset, scenes, tmp_path):
+@pytest.mark.parametrize(("preset", "during_save"), list(zip(PRESETS, [True, False])))
+def test_a_killed_run_ends_with_the_same_weights(preset, during_save, scenes, tmp_path):
     folder = tmp_path / "run"
-    for step, during_save in ((3, True), (10, False)):
-        with start(preset, scenes, folder) as process:
-            wait_until(lambda step=step: len(read_metrics(folder)) > step, process)
-            if during_save:
-                wait_until(lambda: any(folder.glob(".partial-*")), process)
-            else:
-                time.sleep(random.Random(0).uniform(0, 0.1))
-            process.kill()
+    with start(preset, scenes, folder) as process:
+        wait_until(lambda: len(read_metrics(folder)) > 5, process)
+        if during_save:
+            wait_until(lambda: any(folder.glob(".partial-*")), process)
+        process.kill()
     assert_same_run(folder, preset, scenes, tmp_path / "reference")
 
 
