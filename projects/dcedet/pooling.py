@@ -26,28 +26,19 @@ class GlobalGate(nn.Module):
     def forward(
         self, features: torch.Tensor, mean_gate: Gate, max_gate: Gate | None = None
     ) -> torch.Tensor:
-        block = None if self.training else self.block
-        if block is None:
-            mean = features.mean(dim=(2, 3), keepdim=True)
-        else:
-            mean = F.avg_pool2d(
-                F.avg_pool2d(features, block, ceil_mode=True, count_include_pad=False),
-                SPAN,
-                1,
-                SPAN // 2,
-                count_include_pad=False,
-            )
-        gates = mean_gate(mean).sigmoid()
-        if max_gate is not None:
-            if block is None:
-                peak = features.amax(dim=(2, 3), keepdim=True)
-            else:
-                peak = F.max_pool2d(
-                    F.max_pool2d(features, block, ceil_mode=True), SPAN, 1, SPAN // 2
-                )
-            gates = gates + max_gate(peak).sigmoid()
-        if block is None:
+        block = self.block
+        if self.training or block is None:
+            gates = mean_gate(features.mean(dim=(2, 3), keepdim=True)).sigmoid()
+            if max_gate is not None:
+                gates = gates + max_gate(features.amax(dim=(2, 3), keepdim=True)).sigmoid()
             return gates
+
+        means = F.avg_pool2d(features, block, ceil_mode=True, count_include_pad=False)
+        means = F.avg_pool2d(means, SPAN, 1, SPAN // 2, count_include_pad=False)
+        gates = mean_gate(means).sigmoid()
+        if max_gate is not None:
+            peaks = F.max_pool2d(features, block, ceil_mode=True)
+            gates = gates + max_gate(F.max_pool2d(peaks, SPAN, 1, SPAN // 2)).sigmoid()
         for axis in (2, 3):
             gates = gates.index_select(axis, _window_centres(gates.shape[axis]).to(gates.device))
         height, width = features.shape[2:]

@@ -68,8 +68,7 @@ def read_pieces(image: Image, info: ModelInfo, options: Options) -> Iterator[Pie
 
 
 def _zoom(raster: Raster, info: ModelInfo) -> float:
-    resolution = raster.resolution if info.resolution else None
-    if not (resolution and info.resolution):
+    if not info.resolution or not (resolution := raster.resolution):
         return 1
     zoom = resolution / info.resolution
     if zoom > MAX_ENLARGEMENT:
