@@ -16,7 +16,7 @@ setup(
     python_requires=">=3.11",
     package_dir={"": "projects"},
     packages=find_packages("projects"),
-    package_data={"": ["configs/**/*.py", "page/*", "py.typed"]},
+    package_data={"": ["configs/**/*.py", "page/*", "shipped/*", "py.typed"]},
     # Detectron2 and torch are left out on purpose. The first is not on PyPI and its conda build
     # pins an old `black`; the second must be the build that Detectron2 was compiled against.
     install_requires=[

@@ -1,9 +1,10 @@
 """An RPN whose anchors are labelled by a `WindowedMatcher`, for the whole batch at once.
 
-Shapes: N images, G objects in all of them, A anchors per image.
+Shapes: N images, G objects in all of them, A anchors per image, S of those drawn.
 """
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -15,8 +16,9 @@ from fvcore.nn import smooth_l1_loss
 from torch import nn
 from torch.nn import functional as F
 
+from dcedet import sparse_head
 from dcedet.matcher import AnchorGrid
-from dcedet.sampling import draw
+from dcedet.sampling import Drawn, draw
 
 #: AI-TOD's size classes, by their greatest side in px.
 _SIZES = {"vt": 8, "t": 16, "s": 32, "m": float("inf")}
@@ -47,11 +49,9 @@ class WindowedRPN(RPN):
         maps = [features[name] for name in self.in_features]
         levels = self.anchor_generator(maps)
         anchors = Boxes.cat(levels).tensor
-        logit_maps, delta_maps = self.rpn_head(maps)
-        logits = torch.cat([x.permute(0, 2, 3, 1).flatten(1) for x in logit_maps], dim=1).float()
-        deltas = torch.cat(
-            [x.permute(0, 2, 3, 1).reshape(len(x), -1, 4) for x in delta_maps], dim=1
-        )
+        sparse = sparse_head.is_worthwhile(self.rpn_head, maps, self.batch_size_per_image)
+        with torch.no_grad() if sparse else nullcontext():
+            logits, deltas = self._predict(maps)
 
         losses = {}
         if self.training:
@@ -59,39 +59,46 @@ class WindowedRPN(RPN):
             boxes = [instances.gt_boxes.tensor for instances in gt_instances]
             grid = AnchorGrid.of(self.anchor_generator, [x.shape[-2:] for x in maps])
             matches, labels = self.anchor_matcher(grid, boxes)
-            _log_coverage(torch.cat(boxes), matches[labels == 1])
-            losses = self._losses(
-                anchors, logits, deltas.float(), labels, matches, torch.cat(boxes)
-            )
+            objects = torch.cat(boxes)
+            _log_coverage(objects, matches[labels == 1])
+            drawn = draw(labels.unbind(), self.batch_size_per_image, self.positive_fraction)
+            if sparse:
+                predictions = sparse_head.predict_at(self.rpn_head, maps, drawn.indices)
+            else:
+                predictions = _take(logits, deltas, drawn.indices)
+            losses = self._losses(*predictions, drawn, anchors, matches, objects)
         counts = [len(level) for level in levels]
         return self._propose(anchors, logits, deltas, counts, images.image_sizes), losses
 
+    def _predict(self, maps: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+        """(N, A) logits and (N, A, 4) deltas."""
+        logit_maps, delta_maps = self.rpn_head(maps)
+        logits = [x.permute(0, 2, 3, 1).flatten(1) for x in logit_maps]
+        deltas = [x.permute(0, 2, 3, 1).reshape(len(x), -1, 4) for x in delta_maps]
+        return torch.cat(logits, dim=1).float(), torch.cat(deltas, dim=1).float()
+
     def _losses(
         self,
+        logits: torch.Tensor,  # (N, S)
+        deltas: torch.Tensor,  # (N, S, 4)
+        drawn: Drawn,
         anchors: torch.Tensor,  # (A, 4)
-        logits: torch.Tensor,  # (N, A)
-        deltas: torch.Tensor,  # (N, A, 4)
-        labels: torch.Tensor,  # (N, A)
         matches: torch.Tensor,  # (N, A)
         objects: torch.Tensor,  # (G, 4)
     ) -> dict[str, torch.Tensor]:
-        """The RPN's two losses, over a random sample of each image's anchors."""
-        drawn = draw(labels.unbind(), self.batch_size_per_image, self.positive_fraction)
+        """The RPN's two losses, over the anchors drawn."""
         objectness = F.binary_cross_entropy_with_logits(
-            logits.gather(1, drawn.indices),
-            drawn.positive.float(),
-            drawn.used.float(),
-            reduction="sum",
+            logits.float(), drawn.positive.float(), drawn.used.float(), reduction="sum"
         )
         image, slot = drawn.positive.nonzero(as_tuple=True)
         anchor = drawn.indices[image, slot]
         targets = self.box2box_transform.get_deltas(
             anchors[anchor], objects[matches[image, anchor]]
         )
-        location = smooth_l1_loss(deltas[image, anchor], targets, self.smooth_l1_beta, "sum")
+        location = smooth_l1_loss(deltas[image, slot].float(), targets, self.smooth_l1_beta, "sum")
 
-        get_event_storage().put_scalar("rpn/num_pos_anchors", len(anchor) / len(labels))
-        samples = self.batch_size_per_image * len(labels)
+        get_event_storage().put_scalar("rpn/num_pos_anchors", len(anchor) / len(logits))
+        samples = self.batch_size_per_image * len(logits)
         losses = {"loss_rpn_cls": objectness, "loss_rpn_loc": location}
         return {
             name: loss * (self.loss_weight.get(name, 1.0) / samples)
@@ -116,9 +123,10 @@ class WindowedRPN(RPN):
             levels.append(torch.full_like(best[-1][0], level))
             start += part.shape[1]
         chosen, level_ids = torch.cat(best, dim=1), torch.cat(levels)
-        scores = logits.gather(1, chosen)
-        offsets = deltas.gather(1, chosen[..., None].expand(-1, -1, 4)).flatten(0, 1)
-        boxes = self.box2box_transform.apply_deltas(offsets, anchors[chosen.flatten()])
+        scores, offsets = _take(logits, deltas, chosen)
+        boxes = self.box2box_transform.apply_deltas(
+            offsets.flatten(0, 1), anchors[chosen.flatten()]
+        )
         boxes = boxes.view(len(logits), -1, 4)
 
         usable = boxes.isfinite().all(dim=2) & scores.isfinite()
@@ -131,8 +139,8 @@ class WindowedRPN(RPN):
             usable &= scores.sigmoid() >= self.test_objectness
 
         proposals = []
-        for size, own_boxes, own_scores, mask in zip(image_sizes, boxes, scores, usable):
-            kept = mask.nonzero()[:, 0]
+        columns = usable.nonzero()[:, 1].split(usable.sum(dim=1).tolist())
+        for size, own_boxes, own_scores, kept in zip(image_sizes, boxes, scores, columns):
             kept = kept[
                 batched_nms(own_boxes[kept], own_scores[kept], level_ids[kept], self.nms_thresh)
             ]
@@ -143,6 +151,12 @@ class WindowedRPN(RPN):
                 )
             )
         return proposals
+
+
+def _take(
+    logits: torch.Tensor, deltas: torch.Tensor, indices: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    return logits.gather(1, indices), deltas.take_along_dim(indices[..., None], dim=1)
 
 
 def _log_coverage(objects: torch.Tensor, owners: torch.Tensor) -> None:

@@ -8,6 +8,7 @@ from detectron2.structures import Boxes, ImageList, Instances
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dcedet import sparse_head
 from dcedet.matcher import AnchorGrid
 from dcedet.sampling import draw
 from speckdet.config.loading import build, load_config
@@ -55,6 +56,21 @@ def test_rpn_losses_are_detectron2s_given_the_same_labels(storage):
     losses = ours.train()(IMAGES, features, targets)[1]
     assert losses["loss_rpn_loc"] > 0
     torch.testing.assert_close(losses, theirs.train()(IMAGES, features, targets)[1])
+
+
+def test_the_sparse_head_gives_the_whole_maps_losses_and_gradients(storage, monkeypatch):
+    rpn, _, _ = pair("proposal_generator", RPN, "model.proposal_generator.batch_size_per_image=600")
+    maps = {f"p{n}": torch.randn(2, 8, 64 >> n, 128 >> n, requires_grad=True) for n in range(2, 7)}
+    targets = [training_input(count, seed=count)["instances"] for count in (9, 20)]
+    results = []
+    for sparse in (False, True):
+        monkeypatch.setattr(sparse_head, "is_worthwhile", lambda *_, answer=sparse: answer)
+        torch.manual_seed(0)
+        losses = rpn.train()(IMAGES, maps, targets)[1]
+        inputs = [*maps.values(), *rpn.parameters()]
+        results.append((losses, torch.autograd.grad(sum(losses.values()), inputs)))
+    assert all(gradient.any() for gradient in results[0][1][:3])
+    torch.testing.assert_close(*results, atol=1e-6, rtol=1e-4)
 
 
 def test_coverage_is_logged_by_size(storage):

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from speckdet import __version__
+from speckdet.format_names import LABEL_FORMATS, OUTPUT_FORMATS
+from speckdet.models.catalog import shipped_models
 
 _DATA = "a folder, an annotation file, a data.yaml, or a benchmark's name"
-_MODEL = "a model file, a run folder or an exported .onnx file"
+_TRAINED = f"a model file, a run folder or a shipped model ({', '.join(shipped_models())})"
+_MODEL = f"an exported .onnx file, {_TRAINED}"
 _CONFIG = "a path, or a name from `speckdet configs`"
 
 
@@ -70,9 +73,8 @@ def _bands(text: str) -> list[int]:
 
 
 def _label_format(parser: argparse.ArgumentParser) -> None:
-    formats = ["coco", "yolo", "voc", "dota", "visdrone", "vector"]
     parser.add_argument(
-        "--format", choices=formats, help="the labels to read, if there are several kinds"
+        "--format", choices=LABEL_FORMATS, help="the labels to read, if there are several kinds"
     )
 
 
@@ -130,7 +132,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
         "--format",
         action="append",
         default=[],
-        choices=["geojson", "json", "gpkg", "csv", "coco"],
+        choices=OUTPUT_FORMATS,
         help="also write this; may be repeated",
     )
     parser.add_argument(
@@ -152,7 +154,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model file or a run folder")
+    parser.add_argument("model", metavar="MODEL", help=_TRAINED)
     parser.add_argument("--output", required=True, type=Path, metavar="FILE.onnx")
 
 

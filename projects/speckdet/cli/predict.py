@@ -5,6 +5,7 @@ from collections import Counter
 from speckdet.cli.display import print_json, print_table
 from speckdet.cli.running import detector_and_options
 from speckdet.inference.predict import Outputs, predict
+from speckdet.models.catalog import is_exported
 
 
 def run(args: Namespace) -> int:
@@ -32,7 +33,7 @@ def _own_device(args: Namespace) -> str:
     if (
         args.device in ("auto", "cuda")
         and "LOCAL_RANK" in os.environ
-        and not args.model.endswith(".onnx")
+        and not is_exported(args.model)
     ):
         import torch
 

@@ -16,8 +16,8 @@ from speckdet.data.listings import CLASS_FILES, tree_from_folder, tree_from_yaml
 from speckdet.data.tree import LABEL_FOLDERS, Tree
 from speckdet.errors import SpeckDetError, did_you_mean
 from speckdet.files import MAX_JSON_BYTES, read_bytes
+from speckdet.format_names import LABEL_FORMATS
 
-FORMATS = ("coco", "yolo", "voc", "dota", "visdrone", "vector")
 _VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp")
 
 
@@ -36,7 +36,7 @@ def open_dataset(source: str | Path, format: str | None = None) -> Dataset:
     elif not found:
         raise SpeckDetError(
             f"{tree.root} has {len(tree.images)} image(s) but no labels in a known format "
-            f"({', '.join(FORMATS)}). Pass the folder that holds both images and labels."
+            f"({', '.join(LABEL_FORMATS)}). Pass the folder that holds both images and labels."
         )
     format = format or next(iter(found))
     reading = _read(tree, found[format], format)

@@ -15,6 +15,7 @@ from speckdet.files import digest
 from speckdet.inference.onnx_network import OnnxNetwork
 from speckdet.inference.reading import Image, Options, Piece, read_pieces
 from speckdet.inference.tiling import merge, to_scene
+from speckdet.models.catalog import find_model, is_exported
 from speckdet.models.info import ModelInfo
 
 
@@ -34,13 +35,13 @@ class Detector:
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:
-        """`model` is a model file, a run folder or an exported .onnx file."""
-        if Path(model).suffix.lower() == ".onnx":
+        """`model` is a model file, a run folder, an exported .onnx file or a shipped model."""
+        if is_exported(model):
             exported = OnnxNetwork(Path(model), device)
             return cls(exported, exported.info, digest(Path(model)))
         # Imported late, so that an exported model runs without waiting for torch.
         from speckdet.inference.torch_network import TorchNetwork
-        from speckdet.models.model_file import find_model, load_model
+        from speckdet.models.model_file import load_model
 
         module, info = load_model(model)
         return cls(TorchNetwork(module, device, mixed_precision), info, digest(find_model(model)))

@@ -18,6 +18,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.files import whole_file
 from speckdet.inference.onnx_network import FORMAT_VERSION, INSTALL_HINT, KIND, OnnxNetwork
 from speckdet.inference.torch_network import TorchNetwork
+from speckdet.models.catalog import is_exported
 from speckdet.models.header import HEADER_KEY, write_header
 from speckdet.models.model_file import load_model
 from speckdet.models.runtime import fold_norms
@@ -42,7 +43,7 @@ def export_onnx(model: str | Path, path: Path) -> int:
         import onnx
     except ImportError as error:
         raise SpeckDetError(INSTALL_HINT) from error
-    if path.suffix.lower() != ".onnx":
+    if not is_exported(path):
         raise SpeckDetError(f"{path} should end in .onnx, which is how `predict` knows it.")
     module, info = load_model(model)
     if not hasattr(module, "detect"):

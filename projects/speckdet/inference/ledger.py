@@ -10,9 +10,9 @@ from typing import Any
 
 from speckdet.data.own_files import PREVIEW_SUFFIX, RECORDS, untouched
 from speckdet.files import digest, read_json, whole_file, write_json
-from speckdet.inference.writers import FORMATS
+from speckdet.format_names import OUTPUT_FORMATS
 
-_SUFFIXES = [PREVIEW_SUFFIX, *(format.suffix for format in FORMATS.values())]
+_SUFFIXES = [PREVIEW_SUFFIX, *OUTPUT_FORMATS.values()]
 
 
 class Ledger:

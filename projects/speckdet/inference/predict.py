@@ -12,10 +12,11 @@ from speckdet.data.own_files import PREVIEW_SUFFIX, make_output_folder
 from speckdet.data.raster import IMAGE_SUFFIXES, FileRaster
 from speckdet.data.tree import walk
 from speckdet.errors import SpeckDetError
+from speckdet.format_names import OUTPUT_FORMATS
 from speckdet.inference.detector import Detector
 from speckdet.inference.ledger import Ledger
 from speckdet.inference.reading import Options, Piece
-from speckdet.inference.writers import FORMATS, Result
+from speckdet.inference.writers import NEED_A_MAP, WRITERS, Result
 from speckdet.visualization.drawing import Overview, class_layers, encode
 
 logger = logging.getLogger(__name__)
@@ -74,13 +75,8 @@ def _predict_one(
     detector: Detector, path: Path, name: str, outputs: Outputs, options: Options, ledger: Ledger
 ) -> dict[str, Any]:
     with FileRaster(path) as scene:
-        formats = [
-            FORMATS[key]
-            for key in dict.fromkeys(
-                ["geojson" if scene.georeferenced else "json", *outputs.formats]
-            )
-        ]
-    if not scene.georeferenced and any(format.needs_map for format in formats):
+        formats = dict.fromkeys(["geojson" if scene.georeferenced else "json", *outputs.formats])
+    if not scene.georeferenced and NEED_A_MAP.intersection(formats):
         raise SpeckDetError(f"{path} has no CRS and transform to map it by. Ask for csv or coco.")
     overview = Overview(scene.width, scene.height)
 
@@ -95,9 +91,9 @@ def _predict_one(
     result = Result(scene, detector.classes, found)
 
     for format in formats:
-        with ledger.writing(path, name, format.suffix) as partial:
-            format.write(partial, result)
-    suffixes = [format.suffix for format in formats] + [PREVIEW_SUFFIX] * outputs.preview
+        with ledger.writing(path, name, OUTPUT_FORMATS[format]) as partial:
+            WRITERS[format](partial, result)
+    suffixes = [OUTPUT_FORMATS[format] for format in formats] + [PREVIEW_SUFFIX] * outputs.preview
     if outputs.preview:
         layers = class_layers(found.boxes, found.classes, detector.classes)
         with ledger.writing(path, name, PREVIEW_SUFFIX) as partial:

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,16 +103,11 @@ def write_geopackage(path: Path, result: Result) -> None:
         raise OSError(str(error)) from error
 
 
-class Format(NamedTuple):
-    suffix: str
-    write: Callable[[Path, Result], None]
-    needs_map: bool = False
-
-
-FORMATS = {
-    "geojson": Format(".geojson", write_geojson, needs_map=True),
-    "json": Format(".json", write_pixel_json),
-    "gpkg": Format(".gpkg", write_geopackage, needs_map=True),
-    "csv": Format(".csv", write_csv),
-    "coco": Format(".coco.json", write_coco),
+WRITERS = {
+    "geojson": write_geojson,
+    "json": write_pixel_json,
+    "gpkg": write_geopackage,
+    "csv": write_csv,
+    "coco": write_coco,
 }
+NEED_A_MAP = {"geojson", "gpkg"}

@@ -9,21 +9,12 @@ from torch import nn
 
 from speckdet.errors import SpeckDetError
 from speckdet.models.architecture import assemble
+from speckdet.models.catalog import find_model
 from speckdet.models.info import ModelInfo
 from speckdet.models.tensor_file import Tensors, read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 KIND = "model file"
-MODEL_NAME = "model.safetensors"
-
-
-def find_model(name: str | Path) -> Path:
-    path = Path(name) / MODEL_NAME if Path(name).is_dir() else Path(name)
-    if not path.is_file():
-        raise SpeckDetError(
-            f"No model at {path}. Pass a model file, or the folder of a run that has saved one."
-        )
-    return path
 
 
 def save_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo) -> None:

@@ -1,7 +1,9 @@
-"""Device, precision and memory layout, and folding norms away for inference."""
+"""Device, precision and memory, and folding norms away for inference."""
 
+import ctypes
 import logging
 import os
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -44,21 +46,37 @@ def native_half(device: torch.device) -> torch.dtype | None:
 
 
 def accelerate(model: nn.Module, device: torch.device, half: torch.dtype | None) -> None:
-    """Move a model to `device`, channels-last, and run its `backbone` in the type `half`.
+    """Move a model to `device` in its fastest layout, and run its `backbone` in the type `half`.
 
     The heads stay in float32: Detectron2's RoIAlign casts boxes to the features' type, and bfloat16
     rounds a coordinate past 512 to a multiple of 4 px, which is a whole object here.
     """
-    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    # In float32 on a CPU, a wide convolution's weight gradient takes four times as long
+    # channels-last. All else is faster that way.
+    wide = any(isinstance(m, nn.Conv2d) and m.out_channels >= 256 for m in model.modules())
+    slow = wide and model.training and device.type == "cpu" and half is None
+    layout = torch.contiguous_format if slow else torch.channels_last
+    model.to(device, memory_format=layout)  # type: ignore[call-overload]
     backbone = model.get_submodule("backbone")
     plain = backbone.forward
 
     def forward(images: torch.Tensor) -> dict[str, torch.Tensor]:
         with torch.autocast(device.type, half, enabled=half is not None):
-            features = plain(images.contiguous(memory_format=torch.channels_last))
+            features = plain(images.contiguous(memory_format=layout))
         return {name: feature.float() for name, feature in features.items()}
 
     backbone.forward = forward
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse a step's tensors. It would hand them back to the system, and fault their
+    pages in again in the next step, which takes a tenth of a preset's time on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_threshold, 2**25)  # the most that it accepts
 
 
 @torch.no_grad()

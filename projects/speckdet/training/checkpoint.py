@@ -34,8 +34,7 @@ class TrainingState:
     def save(self, folder: Path) -> None:
         """Keeps the checkpoint before this one too, in case this one is later found damaged."""
         tensors = {f"model/{name}": t for name, t in self.model.state_dict().items()}
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise FloatingPointError("the weights are no longer finite")
+        require_finite(tensors)
         if self.average:
             tensors |= {f"average/{name}": t for name, t in self.average.weights.items()}
         for index, state in self.optimizer.state_dict()["state"].items():
@@ -83,6 +82,11 @@ class TrainingState:
             self.scaler.load_state_dict(header["scaler"])
         self.steps_done, self.best_score = header["steps_done"], header["best_score"]
         logger.info("Resuming after step %d, from %s", self.steps_done, path)
+
+
+def require_finite(weights: Tensors) -> None:
+    if not torch.stack([tensor.isfinite().all() for tensor in weights.values()]).all():
+        raise FloatingPointError("the weights are no longer finite")
 
 
 def checkpoints(folder: Path) -> list[Path]:

@@ -20,8 +20,9 @@ from speckdet.evaluation.running import evaluate
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.detector import Detector
 from speckdet.inference.torch_network import TorchNetwork
-from speckdet.models.model_file import MODEL_NAME, save_model
-from speckdet.training.checkpoint import TrainingState
+from speckdet.models.catalog import MODEL_NAME
+from speckdet.models.model_file import save_model
+from speckdet.training.checkpoint import TrainingState, require_finite
 from speckdet.training.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -45,8 +46,7 @@ class KeepBest(HookBase):
         if state.steps_done not in self._due:
             return
         weights = state.average.weights if state.average else state.model.state_dict()
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise FloatingPointError("the weights are no longer finite")
+        require_finite(weights)
         if comm.get_world_size() > 1:
             # Each process has norm statistics of its own; all must score the ones that get saved.
             for name, _ in state.model.named_buffers():

@@ -13,7 +13,8 @@ from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.detector import Detector
 from speckdet.inference.torch_network import TorchNetwork
 from speckdet.models.architecture import assemble
-from speckdet.models.model_file import find_model, load_weights, read_model
+from speckdet.models.catalog import find_model
+from speckdet.models.model_file import load_weights, read_model
 from speckdet.training.metrics import read_metrics
 from speckdet.training.plan import Plan, make_plan
 from speckdet.training.run_folder import claim, refuse_overwrite

@@ -19,7 +19,7 @@ from torch.nn.parallel import DistributedDataParallel
 from speckdet.config.loading import build
 from speckdet.data.loader import Batch, batches
 from speckdet.errors import SpeckDetError
-from speckdet.models.runtime import accelerate, choose_device, native_half
+from speckdet.models.runtime import accelerate, choose_device, keep_freed_memory, native_half
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
 from speckdet.training.hooks import KeepBest, SaveCheckpoints
@@ -84,6 +84,7 @@ class Trainer(DefaultTrainer):
         self.start_iter = self.state.steps_done
 
     def train(self) -> None:
+        keep_freed_memory()
         loader, steps = self.cfg.dataloader, range(self.start_iter, self.max_iter)
         workers = 4 * (self.device.type == "cuda") if loader.workers is None else loader.workers
         self._batches = batches(self.plan.crops, loader.batch_size, steps, workers)

@@ -12,6 +12,7 @@ from rasterio import Affine
 from speckdet import Detector
 from speckdet.data.layout import open_dataset
 from speckdet.data.synthetic import generate_scene
+from speckdet.format_names import OUTPUT_FORMATS
 from speckdet.inference import writers
 from speckdet.inference.predict import Outputs, predict
 from speckdet.inference.reading import Options
@@ -78,7 +79,7 @@ def test_no_detections_in_every_format(tmp_path):
     run(
         [write_raster(tmp_path / "a.tif", spots([], 40, 40))],
         tmp_path / "out",
-        formats=list(writers.FORMATS),
+        formats=list(OUTPUT_FORMATS),
     )
     assert [
         len(pyogrio.raw.read(tmp_path / f"out/a.{suffix}")[2]) for suffix in ("geojson", "gpkg")
