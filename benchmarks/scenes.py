@@ -101,7 +101,8 @@ if __name__ == "__main__":
     parser.add_argument("benchmark", choices=["versus", "scale", "seams"])
     parser.add_argument("models", nargs="+")
     parser.add_argument("--peer-python", default=".peers/bin/python")
-    parser.add_argument("--peer-weights", default="runs/nano/train/weights/best.pt")
+    peer = "runs/race/airport-tiny-20-yolo11n/train/weights/best.pt"
+    parser.add_argument("--peer-weights", default=peer)
     parser.add_argument("--slices", nargs="*", type=int, default=[640, 1024, 1280])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

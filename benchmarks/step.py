@@ -13,7 +13,7 @@ from measure import in_new_process, median_seconds, process_megabytes, tiny_obje
 
 from speckdet.config.loading import build, load_config
 from speckdet.inference.torch_network import TorchNetwork
-from speckdet.models.runtime import accelerate, choose_device, native_half
+from speckdet.models.runtime import accelerate, choose_device, keep_freed_memory, native_half
 from speckdet.profiling import untrained_model
 
 SETTINGS = ["model.backbone.bottom_up.depth=18", "train.max_iter=100", "optimizer.lr=0"]
@@ -34,7 +34,8 @@ def train(stock: bool, objects: int) -> tuple[float, float]:
     """Seconds per step, and the peak MB."""
     (model, optimizer), device = build_model(stock), choose_device()
     if not stock:
-        accelerate(model, device, native_half(device))
+        keep_freed_memory()
+        accelerate(model.train(), device, native_half(device))
     batch = [{"image": torch.rand(3, 800, 800) * 255, "instances": tiny_objects(objects)}]
     seconds = []
     with EventStorage():

@@ -1,8 +1,13 @@
-"""Train Ultralytics' YOLO11n from scratch for a fixed time. Runs in the peers' environment."""
+"""Train an Ultralytics nano model from scratch for a fixed time, and run it over the test images.
+
+Runs in the peers' environment. `race.py` lays out the data, and scores `found.json`.
+"""
 
 import argparse
-import shutil
+import json
+import time
 from pathlib import Path
+from statistics import median
 
 from offline import import_ultralytics
 
@@ -10,15 +15,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder in the YOLO layout, with a data.yaml")
     parser.add_argument("output", type=Path)
+    parser.add_argument("--model", default="yolo11n")
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--size", type=int, default=320)
     args = parser.parse_args()
 
-    # It writes caches beside the labels, so it gets a copy.
-    data = shutil.copytree(args.data, args.output.resolve() / "data", copy_function=shutil.copyfile)
-    import_ultralytics().YOLO("yolo11n.yaml").train(
-        data=str(data / "data.yaml"),
+    model = import_ultralytics().YOLO(f"{args.model}.yaml")
+    started = time.perf_counter()
+    model.train(
+        data=str(args.data.resolve() / "data.yaml"),
         project=str(args.output.resolve()),
+        exist_ok=True,
         time=args.minutes / 60,
         imgsz=args.size,
         batch=16,
@@ -32,3 +39,14 @@ if __name__ == "__main__":
         amp=False,
         device="cpu",
     )
+    minutes = (time.perf_counter() - started) / 60
+    parameters = sum(parameter.numel() for parameter in model.model.parameters())
+
+    found, milliseconds = {}, []
+    for path in sorted((args.data / "images/test").iterdir()):
+        started = time.perf_counter()
+        (result,) = model.predict(path, imgsz=args.size, conf=0.001, max_det=1500, verbose=False)
+        milliseconds.append(1000 * (time.perf_counter() - started))
+        found[path.stem] = result.boxes.data.tolist()  # corners, score and class
+    figures = {"minutes": minutes, "parameters": parameters, "ms": median(milliseconds)}
+    (args.output / "found.json").write_text(json.dumps({"found": found, **figures}))

@@ -11,7 +11,7 @@ from dcedet.gscem import GSCEM, GroupContext, SingleContext
 from dcedet.iou_matcher import IoUMatcher
 from dcedet.meta_arch import DCEDet
 from dcedet.nddm import NDDMMatcher
-from dcedet.quality import QualityOutputLayers
+from dcedet.quality import QualityOutputLayers, QualityRPN
 from dcedet.resnet import build_resnet
 from dcedet.roi_heads import BatchedROIHeads
 from dcedet.rpn import WindowedRPN
@@ -30,6 +30,7 @@ __all__ = [
     "IoUMatcher",
     "NDDMMatcher",
     "QualityOutputLayers",
+    "QualityRPN",
     "SingleContext",
     "WindowedRPN",
     "build_resnet",

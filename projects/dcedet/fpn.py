@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 import torch
+from detectron2.layers import Conv2d
 from detectron2.modeling import FPN
 from torch import nn
 from torch.nn import functional as F
@@ -26,6 +27,8 @@ class EnhancedFPN(FPN):
         enhance_inputs: One module per input, finest first, applied before the laterals.
         pool_block: In px. At inference, "global" pooling in `enhance` and `fuse` then spans 11 x 11
             such blocks. None: the whole image, as in the paper.
+        detail_feature: An output of `bottom_up` at half the finest stride. Each 2 x 2 of its cells
+            is projected and added to the finest level, which then knows where in a cell an edge is.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class EnhancedFPN(FPN):
         fuse: nn.Module | None = None,
         enhance_inputs: Sequence[nn.Module] | None = None,
         pool_block: int | None = None,
+        detail_feature: str | None = None,
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
@@ -44,6 +48,12 @@ class EnhancedFPN(FPN):
         self.enhance_inputs = nn.ModuleList(enhance_inputs or [nn.Identity() for _ in levels])
         self.enhance = nn.ModuleList(deepcopy(enhance or nn.Identity()) for _ in levels)
         self.fuse = nn.ModuleList(deepcopy(fuse or _Add()) for _ in levels[1:])
+        self.detail_feature = detail_feature
+        if detail_feature:
+            before, after = self.bottom_up.output_shape()[detail_feature], kwargs["out_channels"]
+            self.detail = Conv2d(
+                before.channels, after, 2, stride=2, bias=False, norm=nn.BatchNorm2d(after)
+            )
         if pool_block:
             if pool_block % self._size_divisibility:
                 raise ValueError(f"pool_block must be a multiple of {self._size_divisibility}")
@@ -64,6 +74,8 @@ class EnhancedFPN(FPN):
             features = self.enhance[level](lateral(features))
             if above is not None:
                 features = self.fuse[level](features, F.interpolate(above, scale_factor=2.0))
+            if level == 0 and self.detail_feature:
+                features = features + self.detail(inputs[self.detail_feature])
             above = features
             outputs.insert(0, output(features))
         if self.top_block is not None:

@@ -1,4 +1,8 @@
-"""A box predictor whose scores say how well a box fits. Not in the paper; the preset uses it."""
+"""Both stages, with scores that say how well a box fits. Not in the paper; the preset uses them.
+
+One pixel costs a tiny box much of its IoU, so ranking the well-placed boxes first is a large part
+of AP.
+"""
 
 import torch
 from detectron2.modeling.roi_heads import FastRCNNOutputLayers
@@ -6,15 +10,29 @@ from detectron2.structures import Instances
 from torch.nn import functional as F
 from torchvision.ops import generalized_box_iou_loss
 
+from dcedet.rpn import WindowedRPN
+
 #: The refined box's GIoU at which its class's target leaves 0, and at which it reaches 1.
 _POOR, _PERFECT = 0.25, 0.9
+#: The GIoU at which a proposal's target reaches 1, and a floor that keeps a poor one proposed.
+_GOOD_PROPOSAL, _LEAST_OBJECTNESS = 0.85, 0.2
+
+
+class QualityRPN(WindowedRPN):
+    """Trains boxes by GIoU, and each positive's objectness towards its proposal's GIoU."""
+
+    def fit_positives(
+        self, deltas: torch.Tensor, anchors: torch.Tensor, objects: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        if not len(deltas):  # apply_deltas can't shape an empty result.
+            return deltas.sum(), deltas.new_zeros(0)
+        boxes = self.box2box_transform.apply_deltas(deltas, anchors)
+        errors = generalized_box_iou_loss(boxes, objects)
+        return errors.sum(), ((1 - errors.detach()) / _GOOD_PROPOSAL).clamp(_LEAST_OBJECTNESS, 1)
 
 
 class QualityOutputLayers(FastRCNNOutputLayers):
     """Trains boxes by GIoU, and each positive's class towards its refined box's quality.
-
-    One pixel costs a tiny box much of its IoU, so ranking the well-placed boxes first is a large
-    part of AP.
 
     A score is the class's probability times the root of the proposal's objectness. The head trains
     on each crop's best few proposals, so it is no judge of those that the RPN doubts.

@@ -87,15 +87,15 @@ class WindowedRPN(RPN):
         objects: torch.Tensor,  # (G, 4)
     ) -> dict[str, torch.Tensor]:
         """The RPN's two losses, over the anchors drawn."""
-        objectness = F.binary_cross_entropy_with_logits(
-            logits.float(), drawn.positive.float(), drawn.used.float(), reduction="sum"
-        )
         image, slot = drawn.positive.nonzero(as_tuple=True)
         anchor = drawn.indices[image, slot]
-        targets = self.box2box_transform.get_deltas(
-            anchors[anchor], objects[matches[image, anchor]]
+        wanted = torch.zeros_like(logits, dtype=torch.float32)
+        location, wanted[image, slot] = self.fit_positives(
+            deltas[image, slot].float(), anchors[anchor], objects[matches[image, anchor]]
         )
-        location = smooth_l1_loss(deltas[image, slot].float(), targets, self.smooth_l1_beta, "sum")
+        objectness = F.binary_cross_entropy_with_logits(
+            logits.float(), wanted, drawn.used.float(), reduction="sum"
+        )
 
         get_event_storage().put_scalar("rpn/num_pos_anchors", len(anchor) / len(logits))
         samples = self.batch_size_per_image * len(logits)
@@ -104,6 +104,14 @@ class WindowedRPN(RPN):
             name: loss * (self.loss_weight.get(name, 1.0) / samples)
             for name, loss in losses.items()
         }
+
+    def fit_positives(
+        self, deltas: torch.Tensor, anchors: torch.Tensor, objects: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Three of (P, 4) to the summed box loss, and the (P,) objectness to learn."""
+        targets = self.box2box_transform.get_deltas(anchors, objects)
+        loss = smooth_l1_loss(deltas, targets, self.smooth_l1_beta, "sum")
+        return loss, torch.ones_like(deltas[:, 0])
 
     @torch.no_grad()
     def _propose(

@@ -101,6 +101,25 @@ def test_box_losses_are_detectron2s_when_every_proposal_is_drawn(storage):
     )
 
 
+def test_the_presets_objectness_target_is_the_proposals_quality():
+    rpn = untrained_model(load_config("dcedet/lite"), 1).proposal_generator
+    # With no offsets, these have GIoUs of 1, 0.425 and 0.1 with the object.
+    anchors = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 4.25], [0, 0, 10, 1]])
+    loss, wanted = rpn.fit_positives(torch.zeros(3, 4), anchors, anchors[[0, 0, 0]])
+    assert loss.item() == pytest.approx(0.575 + 0.9, rel=1e-5)
+    assert wanted.tolist() == pytest.approx([1, 0.5, 0.2], rel=1e-5)
+
+
+@pytest.mark.parametrize("sides", [(2, 2), (2, 9), (12, 12), (30, 30), (64, 20)])
+def test_the_preset_gives_any_object_a_positive(sides):
+    rpn = untrained_model(load_config("dcedet/lite"), 1).proposal_generator
+    grid = AnchorGrid.of(rpn.anchor_generator, [(24, 24), (12, 12)])
+    corners = torch.rand(30, 1, 2) * 30
+    boxes = torch.cat([corners, corners + torch.tensor(sides)], dim=2)
+    positives = (rpn.anchor_matcher(grid, boxes.unbind())[1] == 1).sum(dim=1)
+    assert positives.min() >= (3 if sides in ((12, 12), (30, 30)) else 1)
+
+
 def test_the_presets_class_target_is_the_boxs_quality():
     predictor = untrained_model(load_config("dcedet/lite"), 2).roi_heads.box_predictor
     predictor.loss_weight = {}

@@ -121,6 +121,18 @@ def test_the_fpn_alone_is_detectron2s():
     torch.testing.assert_close(ours(image), theirs(image))
 
 
+def test_the_stems_detail_joins_the_finest_level_alone():
+    names, image = ["res2", "res3"], torch.randn(1, 3, 32, 48)
+    detailed = build_resnet(18, ["conv1", *names])
+    fpn = EnhancedFPN(bottom_up=detailed, in_features=names, out_channels=8, detail_feature="conv1")
+    plain = FPN(build_resnet(18, names), names, 8).eval()
+    assert not plain.load_state_dict(randomize(fpn).state_dict(), strict=False).missing_keys
+    detail = fpn.detail(plain.bottom_up.stem.conv1(image).relu())
+    expected = plain(image)
+    expected["p2"] += F.conv2d(detail, plain.fpn_output2.weight, padding=1)
+    torch.testing.assert_close(fpn(image), expected)
+
+
 def test_the_fpn_enhances_after_the_laterals_and_fuses_downwards():
     fpn = randomize(pyramid(EnhancedFPN, enhance=GSCEM(GroupContext(16), None), fuse=GLFFM(16)))
     fpn.top_block.in_feature = "p4"

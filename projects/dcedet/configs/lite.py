@@ -2,7 +2,7 @@
 
 from detectron2.config import LazyCall as L
 
-from dcedet import QualityOutputLayers
+from dcedet import QualityOutputLayers, QualityRPN
 from speckdet.config.loading import common
 from speckdet.data.anchors import fit_anchor_sizes
 
@@ -14,26 +14,29 @@ optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
 data.fit.anchors = L(fit_anchor_sizes)(levels=2, per_level=2)
 dataloader.batch_size = 8
-dataloader.crops.size = 96
+dataloader.crops.update(size=96, mosaic=1.0, object_share=0.7)
 train.update(base_iter=2400, backbone_weights="timm/resnet18.a1_in1k")
 
 glffm.update(hidden=16, reduction=4)
 model.backbone.update(out_channels=32, norm="BN", top_block=None, enhance=gscem, fuse=glffm)
-model.backbone.pool_block = 32
+model.backbone.update(in_features=["res2", "res3"], detail_feature="conv1", pool_block=8)
 model.backbone.bottom_up.update(
-    depth=18, out_features=["res2", "res3"], freeze_at=0, freeze_statistics=False
+    depth=18, out_features=["conv1", "res2", "res3"], freeze_at=0, freeze_statistics=False
 )
 
-# The paper ignores every anchor within about 15 px of an object, which in a crowd is all of them.
-nddm.update(thresholds=[0.65, 0.72], floor=0.05)
+# Nearly all KL, which is relative to an object's size: by the Wasserstein term, a 30 px object has
+# one positive. And the paper ignores every anchor within about 15 px, in a crowd all of them.
+nddm.update(alpha=0.04, thresholds=[0.924, 0.946], floor=0.05)
 _rpn = model.proposal_generator
 _rpn.update(
+    _target_=QualityRPN,
     in_features=["p2", "p3"],
     anchor_matcher=nddm,
     batch_size_per_image=1024,
-    loss_weight={"loss_rpn_cls": 16.0, "loss_rpn_loc": 16.0},
-    pre_nms_topk=[60, 20_000],
-    post_nms_topk=[40, 10_000],
+    loss_weight={"loss_rpn_cls": 16.0, "loss_rpn_loc": 32.0},
+    pre_nms_topk=[100, 20_000],
+    post_nms_topk=[64, 10_000],
+    nms_thresh=0.8,
     test_objectness=0.03,
 )
 _rpn.head.num_anchors = 2
@@ -43,15 +46,15 @@ _rpn.anchor_generator.update(
 
 _heads = model.roi_heads
 _heads.update(
-    batch_size_per_image=40,
-    positive_fraction=0.6,
+    batch_size_per_image=64,
+    positive_fraction=0.75,
     box_in_features=["p2"],
     proposal_append_gt=False,
-    jittered_copies=3,
+    jittered_copies=1,
 )
 _heads.proposal_matcher.thresholds = [0.4]
 _heads.box_pooler.update(output_size=5, scales=[1 / 4], sampling_ratio=1)
-_heads.box_head.fc_dims = [128, 128]
+_heads.box_head.fc_dims = [256, 128]
 _heads.box_predictor.update(
     _target_=QualityOutputLayers,
     cls_agnostic_bbox_reg=True,

@@ -7,7 +7,8 @@ import numpy as np
 class Augmentation:
     """
     Args:
-        scale: Crops are magnified by a factor between 1 / (1 + scale) and 1 + scale.
+        scale: Crops are magnified by a factor between 1 / (1 + scale) and 1 + scale,
+            times `zoom`.
         flip_horizontal, flip_vertical, transpose: The chance of each. Together they give
             every quarter turn.
         brightness: The greatest relative change of all bands together.
@@ -25,13 +26,14 @@ class Augmentation:
         brightness: float = 0.0,
         contrast: float = 0.0,
         colour: float = 0.0,
+        zoom: float = 1.0,
     ):
-        self.scale = scale
+        self.scale, self.zoom = scale, zoom
         self.chances = np.array([flip_horizontal, flip_vertical, transpose])
         self.brightness, self.contrast, self.colour = brightness, contrast, colour
 
     def magnification(self, rng: np.random.Generator) -> float:
-        return (1 + self.scale) ** rng.uniform(-1, 1)
+        return self.zoom * (1 + self.scale) ** rng.uniform(-1, 1)
 
     def turn(
         self, pixels: np.ndarray, boxes: np.ndarray, rng: np.random.Generator

@@ -1,0 +1,129 @@
+"""The papers' ablations at the presets' width, with equal steps. Repeat the command to resume."""
+
+import argparse
+import os
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from omegaconf import DictConfig
+
+from speckdet import Detector
+from speckdet.config.loading import load_config, set_text
+from speckdet.data.layout import open_dataset
+from speckdet.evaluation.running import evaluate
+from speckdet.files import read_json, write_json
+from speckdet.training.run import train
+
+Change = Callable[[DictConfig], None]
+SCORES = ("AP", "AP50", "APvt")
+
+
+def without_gscem(cfg: DictConfig) -> None:
+    cfg.model.backbone.enhance = None
+
+
+def without_glffm(cfg: DictConfig) -> None:
+    cfg.model.backbone.fuse = None
+
+
+def matching_of(config: str) -> Change:
+    """A paper config's matcher and RPN, whose proposals are a fixed number, however unlikely."""
+
+    def change(cfg: DictConfig) -> None:
+        rpn, paper = cfg.model.proposal_generator, load_config(config).model.proposal_generator
+        rpn._target_, rpn.anchor_matcher = paper._target_, paper.anchor_matcher
+        del rpn.test_objectness
+        rpn.nms_thresh = paper.nms_thresh
+        # The paper's 3,000 in 800 x 800 px, for an image of 320 x 256.
+        rpn.pre_nms_topk[1] = rpn.post_nms_topk[1] = 384
+
+    return change
+
+
+def papers_anchors(cfg: DictConfig) -> None:
+    rpn = cfg.model.proposal_generator
+    rpn.anchor_generator.update(sizes=[[32], [64]], aspect_ratios=[0.5, 1.0, 2.0], offset=0.0)
+    rpn.head.num_anchors = 3
+
+
+def without_dcr(cfg: DictConfig) -> None:
+    cfg.model.backbone.block = load_config("dcn_yolo/ablation/base").model.backbone.block
+
+
+def without_context(cfg: DictConfig) -> None:
+    cfg.model.backbone.context = None
+
+
+class Row(NamedTuple):
+    preset: str
+    name: str
+    changes: list[Change]
+    seeds: int = 1
+
+
+_IOU = matching_of("dcedet/faster_rcnn_aitodv2_r50_1x")
+_NDDM = matching_of("dcedet/aitodv2_r50_1x")
+_STOCK = matching_of("dcedet/ablation/stock_matcher")
+_PLAIN = [without_gscem, without_glffm]
+ROWS = [
+    Row("dcedet", "baseline", [*_PLAIN, _IOU, papers_anchors], seeds=3),
+    Row("dcedet", "GSCEM", [without_glffm, _IOU, papers_anchors]),
+    Row("dcedet", "GLFFM", [without_gscem, _IOU, papers_anchors]),
+    Row("dcedet", "NDDM", [*_PLAIN, _NDDM, papers_anchors]),
+    Row("dcedet", "all three", [_NDDM, papers_anchors], seeds=3),
+    Row("dcedet", "stock matcher", [*_PLAIN, _STOCK, papers_anchors]),
+    Row("dcedet", "fitted baseline", [*_PLAIN, _IOU]),
+    Row("dcedet", "fitted NDDM", [*_PLAIN, _NDDM]),
+    Row("dcn_yolo", "base", [without_dcr, without_context], seeds=3),
+    Row("dcn_yolo", "CONTEXT", [without_dcr]),
+    Row("dcn_yolo", "DCR", [without_context]),
+    Row("dcn_yolo", "both", [], seeds=3),
+]
+
+
+def measure(number: int, seed: int, args: argparse.Namespace) -> dict[str, float]:
+    """The test scores of a row's last weights."""
+    row = ROWS[number]
+    folder = args.output / f"{row.preset}-{row.name.replace(' ', '-')}-{seed}"
+    settings = [f"train.max_iter={args.steps}", f"train.seed={seed}", "train.validations=1"]
+    cfg = load_config(f"{row.preset}/lite", [*settings, "data.val_split=None"])
+    for change in row.changes:
+        change(cfg)
+    set_text(cfg, "data.source", args.data)
+    set_text(cfg, "train.output_dir", str(folder))
+    train(cfg, resume=True)  # On a finished run, this only checks that its settings are these.
+    if not (path := folder / "test.json").exists():
+        data = open_dataset(args.data)
+        write_json(path, evaluate(Detector.load(folder), data.split("test"), data.classes).metrics)
+    return read_json(path)
+
+
+def cell(values: list[float]) -> str:
+    spread = f" ({min(values):.1f} to {max(values):.1f})" * (len(values) > 1)
+    return f"{fmean(values):.1f}{spread}"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--data", default="hit-uav-tiny")
+    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument(
+        "--jobs", type=int, default=os.cpu_count(), help="runs at once, a core each"
+    )
+    args = parser.parse_args()
+
+    os.environ["OMP_NUM_THREADS"] = "1"  # for the workers
+    with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
+        jobs = [
+            [pool.submit(measure, number, seed, args) for seed in range(row.seeds)]
+            for number, row in enumerate(ROWS)
+        ]
+        print("| Detector | Row |", " | ".join(SCORES), "|\n|" + " --- |" * (2 + len(SCORES)))
+        for row, seeds in zip(ROWS, jobs):
+            cells = [cell([job.result()[key] for job in seeds]) for key in SCORES]
+            print("|", " | ".join([row.preset, row.name, *cells]), "|", flush=True)

@@ -1,0 +1,9 @@
+"""The shipped model `airplanes`: the preset, on the Aerial Airport set from half to full size."""
+
+from .lite import data, dataloader, lr_multiplier, model, optimizer, train
+
+data.source = "airport"
+data.fit.anchors = [[8.0, 14.0], [24.0, 42.0]]
+dataloader.crops.update(size=112, mosaic=0.5)
+dataloader.crops.augmentation.update(zoom=0.75, scale=0.6, transpose=0.5)
+train.max_iter = 2600
