@@ -16,10 +16,8 @@ from speckdet.training.trainer import Trainer
 
 
 def main(config: str, overrides: list[str], scratch: str) -> None:
-    settings = ["data.source=airport-tiny", "data.val_split=None", "train.max_iter=5000"]
-    trainer = Trainer(
-        make_plan(load_config(config, [*settings, f"train.output_dir={scratch}", *overrides]))
-    )
+    settings = ["data.source=hit-uav-tiny", f"train.output_dir={scratch}", *overrides]
+    trainer = Trainer(make_plan(load_config(config, settings)))
     seconds: Counter[str] = Counter()
     memory: list[float] = []
 
@@ -34,16 +32,22 @@ def main(config: str, overrides: list[str], scratch: str) -> None:
 
     for name in ("before_step", "run_step", "after_step", "_backpropagate", "_update_weights"):
         setattr(trainer, name, timed(name, getattr(trainer, name)))
+    trainer.keep_best.after_step = timed("validation", trainer.keep_best.after_step)  # type: ignore[method-assign]
     trainer.register_hooks(
         [CallbackHook(after_step=lambda _: memory.append(process_megabytes(field="VmRSS")))]
     )
     trainer.train()
 
-    total = seconds["before_step"] + seconds["run_step"] + seconds["after_step"]
+    whole = seconds["before_step"] + seconds["run_step"] + seconds["after_step"]
+    total = whole - seconds["validation"]
     print(
         f"{config}: {total / len(memory):.3f} s a step, "
         f"{seconds['_backpropagate'] / total:.1%} forward "
         f"and backward, {seconds['_update_weights'] / total:.1%} optimizer and average"
+    )
+    print(
+        f"With validation: {len(memory)} steps in {whole / 60:.1f} minutes, "
+        f"{seconds['_backpropagate'] / whole:.1%} forward and backward"
     )
     fifth = len(memory) // 5
     print(

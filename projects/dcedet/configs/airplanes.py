@@ -4,6 +4,6 @@ from .lite import data, dataloader, lr_multiplier, model, optimizer, train
 
 data.source = "airport"
 data.fit.anchors = [[8.0, 14.0], [24.0, 42.0]]
-dataloader.crops.update(size=112, mosaic=0.5)
-dataloader.crops.augmentation.update(zoom=0.75, scale=0.6, transpose=0.5)
+dataloader.crops.size = 112
+dataloader.crops.augmentation.update(zoom=0.75, scale=0.6)
 train.max_iter = 2600

@@ -14,7 +14,8 @@ optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
 data.fit.anchors = L(fit_anchor_sizes)(levels=2, per_level=2)
 dataloader.batch_size = 8
-dataloader.crops.update(size=96, mosaic=1.0, object_share=0.7)
+dataloader.crops.update(size=96, mosaic=0.5)
+dataloader.crops.augmentation.update(transpose=0.5, cubic=True)
 train.update(base_iter=2400, backbone_weights="timm/resnet18.a1_in1k")
 
 glffm.update(hidden=16, reduction=4)

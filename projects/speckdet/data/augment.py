@@ -9,6 +9,7 @@ class Augmentation:
     Args:
         scale: Crops are magnified by a factor between 1 / (1 + scale) and 1 + scale,
             times `zoom`.
+        cubic: Magnify by cubic interpolation. Linear blurs, and images are sharp at inference.
         flip_horizontal, flip_vertical, transpose: The chance of each. Together they give
             every quarter turn.
         brightness: The greatest relative change of all bands together.
@@ -27,8 +28,10 @@ class Augmentation:
         contrast: float = 0.0,
         colour: float = 0.0,
         zoom: float = 1.0,
+        cubic: bool = False,
     ):
         self.scale, self.zoom = scale, zoom
+        self.interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
         self.chances = np.array([flip_horizontal, flip_vertical, transpose])
         self.brightness, self.contrast, self.colour = brightness, contrast, colour
 

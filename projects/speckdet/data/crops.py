@@ -117,7 +117,9 @@ class CropSampler:
             width = width if window.width >= round(width / zoom) else int(window.width * zoom)
             height = height if window.height >= round(height / zoom) else int(window.height * zoom)
             width, height = max(1, width), max(1, height)
-            pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+            pixels = cv2.resize(
+                pixels, (width, height), interpolation=self.augmentation.interpolation
+            )
             boxes = boxes * ([width / window.width, height / window.height] * 2)
         return Crop(self.augmentation.recolour(pixels, rng), boxes[kept], labels.classes[kept])
 
