@@ -103,6 +103,8 @@ def measure(number: int, seed: int, args: argparse.Namespace) -> dict[str, float
 
 
 def cell(values: list[float]) -> str:
+    if None in values:  # The data has no objects of that size.
+        return "–"
     spread = f" ({min(values):.1f} to {max(values):.1f})" * (len(values) > 1)
     return f"{fmean(values):.1f}{spread}"
 

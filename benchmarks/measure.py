@@ -1,4 +1,4 @@
-"""Time and memory, for the benchmarks. Memory is read from Linux's /proc."""
+"""What the benchmarks share. Memory is read from Linux's /proc."""
 
 import re
 import time
@@ -11,7 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from detectron2.modeling import FPN, GeneralizedRCNN
 from detectron2.structures import Boxes, Instances
+from omegaconf import DictConfig
+
+from speckdet.config.loading import load_config
 
 T = TypeVar("T")
 
@@ -46,6 +50,14 @@ def in_new_process(work: Callable[..., T], *arguments: Any) -> T:
     """So that its peak memory is its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
+
+
+def stock_config(overrides: list[str]) -> DictConfig:
+    """The paper's baseline, built of Detectron2's own classes."""
+    cfg = load_config("dcedet/ablation/stock_matcher", overrides)
+    cfg.model._target_, cfg.model.backbone._target_ = GeneralizedRCNN, FPN
+    del cfg.model.backbone.enhance, cfg.model.backbone.fuse
+    return cfg
 
 
 def tiny_boxes(rng: np.random.Generator, count: int, size: int = 800) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The presets, stock Detectron2 and the peers, trained for equal time and scored on the test split.
 
-Repeat the command to go on: an entrant that has finished is not run again.
+Repeat the command to go on: an entrant that has finished is not run again. `dcedet/lite` and
+`detectron2` start from ImageNet weights, and the others from scratch.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import yaml
-from detectron2.modeling import FPN, GeneralizedRCNN
+from measure import stock_config
 from omegaconf import DictConfig
 
 from speckdet import Detections, Detector
@@ -33,7 +34,7 @@ from speckdet.training.run import train
 
 OURS = ["dcedet/lite", "dcn_yolo/lite", "detectron2"]
 COLUMNS = ["minutes", "AP", "AP50", "APvt", "parameters", "ms"]
-TRIAL_STEPS = 20
+TRIAL_STEPS = 25
 #: Stock Faster R-CNN, cut down only as far as a CPU needs in order to take any number of steps.
 STOCK = [
     "model.backbone.bottom_up.depth=18",
@@ -45,18 +46,15 @@ STOCK = [
     "model.roi_heads.box_head.fc_dims=[256,256]",
     "dataloader.batch_size=2",
     "dataloader.crops.size=256",
+    "model.roi_heads.box_predictor.test_score_thresh=0.01",
     "train.clip_grad_norm=10",
 ]
 
 
 def configure(name: str, data: str, folder: Path, steps: int) -> DictConfig:
     settings = [f"train.max_iter={steps}", "data.train_split=train", "data.val_split=None"]
-    if name == "detectron2":
-        cfg = load_config("dcedet/ablation/stock_matcher", [*STOCK, *settings])
-        cfg.model._target_, cfg.model.backbone._target_ = GeneralizedRCNN, FPN
-        del cfg.model.backbone.enhance, cfg.model.backbone.fuse
-    else:
-        cfg = load_config(name, settings)
+    settings += ["train.device=cpu", "train.mixed_precision=False"]  # as the peers
+    cfg = stock_config(STOCK + settings) if name == "detectron2" else load_config(name, settings)
     set_text(cfg, "data.source", data)
     set_text(cfg, "train.output_dir", str(folder))
     return cfg
@@ -73,8 +71,8 @@ def run_ours(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
     train(configure(name, args.data, folder / "run", int(60 * args.minutes / seconds)))
     minutes = (time.perf_counter() - started) / 60
 
-    detector, milliseconds = Detector.load(folder / "run"), []
-    for sample in data.split("test")[:50]:
+    detector, milliseconds = Detector.load(folder / "run", "cpu", mixed_precision=False), []
+    for sample in data.split("test"):
         started = time.perf_counter()
         detector(sample.path, threshold=0)
         milliseconds.append(1000 * (time.perf_counter() - started))
@@ -114,12 +112,14 @@ def write_yolo(data: Dataset, folder: Path) -> None:
 
 
 def result(name: str, args: argparse.Namespace) -> dict[str, Any]:
-    folder = args.output / f"{Path(args.data).name}-{args.minutes:g}-{name.replace('/', '-')}"
+    data = open_dataset(args.data)
+    terms = f"{data.root.name}-{args.minutes:g}min-{args.cores}cores"
+    folder = args.output / terms / name.replace("/", "-")
     if not (path := folder / "result.json").exists():
         if folder.exists():  # A run against the clock can't be resumed.
             shutil.rmtree(folder)
         run = run_ours if name in OURS else run_peer
-        write_json(path, run(name, open_dataset(args.data), folder, args))
+        write_json(path, run(name, data, folder, args))
     return read_json(path)
 
 
@@ -141,5 +141,7 @@ if __name__ == "__main__":
         jobs = {name: pool.submit(result, name, args) for name in args.entrants}
         print("| Entrant |", " | ".join(COLUMNS), "|\n|" + " --- |" * (1 + len(COLUMNS)))
         for name, job in jobs.items():
-            cells = [f"{round(job.result()[key], 1):,}" for key in COLUMNS]
+            cells = [
+                "–" if (x := job.result()[key]) is None else f"{round(x, 1):,}" for key in COLUMNS
+            ]
             print("|", " | ".join([name, *cells]), "|", flush=True)

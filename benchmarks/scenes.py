@@ -14,8 +14,8 @@ from mosaic import score_mosaic, write_mosaic
 from speckdet import Detections, Detector
 from speckdet.boxes import from_xywh
 from speckdet.data.raster import FileRaster
-from speckdet.inference.predict import Outputs, predict
 from speckdet.inference.reading import DEFAULT_TILE, Options
+from speckdet.prediction.predict import Outputs, predict
 
 THRESHOLD = 0.1
 
@@ -101,7 +101,7 @@ if __name__ == "__main__":
     parser.add_argument("benchmark", choices=["versus", "scale", "seams"])
     parser.add_argument("models", nargs="+")
     parser.add_argument("--peer-python", default=".peers/bin/python")
-    peer = "runs/race/airport-tiny-20-yolo11n/train/weights/best.pt"
+    peer = "runs/race/airport-tiny-20min-2cores/yolo11n/train/weights/best.pt"
     parser.add_argument("--peer-weights", default=peer)
     parser.add_argument("--slices", nargs="*", type=int, default=[640, 1024, 1280])
     arguments = parser.parse_args()

@@ -1,15 +1,15 @@
 """A training step and inference: our Faster R-CNN with NDDM beside stock Detectron2's.
 
 Both have ResNet-18, the paper's FPN and heads, and 3,000 proposals, and get one 800 px image.
+Ours has mixed precision where the hardware does, as in training; stock is always float32.
 """
 
 import time
 from statistics import median
 
 import torch
-from detectron2.modeling import FPN, GeneralizedRCNN
 from detectron2.utils.events import EventStorage
-from measure import in_new_process, median_seconds, process_megabytes, tiny_objects
+from measure import in_new_process, median_seconds, process_megabytes, stock_config, tiny_objects
 
 from speckdet.config.loading import build, load_config
 from speckdet.inference.torch_network import TorchNetwork
@@ -21,10 +21,7 @@ STEPS = 2
 
 
 def build_model(stock: bool) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
-    cfg = load_config(f"dcedet/ablation/{'stock_matcher' if stock else 'table1_nddm'}", SETTINGS)
-    if stock:
-        cfg.model._target_, cfg.model.backbone._target_ = GeneralizedRCNN, FPN
-        del cfg.model.backbone.enhance, cfg.model.backbone.fuse
+    cfg = stock_config(SETTINGS) if stock else load_config("dcedet/ablation/table1_nddm", SETTINGS)
     torch.manual_seed(0)
     model = untrained_model(cfg, 8).to(choose_device())
     return model, build(cfg.optimizer, model=model)
@@ -33,8 +30,8 @@ def build_model(stock: bool) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
 def train(stock: bool, objects: int) -> tuple[float, float]:
     """Seconds per step, and the peak MB."""
     (model, optimizer), device = build_model(stock), choose_device()
+    keep_freed_memory()
     if not stock:
-        keep_freed_memory()
         accelerate(model.train(), device, native_half(device))
     batch = [{"image": torch.rand(3, 800, 800) * 255, "instances": tiny_objects(objects)}]
     seconds = []

@@ -1,6 +1,7 @@
 """Train an Ultralytics nano model from scratch for a fixed time, and run it over the test images.
 
-Runs in the peers' environment. `race.py` lays out the data, and scores `found.json`.
+Runs in the peers' environment. `race.py` calls it on a copy of the data, since it writes caches
+beside the labels, and scores `found.json`.
 """
 
 import argparse

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 Gate = Callable[[torch.Tensor], torch.Tensor]
 #: The side of a local window, in blocks.
 SPAN = 11
+#: A window is pooled down and then across, as kernel and padding.
+_PASSES = [((SPAN, 1), (SPAN // 2, 0)), ((1, SPAN), (0, SPAN // 2))]
 
 
 class GlobalGate(nn.Module):
@@ -34,20 +36,23 @@ class GlobalGate(nn.Module):
             return gates
 
         means = F.avg_pool2d(features, block, ceil_mode=True, count_include_pad=False)
-        means = F.avg_pool2d(means, SPAN, 1, SPAN // 2, count_include_pad=False)
+        for kernel, padding in _PASSES:
+            means = F.avg_pool2d(means, kernel, 1, padding, count_include_pad=False)
         gates = mean_gate(means).sigmoid()
         if max_gate is not None:
             peaks = F.max_pool2d(features, block, ceil_mode=True)
-            gates = gates + max_gate(F.max_pool2d(peaks, SPAN, 1, SPAN // 2)).sigmoid()
+            for kernel, padding in _PASSES:
+                peaks = F.max_pool2d(peaks, kernel, 1, padding)
+            gates = gates + max_gate(peaks).sigmoid()
         for axis in (2, 3):
-            gates = gates.index_select(axis, _window_centres(gates.shape[axis]).to(gates.device))
+            gates = gates.index_select(axis, _window_centres(gates.shape[axis], gates.device))
         height, width = features.shape[2:]
         return F.interpolate(gates, scale_factor=float(block))[:, :, :height, :width]
 
 
-def _window_centres(count: int) -> torch.Tensor:
+def _window_centres(count: int, device: torch.device) -> torch.Tensor:
     """Near an edge, a block takes the nearest window that lies whole inside the map."""
-    blocks = torch.arange(count)
+    blocks = torch.arange(count, device=device)
     last = blocks.max()
     low = (last // 2).clamp(max=SPAN // 2)
     return blocks.maximum(low).minimum((last - SPAN // 2).maximum(low))

@@ -8,7 +8,6 @@ import torch
 from detectron2.modeling.roi_heads import FastRCNNOutputLayers
 from detectron2.structures import Instances
 from torch.nn import functional as F
-from torchvision.ops import generalized_box_iou_loss
 
 from dcedet.rpn import WindowedRPN
 
@@ -16,6 +15,20 @@ from dcedet.rpn import WindowedRPN
 _POOR, _PERFECT = 0.25, 0.9
 #: The GIoU at which a proposal's target reaches 1, and a floor that keeps a poor one proposed.
 _GOOD_PROPOSAL, _LEAST_OBJECTNESS = 0.85, 0.2
+
+
+def giou_loss(boxes: torch.Tensor, objects: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:
+    """1 - GIoU of (P, 4) corners, pair by pair. torchvision's masks would make a GPU wait."""
+
+    def area(low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
+        width, height = (high - low).clamp(min=0).unbind(1)
+        return width * height
+
+    (low, high), (object_low, object_high) = boxes.split(2, dim=1), objects.split(2, dim=1)
+    shared = area(low.maximum(object_low), high.minimum(object_high))
+    union = area(low, high) + area(object_low, object_high) - shared
+    hull = area(low.minimum(object_low), high.maximum(object_high))
+    return 1 - shared / (union + eps) + (hull - union) / (hull + eps)
 
 
 class QualityRPN(WindowedRPN):
@@ -27,7 +40,7 @@ class QualityRPN(WindowedRPN):
         if not len(deltas):  # apply_deltas can't shape an empty result.
             return deltas.sum(), deltas.new_zeros(0)
         boxes = self.box2box_transform.apply_deltas(deltas, anchors)
-        errors = generalized_box_iou_loss(boxes, objects)
+        errors = giou_loss(boxes, objects)
         return errors.sum(), ((1 - errors.detach()) / _GOOD_PROPOSAL).clamp(_LEAST_OBJECTNESS, 1)
 
 
@@ -65,7 +78,7 @@ class QualityOutputLayers(FastRCNNOutputLayers):
             refined = self.box2box_transform.apply_deltas(
                 per_class[rows, classes[rows]], boxes[rows]
             )
-            errors = generalized_box_iou_loss(refined, objects[rows])
+            errors = giou_loss(refined, objects[rows])
             box_loss = errors.sum()
             quality[rows] = ((1 - errors.detach() - _POOR) / (_PERFECT - _POOR)).clamp(0, 1)
 

@@ -4,7 +4,6 @@ Shapes: N images, G objects in all of them, A anchors per image, S of those draw
 """
 
 import math
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -22,6 +21,8 @@ from dcedet.sampling import Drawn, draw
 
 #: AI-TOD's size classes, by their greatest side in px.
 _SIZES = {"vt": 8, "t": 16, "s": 32, "m": float("inf")}
+#: In steps. Counting the positives makes a GPU wait.
+_COVERAGE_PERIOD = 5
 
 
 class WindowedRPN(RPN):
@@ -49,9 +50,7 @@ class WindowedRPN(RPN):
         maps = [features[name] for name in self.in_features]
         levels = self.anchor_generator(maps)
         anchors = Boxes.cat(levels).tensor
-        sparse = sparse_head.is_worthwhile(self.rpn_head, maps, self.batch_size_per_image)
-        with torch.no_grad() if sparse else nullcontext():
-            logits, deltas = self._predict(maps)
+        logits, deltas = self._predict(maps)
 
         losses = {}
         if self.training:
@@ -60,9 +59,10 @@ class WindowedRPN(RPN):
             grid = AnchorGrid.of(self.anchor_generator, [x.shape[-2:] for x in maps])
             matches, labels = self.anchor_matcher(grid, boxes)
             objects = torch.cat(boxes)
-            _log_coverage(objects, matches[labels == 1])
+            if get_event_storage().iter % _COVERAGE_PERIOD == 0:
+                _log_coverage(objects, matches[labels == 1])
             drawn = draw(labels.unbind(), self.batch_size_per_image, self.positive_fraction)
-            if sparse:
+            if sparse_head.is_worthwhile(self.rpn_head, maps, self.batch_size_per_image):
                 predictions = sparse_head.predict_at(self.rpn_head, maps, drawn.indices)
             else:
                 predictions = _take(logits, deltas, drawn.indices)

@@ -11,7 +11,7 @@ from typing import Any
 
 from speckdet.errors import SpeckDetError
 
-MAX_JSON_BYTES = 2 * 1024**3
+MAX_DOCUMENT_BYTES = 2 * 1024**3
 MAX_TEXT_BYTES = 256 * 1024**2
 
 
@@ -40,7 +40,7 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(read_bytes(path, MAX_JSON_BYTES))
+        return json.loads(read_bytes(path, MAX_DOCUMENT_BYTES))
     except UnicodeDecodeError as error:
         raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:

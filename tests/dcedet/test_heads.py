@@ -1,5 +1,6 @@
 """Our RPN and box head against Detectron2's, and the sampling between them."""
 
+import numpy as np
 import pytest
 import torch
 from detectron2.modeling import StandardROIHeads
@@ -7,12 +8,15 @@ from detectron2.modeling.proposal_generator import RPN
 from detectron2.structures import Boxes, ImageList, Instances
 from hypothesis import given
 from hypothesis import strategies as st
+from torchvision.ops import generalized_box_iou_loss
 
 from dcedet import sparse_head
 from dcedet.matcher import AnchorGrid
+from dcedet.quality import giou_loss
 from dcedet.sampling import draw
 from speckdet.config.loading import build, load_config
 from speckdet.profiling import untrained_model
+from speckdet.training.plan import fit_model
 from support.models import randomize, training_input
 
 NARROW = [
@@ -73,6 +77,20 @@ def test_the_sparse_head_gives_the_whole_maps_losses_and_gradients(storage, monk
     torch.testing.assert_close(*results, atol=1e-6, rtol=1e-4)
 
 
+def test_the_sparse_head_learns_under_autocast(storage, monkeypatch):
+    rpn, _, maps = pair("proposal_generator", RPN)
+    monkeypatch.setattr(sparse_head, "is_worthwhile", lambda *_: True)
+    with torch.autocast("cpu", torch.bfloat16):
+        losses = rpn.train()(IMAGES, maps, [training_input(9)["instances"]] * 2)[1]
+    sum(losses.values()).backward()
+    assert all(parameter.grad.any() for parameter in rpn.parameters())
+
+
+def test_giou_is_torchvisions():
+    boxes = [training_input(200, seed=seed)["instances"].gt_boxes.tensor for seed in range(2)]
+    torch.testing.assert_close(giou_loss(*boxes), generalized_box_iou_loss(*boxes))
+
+
 def test_coverage_is_logged_by_size(storage):
     rpn, _, features = pair("proposal_generator", RPN)
     boxes = Boxes(torch.tensor([[4.0, 4, 6, 6], [16, 16, 48, 48]]))
@@ -110,14 +128,17 @@ def test_the_presets_objectness_target_is_the_proposals_quality():
     assert wanted.tolist() == pytest.approx([1, 0.5, 0.2], rel=1e-5)
 
 
-@pytest.mark.parametrize("sides", [(2, 2), (2, 9), (12, 12), (30, 30), (64, 20)])
-def test_the_preset_gives_any_object_a_positive(sides):
-    rpn = untrained_model(load_config("dcedet/lite"), 1).proposal_generator
+@pytest.mark.parametrize("usual", [(4, 32), (25, 60)])
+@pytest.mark.parametrize("sides", [(2, 2), (2, 9), (3, 3), (12, 12), (30, 30), (64, 20)])
+def test_the_preset_gives_any_object_a_positive(sides, usual):
+    cfg = load_config("dcedet/lite")
+    fit_model(cfg, 1, 3, np.vstack([np.geomspace(usual[:1] * 2, usual[1:] * 2), sides]))
+    rpn = build(cfg.model.proposal_generator)
     grid = AnchorGrid.of(rpn.anchor_generator, [(24, 24), (12, 12)])
     corners = torch.rand(30, 1, 2) * 30
     boxes = torch.cat([corners, corners + torch.tensor(sides)], dim=2)
     positives = (rpn.anchor_matcher(grid, boxes.unbind())[1] == 1).sum(dim=1)
-    assert positives.min() >= (3 if sides in ((12, 12), (30, 30)) else 1)
+    assert positives.min() >= (3 if usual[0] == 4 and sides in ((12, 12), (30, 30)) else 1)
 
 
 def test_the_presets_class_target_is_the_boxs_quality():

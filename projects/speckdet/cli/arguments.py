@@ -81,6 +81,10 @@ def _label_format(parser: argparse.ArgumentParser) -> None:
 def _running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument("--float32", action="store_true", help="no mixed precision")
+    add_reading_flags(parser)
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bands", type=_bands, help="band numbers from 1, in the model's order")
     parser.add_argument(
         "--value-scale", type=number(float, 1e-12), metavar="X", help="multiply pixel values by X"

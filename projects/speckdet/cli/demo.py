@@ -8,8 +8,8 @@ from speckdet.data.layout import open_dataset
 from speckdet.data.synthetic import write_scenes
 from speckdet.evaluation.running import evaluate
 from speckdet.inference.detector import Detector
-from speckdet.inference.predict import Outputs, predict
 from speckdet.inference.reading import Options
+from speckdet.prediction.predict import Outputs, predict
 from speckdet.training.run import train
 from speckdet.visualization.report import REPORT_NAME
 
@@ -21,7 +21,8 @@ SETTINGS = ["train.backbone_weights=None", "train.max_iter=500", "train.validati
 def run(args: Namespace) -> None:
     cfg = load_config("dcedet/lite", SETTINGS + args.overrides)
     # An earlier demo is left as it is.
-    later = (args.output.with_name(f"{args.output.name}-{number}") for number in count(2))
+    stem = args.output if args.output.name not in ("", "..") else args.output / "demo"
+    later = (stem.with_name(f"{stem.name}-{number}") for number in count(2))
     folder = next(
         path for path in chain([args.output], later) if not path.exists() or not any(path.iterdir())
     )

@@ -1,21 +1,24 @@
 import logging
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from speckdet.cli.display import first_process, print_json, print_scores, print_table
 from speckdet.cli.running import detector_and_options
+from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.layout import open_dataset
-from speckdet.data.own_files import make_output_folder
 from speckdet.data.splits import split_to_score
 from speckdet.data.tree import SPLIT_WORDS
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.coco_results import coco_results
 from speckdet.evaluation.corruptions import score_corruptions
 from speckdet.evaluation.running import evaluate
+from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
+from speckdet.own_files import RUN_RECORD, make_output_folder
 from speckdet.training.distributed import process_group
 from speckdet.training.metrics import read_metrics
-from speckdet.training.run_folder import RECORD_NAME
 from speckdet.visualization.report import REPORT_NAME, write_report
 
 logger = logging.getLogger(__name__)
@@ -23,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 def run(args: Namespace) -> None:
     if args.output:
-        if (args.output / RECORD_NAME).exists():
+        if (args.output / RUN_RECORD).exists():
             raise SpeckDetError(
                 f"{args.output} has its training report, which this would replace. Choose another "
                 f"folder, such as {args.output / (args.split or 'eval')}."
@@ -57,19 +60,25 @@ def run(args: Namespace) -> None:
             print_table(["corruption", "AP", "AP50", "APvt"], rows)
 
     if args.output:
-        ids = dataset.category_ids.get(split) or dataset.category_ids["train"]
-        results = [
-            row
-            for sample, found in zip(samples, evaluation.found)
-            for row in coco_results(found, sample.image_id, ids)
-        ]
-        write_json(args.output / "detections.json", results)
+        write_json(args.output / "detections.json", _results(dataset, samples, evaluation))
         write_json(args.output / "scores.json", metrics, indent=1)
         model = Path(args.model)
-        history = read_metrics(model) if (model / RECORD_NAME).exists() else []
+        history = read_metrics(model) if (model / RUN_RECORD).exists() else []
         title = f"{model.resolve().name} on {dataset.root.name}, {split} split"
-        scaling = detector.info.scaling.reading(
-            options.bands, options.value_scale, samples[0].image.bands
-        )
-        write_report(args.output, title, evaluation, samples, scaling, history, degraded)
+        scaling = detector.info.scaling
+        write_report(args.output, title, evaluation, samples, scaling, history, degraded, options)
         logger.info("Report: %s", args.output / REPORT_NAME)
+
+
+def _results(
+    dataset: Dataset, samples: Sequence[Sample], evaluation: Evaluation
+) -> list[dict[str, Any]]:
+    """With the class ids of the split that each image is from, which a held-out one has left."""
+    homes = {id(sample): split for split, held in dataset.splits.items() for sample in held}
+    rows: list[dict[str, Any]] = []
+    for sample, found in zip(samples, evaluation.found):
+        # Only COCO labels give images ids that mean anything outside.
+        name = {"file_name": sample.path.relative_to(dataset.root).as_posix()}
+        own = coco_results(found, sample.image_id, dataset.category_ids[homes[id(sample)]])
+        rows += own if dataset.format == "coco" else [row | name for row in own]
+    return rows

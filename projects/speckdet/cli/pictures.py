@@ -8,15 +8,16 @@ import numpy as np
 from omegaconf import DictConfig
 from torch import nn
 
-from speckdet.cli.arguments import number
+from speckdet.cli.arguments import add_reading_flags, number
 from speckdet.cli.main import guarded
+from speckdet.cli.running import reading_options
 from speckdet.config.loading import load_config, set_text
-from speckdet.data.own_files import make_output_folder
 from speckdet.errors import SpeckDetError
 from speckdet.inference.detector import Detector
-from speckdet.inference.predict import Outputs, find_images, predict
 from speckdet.inference.reading import Options, read_pieces
 from speckdet.inference.torch_network import TorchNetwork
+from speckdet.own_files import make_output_folder
+from speckdet.prediction.predict import Outputs, find_images, predict
 from speckdet.training.plan import Plan, make_plan
 from speckdet.visualization.drawing import save_picture, to_rgb
 from speckdet.visualization.inspection import batch_picture, feature_picture, truth_picture
@@ -41,7 +42,8 @@ def main(anchor_picture: AnchorPicture, blocks: tuple[type[nn.Module], ...]) -> 
     parser.add_argument(
         "--input", nargs="+", type=Path, default=[], help="images and folders for those"
     )
-    parser.add_argument("--confidence-threshold", type=number(float, 0, 1))
+    parser.add_argument("--confidence-threshold", dest="threshold", type=number(float, 0, 1))
+    add_reading_flags(parser)
     parser.add_argument(
         "--config-file", default="dcedet/lite", help="for truth, batches and anchors"
     )
@@ -61,14 +63,12 @@ def _run(
         model = args.model or cfg.train.init_checkpoint
         if not (model and args.input):
             raise SpeckDetError(f"--show {args.show} needs --model and --input.")
-        detector = Detector.load(model, cfg.train.device)
+        detector, options = Detector.load(model, cfg.train.device), reading_options(args)
         if args.show == "detections":
-            images = predict(
-                detector, args.input, Outputs(args.output), Options(args.confidence_threshold)
-            )
+            images = predict(detector, args.input, Outputs(args.output), options)
             print(f"Pictures: {args.output}")
             return int(any("error" in image for image in images))
-        pictures = _features(detector, find_images(args.input), blocks)
+        pictures = _features(detector, find_images(args.input), options, blocks)
     else:
         if args.data:
             set_text(cfg, "data.source", args.data)
@@ -82,12 +82,12 @@ def _run(
 
 
 def _features(
-    detector: Detector, paths: list[Path], blocks: tuple[type[nn.Module], ...]
+    detector: Detector, paths: list[Path], options: Options, blocks: tuple[type[nn.Module], ...]
 ) -> Pictures:
     if not isinstance(detector.network, TorchNetwork):
         raise SpeckDetError("An exported model doesn't show its features. Pass the model file.")
     for path in paths:
-        pieces = read_pieces(path, detector.info, Options())
+        pieces = read_pieces(path, detector.info, options)
         if (pixels := next((p.pixels for p in pieces if p.pixels is not None), None)) is not None:
             yield path.stem, feature_picture(detector.network, pixels, blocks)
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 from speckdet.cli.display import print_json, print_table
 from speckdet.cli.running import detector_and_options
-from speckdet.inference.predict import Outputs, predict
 from speckdet.models.catalog import is_exported
+from speckdet.prediction.predict import Outputs, predict
 
 
 def run(args: Namespace) -> int:

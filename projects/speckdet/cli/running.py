@@ -1,4 +1,4 @@
-"""What `eval` and `predict` make of the flags that they share."""
+"""What `eval`, `predict` and the pictures make of the flags that they share."""
 
 from argparse import Namespace
 
@@ -6,8 +6,8 @@ from speckdet.inference.detector import Detector
 from speckdet.inference.reading import Options
 
 
-def detector_and_options(args: Namespace, device: str) -> tuple[Detector, Options]:
-    options = Options(
+def reading_options(args: Namespace) -> Options:
+    return Options(
         threshold=getattr(args, "threshold", None),
         bands=args.bands,
         value_scale=args.value_scale,
@@ -15,4 +15,7 @@ def detector_and_options(args: Namespace, device: str) -> tuple[Detector, Option
         tile=args.tile,
         overlap=args.overlap,
     )
-    return Detector.load(args.model, device, not args.float32), options
+
+
+def detector_and_options(args: Namespace, device: str) -> tuple[Detector, Options]:
+    return Detector.load(args.model, device, not args.float32), reading_options(args)

@@ -7,14 +7,15 @@ from speckdet.cli.display import first_process, print_json, print_scores
 from speckdet.config.loading import load_config, set_text
 from speckdet.config.overrides import apply_overrides
 from speckdet.models.catalog import MODEL_NAME
+from speckdet.own_files import RUN_RECORD
 from speckdet.training.distributed import launch, launched, process_group
 from speckdet.training.run import train
-from speckdet.training.run_folder import RECORD_NAME, recorded_config
+from speckdet.training.run_folder import recorded_config
 from speckdet.visualization.report import REPORT_NAME
 
 
 def run(args: Namespace) -> None:
-    if (Path(args.config) / RECORD_NAME).is_file():
+    if (Path(args.config) / RUN_RECORD).is_file():
         cfg = recorded_config(Path(args.config))
         apply_overrides(cfg, args.overrides)
     else:

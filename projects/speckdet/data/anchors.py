@@ -6,10 +6,12 @@ import numpy as np
 def fit_anchor_sizes(sides: np.ndarray, levels: int, per_level: int) -> list[list[float]]:
     """(levels, per_level) sides of squares, in even ratios from the small objects to the large.
 
-    The steps are at least 1.3-fold, so that a set of one size still gets distinct anchors.
+    The steps are at least 1.3-fold, so that a set of one size still gets distinct anchors. The
+    first stays near enough to the smallest object, down to 2 px, for a matcher to pair them.
     """
     count = levels * per_level
     small, large = np.percentile(np.sqrt(sides.prod(axis=1)), [15, 97])
+    small = min(small, 4.5 * max(2, sides.min()))
     sizes = np.geomspace(small, max(large, small * 1.3 ** (count - 1)), count)
     return sizes.round(1).reshape(levels, per_level).tolist()
 

@@ -12,10 +12,10 @@ from speckdet.data.formats.coco import read_coco
 from speckdet.data.formats.records import Reading
 from speckdet.data.formats.text import read_text_labels, text_format
 from speckdet.data.formats.voc import read_voc
-from speckdet.data.listings import CLASS_FILES, tree_from_folder, tree_from_yaml
+from speckdet.data.listings import CLASS_FILES, split_by_lists, tree_from_folder, tree_from_yaml
 from speckdet.data.tree import LABEL_FOLDERS, Tree
 from speckdet.errors import SpeckDetError, did_you_mean
-from speckdet.files import MAX_JSON_BYTES, read_bytes
+from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes
 from speckdet.format_names import LABEL_FORMATS
 
 _VECTOR_SUFFIXES = (".geojson", ".gpkg", ".shp")
@@ -49,9 +49,9 @@ def _read(tree: Tree, files: list[Path], format: str) -> Reading:
         # Imported late: it loads a second copy of GDAL, which other formats needn't wait for.
         from speckdet.data.formats.vector import read_vector
 
-        return read_vector(tree, files)
+        return split_by_lists(read_vector(tree, files), tree)
     if format == "coco":
-        return read_coco(tree, files)
+        return split_by_lists(read_coco(tree, files), tree)
     return read_voc(tree, files) if format == "voc" else read_text_labels(tree, files, format)
 
 
@@ -63,7 +63,7 @@ def _find(source: str) -> tuple[Tree, dict[str, list[Path]]]:
             return _find_benchmark(benchmark)
         home = benchmarks.datasets_folder()
         if not (home / source).exists():
-            names = ["aitod", "aitodv2", "levir-ship", "usod", *(p.name for p in home.glob("*"))]
+            names = [*benchmarks.BENCHMARKS, *(p.name for p in home.glob("*"))]
             raise SpeckDetError(
                 f"No data at {path}, or under DETECTRON2_DATASETS ({home})."
                 f"{did_you_mean(source, names) or ' Check the path.'}"
@@ -137,7 +137,7 @@ def _label_files(tree: Tree) -> dict[str, list[Path]]:
 
 def _json_format(path: Path) -> str | None:
     # NUL bytes go so that the keys show in UTF-16 too, which the JSON parser accepts.
-    content = read_bytes(path, MAX_JSON_BYTES).replace(b"\0", b"")
+    content = read_bytes(path, MAX_DOCUMENT_BYTES).replace(b"\0", b"")
     if b'"FeatureCollection"' in content:
         return "vector"
     keys = sum(key in content for key in (b'"images"', b'"annotations"', b'"categories"'))

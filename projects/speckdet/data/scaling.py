@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import cv2
@@ -80,14 +80,6 @@ class Scaling:
             f"{self.source_bands}. {remedy}"
         )
 
-    def reading(self, bands: Sequence[int] | None, gain: float | None, source_bands: int) -> Self:
-        """This scaling with a user's choice of bands and of a factor on the values built in."""
-        scaling = replace(self, bands=list(bands), source_bands=source_bands) if bands else self
-        if gain is None:
-            return scaling
-        low, high = self.low or [0] * self.bands_used, self.high or [255] * self.bands_used
-        return replace(scaling, low=[v / gain for v in low], high=[v / gain for v in high])
-
     def check_values(self, raster: Raster, bands: list[int], check_range: bool) -> None:
         """Refuse imagery on another scale than the model's, on which it would find nonsense."""
         same_type = (raster.dtype == "uint8") == (self.high is None)
@@ -98,12 +90,15 @@ class Scaling:
             return
         expected = max(self.high or [255])
         middle, top = np.percentile(values.max(axis=1), [50, 99.9])
-        if not same_type or top < 0.3 * expected or middle > 2 * expected:
+        floor = min(0, *self.low or [0])  # Radar comes in decibels, mostly under 0.
+        dark = top - floor < 0.3 * (expected - floor)
+        if not same_type or dark or middle > max(expected, 2 * expected):
+            guess = f" (about {expected / top:.3g} by brightness)" if min(expected, top) > 0 else ""
             raise SpeckDetError(
                 f"{raster.name} is {raster.dtype} with values up to about {top:.5g}, but the model "
                 f"was trained on {'values' if self.high else '8-bit values'} up to {expected:.5g}. "
-                "Pass --value-scale with the factor that brings it to the model's scale (about "
-                f"{expected / max(top, 1e-9):.3g} by brightness), or 1 if the scale is the same."
+                "Pass --value-scale with the factor that brings it to the model's scale"
+                f"{guess}, or 1 if the scale is the same."
             )
 
     def apply(self, patch: Patch, gain: float = 1.0) -> np.ndarray:

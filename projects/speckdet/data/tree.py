@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath, PurePosixPath
 
 from speckdet.data.dataset import Problem
-from speckdet.data.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
 from speckdet.data.raster import IMAGE_SUFFIXES
+from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
 
 SPLIT_WORDS = {
     "train": "train",
@@ -126,10 +126,14 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", PREVIEW_SUFFIX)):
             continue
         if not entry.is_dir():
-            if entry.name not in predicted:
+            if not predicted.get(entry.name):
                 yield path
         elif not (path / OUTPUT_MARKER).exists():
             yield from walk(path, above | {real})
+        elif written := predicted_files(path):  # Corrected predictions are the user's labels.
+            yield from (
+                f for f in walk(path, above | {real}) if f.parent == path and f.name in written
+            )
 
 
 def _upwards(path: PurePath) -> tuple[str, ...]:

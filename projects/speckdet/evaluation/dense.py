@@ -1,6 +1,7 @@
 """Scenes with more objects than the protocol's limit on detections."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from speckdet.boxes import centres
 from speckdet.data.dataset import Labels
 from speckdet.detections import Detections
 from speckdet.evaluation.matching import DETECTION_LIMITS
+from speckdet.evaluation.mistakes import Verdicts, verdicts
 from speckdet.evaluation.scoring import Evaluation, score
 
 #: The other half of the limit is room for false alarms.
@@ -24,6 +26,16 @@ def without_limit(evaluation: Evaluation) -> Evaluation:
     if len(parts) == len(evaluation.truth):
         return evaluation
     return score([labels for labels, _ in parts], [found for _, found in parts], evaluation.classes)
+
+
+def whole_verdicts(evaluation: Evaluation, uncapped: Evaluation) -> Iterator[Verdicts]:
+    """For each image of `evaluation`, the joined verdicts of its parts in `without_limit`'s."""
+    stream = verdicts(uncapped)
+    for labels, found in zip(evaluation.truth, evaluation.found):
+        detections, hit, objects, found_at = zip(*islice(stream, len(list(_halve(labels, found)))))
+        columns = zip(*((part.boxes, part.classes, part.ignored, part.areas) for part in objects))
+        joined = Labels(*map(np.concatenate, columns))
+        yield Verdicts(Detections.join(detections), np.hstack(hit), joined, np.hstack(found_at))
 
 
 def _halve(labels: Labels, found: Detections) -> Iterator[tuple[Labels, Detections]]:

@@ -7,7 +7,7 @@ import numpy as np
 from speckdet.boxes import areas
 from speckdet.detections import Detections
 from speckdet.errors import SpeckDetError
-from speckdet.files import MAX_JSON_BYTES, read_bytes
+from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes
 from speckdet.models.header import HEADER_KEY, read_header
 from speckdet.models.info import ModelInfo
 
@@ -33,7 +33,7 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         # From bytes, so that the file can't name other files as its data.
-        content = read_bytes(path, MAX_JSON_BYTES)
+        content = read_bytes(path, MAX_DOCUMENT_BYTES)
         try:
             self._session = onnxruntime.InferenceSession(content, options, providers)
         except Exception as error:  # Its errors have no common base class.

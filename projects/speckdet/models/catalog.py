@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from speckdet.data.own_files import OUTPUT_MARKER
 from speckdet.errors import SpeckDetError
+from speckdet.own_files import RUN_RECORD
 
 MODEL_NAME = "model.safetensors"
 _SHIPPED = Path(__file__).parents[1] / "shipped"
@@ -25,7 +25,7 @@ def find_model(name: str | Path) -> Path:
         return path
     shipped = shipped_models()
     # A run that has saved nothing yet must not be taken for the shipped model of its name.
-    if str(name) in shipped and not (Path(name) / OUTPUT_MARKER).exists():
+    if str(name) in shipped and not (Path(name) / RUN_RECORD).exists():
         return shipped[str(name)]
     raise SpeckDetError(
         f"No model at {path}. Pass a model file, the folder of a run that has saved one, or a "

@@ -30,6 +30,9 @@ class Muon(torch.optim.AdamW):
         ]
         super().__init__(groups, lr, betas=(0.9, 0.99), fused=True)
         self.momentum = momentum
+        # Fused AdamW tells a loss scaler that it unscales, and skips overflows, by itself. The
+        # orthogonalised steps do neither, so the scaler has to.
+        self._step_supports_amp_scaling = False
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

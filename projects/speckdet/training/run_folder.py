@@ -14,17 +14,16 @@ from omegaconf import DictConfig
 from speckdet.config.loading import literal
 from speckdet.data.augment import Augmentation
 from speckdet.data.crops import CropSampler
-from speckdet.data.own_files import OUTPUT_MARKER
 from speckdet.data.splits import HOLD_OUT_SEED, fingerprint
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json, write_json
 from speckdet.models.architecture import building_blocks, describe
+from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
 from speckdet.training.muon import Muon
 from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
 from speckdet.training.plan import Plan
 
 FORMAT_VERSION = 1
-RECORD_NAME = "run.json"
 _TRAINING_BLOCKS: list[Any] = [Augmentation, CropSampler, Muon, WarmupCosine, WarmupSteps, sgd]
 #: Settings that a resumed run may change, since they say where and how fast, not what.
 FREE_SETTINGS = {
@@ -45,7 +44,7 @@ FREE_SETTINGS = {
 def refuse_overwrite(folder: Path, resume: bool) -> None:
     if folder.is_file():
         raise SpeckDetError(f"{folder} is a file. Choose a folder for the output.")
-    if (folder / RECORD_NAME).exists():
+    if (folder / RUN_RECORD).exists():
         if not resume:
             raise SpeckDetError(
                 f"{folder} already holds a run. Pass --resume to continue it, or choose another "
@@ -72,10 +71,10 @@ def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
         (folder / OUTPUT_MARKER).touch()
         for leftover in folder.glob(".partial-*"):
             leftover.unlink()
-        if (folder / RECORD_NAME).exists():
-            _check_same_run(folder / RECORD_NAME, _record(plan))
+        if (folder / RUN_RECORD).exists():
+            _check_same_run(folder / RUN_RECORD, _record(plan))
         else:
-            write_json(folder / RECORD_NAME, _record(plan), indent=1)
+            write_json(folder / RUN_RECORD, _record(plan), indent=1)
         yield
 
 
@@ -113,7 +112,7 @@ def _read_record(path: Path) -> dict[str, Any]:
 
 def recorded_config(folder: Path) -> DictConfig:
     """The config that a run was started with, even if its file or the preset has changed since."""
-    path = folder / RECORD_NAME
+    path = folder / RUN_RECORD
     blocks = [*building_blocks().values(), *_TRAINING_BLOCKS]
     known = {block.__name__: block for block in blocks}
 

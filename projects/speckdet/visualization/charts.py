@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 LEFT, RIGHT, TOP, BOTTOM = 42, 326, 10, 174
 MAX_POINTS = 200
 _COLOURS = ["#2f7ed8", "#e8710a", "#1e9e5a", "#d93a5c", "#8e5bd0", "#00a2b3", "#a87c00", "#7a869a"]
+_DASHES = ["none", "6 3", "2 3", "8 3 2 3", "12 3"]
 
 
 def line_chart(
@@ -31,7 +32,12 @@ def line_chart(
         "x_ticks": [(place(np.array([tick, 0]))[0], f"{tick:g}") for tick in x_ticks],
         "y_ticks": [(place(np.array([0, tick]))[1], f"{tick:g}") for tick in y_ticks],
         "lines": [
-            {"name": name, "colour": _COLOURS[i % len(_COLOURS)], "points": place(points).tolist()}
+            {
+                "name": name,
+                "colour": _COLOURS[i % len(_COLOURS)],
+                "dashes": _DASHES[i // len(_COLOURS) % len(_DASHES)],
+                "points": place(points).tolist(),
+            }
             for i, (name, points) in enumerate(lines.items())
         ],
     }

@@ -3,6 +3,7 @@
 import base64
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from speckdet.data.dataset import Sample
 from speckdet.data.raster import FileRaster, Window
 from speckdet.data.scaling import Scaling
 from speckdet.evaluation.mistakes import Verdicts
+from speckdet.inference.reading import Options
 from speckdet.inference.tiling import plan_tiles
 from speckdet.visualization.drawing import encode, to_rgb
 
@@ -23,9 +25,13 @@ _BYTES_PER_BOX = 45
 
 
 def gallery(
-    samples: Sequence[Sample], images: Sequence[Verdicts], thresholds: np.ndarray, scaling: Scaling
+    samples: Sequence[Sample],
+    images: Sequence[Verdicts],
+    thresholds: np.ndarray,
+    scaling: Scaling,
+    options: Options,
 ) -> list[dict[str, Any]]:
-    """The worst window of each class, then the worst of all, as many as fit."""
+    """The worst windows of all and the worst of each class, by turns, as many as fit."""
     totals: Counter[tuple[int, Window]] = Counter()
     by_class: dict[int, Counter[tuple[int, Window]]] = defaultdict(Counter)
     for number, (sample, image) in enumerate(zip(samples, images)):
@@ -41,11 +47,12 @@ def gallery(
             for k in inside:
                 by_class[k][number, tile.window] += 1
 
-    worst = [counts.most_common(1)[0][0] for counts in by_class.values()][: MAX_CARDS // 2]
-    worst += [place for place, _ in totals.most_common(MAX_CARDS)]
+    of_all = [place for place, _ in totals.most_common(MAX_CARDS)]
+    of_each = dict.fromkeys(counts.most_common(1)[0][0] for counts in by_class.values())
+    worst = filter(None, chain.from_iterable(zip_longest(of_all, of_each)))
     cards, size = [], 0
     for number, window in list(dict.fromkeys(worst))[:MAX_CARDS]:
-        card = _card(samples[number], images[number], window, scaling)
+        card = _card(samples[number], images[number], window, scaling, options)
         size += len(card["image"]) + _BYTES_PER_BOX * (len(card["found"]) + len(card["objects"]))
         if size > MAX_BYTES:
             break
@@ -53,9 +60,12 @@ def gallery(
     return cards
 
 
-def _card(sample: Sample, image: Verdicts, window: Window, scaling: Scaling) -> dict[str, Any]:
+def _card(
+    sample: Sample, image: Verdicts, window: Window, scaling: Scaling, options: Options
+) -> dict[str, Any]:
     with FileRaster(sample.path) as raster:
-        pixels = to_rgb(scaling.apply(raster.read(window, scaling.select(raster))))
+        patch = raster.read(window, scaling.select(raster, options.bands))
+    pixels = to_rgb(scaling.apply(patch, options.value_scale or 1))
 
     def rows(boxes: np.ndarray, *columns: np.ndarray) -> list[list[float]]:
         points = centres(boxes).clip(0, [raster.width - 1, raster.height - 1])

@@ -34,7 +34,7 @@ def truth_picture(sample: Sample, scaling: Scaling, classes: Sequence[str]) -> n
         for tile in plan_tiles(raster.width, raster.height, DEFAULT_TILE, 0):
             patch = raster.read(tile.window, scaling.select(raster))
             overview.add(tile.window, scaling.apply(patch), patch.valid)
-    return overview.picture(_label_layers(sample.labels, classes))
+    return overview.picture(_label_layers(sample.truth, classes))
 
 
 def batch_picture(crops: CropSampler, positions: range, classes: Sequence[str]) -> np.ndarray:

@@ -9,9 +9,11 @@ import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.data.scaling import Scaling
-from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix, verdicts
+from speckdet.evaluation.dense import whole_verdicts, without_limit
+from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix
 from speckdet.evaluation.scoring import Evaluation, percent
 from speckdet.files import write_bytes
+from speckdet.inference.reading import Options
 from speckdet.sizes import SIZE_NAMES
 from speckdet.visualization.charts import line_chart
 from speckdet.visualization.gallery import gallery
@@ -35,6 +37,7 @@ def write_report(
     scaling: Scaling,
     history: Sequence[Mapping[str, float]] = (),
     corruptions: Sequence[Mapping[str, Any]] = (),
+    options: Options | None = None,
 ) -> None:
     """`history` holds the lines of a run's metrics. A run without validation has only those."""
     templates = jinja2.Environment(
@@ -46,7 +49,7 @@ def write_report(
     page = templates.get_template(REPORT_NAME).render(
         title=title,
         training=_training_charts(history),
-        scores=evaluation and _scores(evaluation, samples, scaling),
+        scores=evaluation and _scores(evaluation, samples, scaling, options or Options()),
         corruptions=corruptions,
         sizes=SIZE_NAMES,
     )
@@ -67,22 +70,25 @@ def _training_charts(history: Sequence[Mapping[str, float]]) -> list[dict[str, A
     return charts
 
 
-def _scores(evaluation: Evaluation, samples: Sequence[Sample], scaling: Scaling) -> dict[str, Any]:
-    images, thresholds = list(verdicts(evaluation)), best_thresholds(evaluation)
+def _scores(
+    evaluation: Evaluation, samples: Sequence[Sample], scaling: Scaling, options: Options
+) -> dict[str, Any]:
+    uncapped = without_limit(evaluation)
+    images, thresholds = list(whole_verdicts(evaluation, uncapped)), best_thresholds(uncapped)
     matrix, metrics = confusion_matrix(images, thresholds), evaluation.metrics
     precision = evaluation.matches.precision[..., -1]
     objects, reported = matrix.sum(axis=1), matrix.sum(axis=0)
 
     rows = []
     for k, name in enumerate(evaluation.classes):
-        hits, point = matrix[k, k], evaluation.points[k]
+        hits, point = matrix[k, k], uncapped.points[k]
         rows.append(
             {
                 **metrics["classes"][name],
                 "name": name,
                 "objects": objects[k],
                 "by_size": [percent(precision[:, :, k, a + 1]) for a in range(len(SIZE_NAMES))],
-                "parts": [percent(part) for part in point[1:4]],
+                "parts": [percent(part) for part in point[:4]],
                 "cut": thresholds[k],
                 "precision": 100 * hits / reported[k] if reported[k] else None,
                 "recall": 100 * hits / objects[k] if objects[k] else None,
@@ -106,6 +112,8 @@ def _scores(evaluation: Evaluation, samples: Sequence[Sample], scaling: Scaling)
     ]
     return {
         "metrics": metrics,
+        "uncapped": uncapped.metrics,
+        "dense": uncapped is not evaluation,
         "images": len(samples),
         "objects": objects[:-1].sum(),
         "rows": rows,
@@ -116,6 +124,6 @@ def _scores(evaluation: Evaluation, samples: Sequence[Sample], scaling: Scaling)
         "gallery": {
             "thresholds": thresholds.tolist(),
             "classes": evaluation.classes,
-            "cards": gallery(samples, images, thresholds, scaling),
+            "cards": gallery(samples, images, thresholds, scaling, options),
         },
     }

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from speckdet.data.layout import open_dataset
-from speckdet.data.own_files import make_output_folder
 from speckdet.data.splits import divide, fingerprint, split_to_score
 from speckdet.data.summary import summarize
 from speckdet.errors import SpeckDetError
+from speckdet.own_files import make_output_folder
 from support import datasets as sets
 from support.datasets import SCENES, contents, problems, write, write_image
 
@@ -270,3 +270,20 @@ def test_eval_finds_the_held_out_images(listing, tmp_path):
 def test_visdrones_own_class_list(tmp_path):
     write(sets.write_visdrone(tmp_path) / "classes.txt", "ignored regions\ncar\nship\nothers")
     assert contents(open_dataset(tmp_path)) == SCENES
+
+
+def test_lists_split_one_coco_file(tmp_path):
+    scenes = {"all": dict.fromkeys("abcd", BOX)}
+    sets.write_coco(tmp_path, scenes, first_id=5)
+    write(tmp_path / "train.txt", "a.png\nb.png")
+    write(tmp_path / "test.txt", "c.png")
+    dataset = open_dataset(tmp_path)
+    assert contents(dataset) == {"train": {"a": BOX, "b": BOX}, "test": {"c": BOX}}
+    assert problems(dataset) == [("warning", "unlabelled")]
+    assert dataset.category_ids["test"] == [5, 6]
+
+
+def test_a_list_splits_one_vector_file(tmp_path):
+    sets.write_vector(tmp_path, {"scenes": {"a": BOX, "b": BOX}})
+    write(tmp_path / "val.txt", "b.tif")
+    assert contents(open_dataset(tmp_path)) == {"train": {"a": BOX}, "val": {"b": BOX}}

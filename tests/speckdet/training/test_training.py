@@ -163,3 +163,20 @@ def test_no_gradient_is_too_faint_to_orthogonalise(exponent):
     """A saturated gate's gradient is of low rank, and so small that its norm underflows."""
     (result,) = orthogonalise([torch.randn(64, 2) @ torch.randn(2, 16) * 10.0**exponent])
     assert torch.linalg.matrix_norm(result.nan_to_num(9, 9, 9), 2) < 1.25
+
+
+def test_muon_under_a_loss_scaler_unscales_and_skips_an_overflow():
+    plain, scaled = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+    scaled.load_state_dict(plain.state_dict())
+    batch, scaler = torch.randn(16, 8), torch.amp.GradScaler("cpu")
+    reference, optimizer = (Muon(model, lr=0.01, weight_decay=0.1) for model in (plain, scaled))
+    for factor in (1, float("inf"), 1):
+        optimizer.zero_grad()
+        scaler.scale(factor * scaled(batch).square().mean()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    for _ in range(2):
+        reference.zero_grad()
+        plain(batch).square().mean().backward()
+        reference.step()
+    torch.testing.assert_close(scaled.state_dict(), plain.state_dict())

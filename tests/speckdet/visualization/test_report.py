@@ -150,3 +150,17 @@ def test_the_size_is_bounded_for_14000_images(tmp_path):
         Scaling(),
     )
     assert 5e6 < (tmp_path / "report.html").stat().st_size < 15e6
+
+
+def test_a_crowded_scenes_found_objects_are_no_misses(visit, tmp_path):
+    rows = [(0, x, y, x + 4, y + 4) for x in range(0, 400, 8) for y in range(0, 320, 8)]
+    sets.write_image(tmp_path / "a.png", sets.noise(0, 400, 320))
+    lines = [f"0 {(x + 2) / 400} {(y + 2) / 320} 0.01 0.0125" for _, x, y, _, _ in rows]
+    sets.write(tmp_path / "a.txt", "\n".join(lines))
+    (sample,) = open_dataset(tmp_path).split("train")
+    found = Detections(sample.truth.boxes, np.linspace(0.9, 0.5, 2000), sample.truth.classes)
+    write_report(tmp_path, "", score([sample.truth], [found], ["a"]), [sample], Scaling())
+    page = visit(tmp_path / "report.html")
+    assert tallies(page) == ["hits 2000 · false alarms 0 · misses 0"]
+    assert page.locator("#best td").all_inner_texts()[:3] == ["0.500", "100.0", "100.0"]
+    assert page.locator("#dense").is_visible()

@@ -13,10 +13,11 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from speckdet.data.formats.records import Box, Reading, Record, flag
+from speckdet.data.formats.regions import cover
 from speckdet.data.raster import FileRaster, Raster, transformed
 from speckdet.data.tree import Tree
 from speckdet.errors import SpeckDetError
-from speckdet.files import MAX_JSON_BYTES, read_json, refuse_large
+from speckdet.files import MAX_DOCUMENT_BYTES, read_json, refuse_large
 
 CLASS_FIELDS = ("class", "class_name", "classname", "category", "label", "type", "name")
 IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
@@ -78,7 +79,7 @@ def read_vector(tree: Tree, files: Sequence[Path]) -> Reading:
 
 
 def _layers(path: Path, split: str | None, reading: Reading) -> list[_Layer]:
-    refuse_large(path, MAX_JSON_BYTES)
+    refuse_large(path, MAX_DOCUMENT_BYTES)
     try:
         with warnings.catch_warnings(action="ignore"):  # What matters in them is reported below.
             names = [name for name, geometry in pyogrio.list_layers(path) if geometry is not None]
@@ -140,7 +141,7 @@ def _place(
     records: dict[Path, Record],
     reading: Reading,
 ) -> None:
-    """Add each shape's enclosing box, in pixels, to every scene that it touches."""
+    """Add each object's enclosing box, and each ignored region's boxes, to the scenes touched."""
     by_crs = defaultdict(list)
     for image, scene in scenes.items():
         by_crs[scene.crs].append(image)
@@ -152,11 +153,13 @@ def _place(
             scene = scenes[image]
             outline = _mapped(shapely.box(0, 0, scene.width, scene.height), scene.transform)
             rows = np.sort(index.query(outline))
-            bounds = shapely.bounds(_mapped(shapes[rows], ~scene.transform)).round(2)
-            for row, (x0, y0, x1, y1) in zip(rows, bounds.tolist()):
-                if x1 > 0 and y1 > 0 and x0 < scene.width and y0 < scene.height:
-                    records[image].boxes.append(layer.boxes[row]._replace(corners=(x0, y0, x1, y1)))
-                    placed[row] = True
+            for row, shape in zip(rows, _mapped(shapes[rows], ~scene.transform)):
+                box = layer.boxes[row]
+                parts = cover(shape, scene.width, scene.height) if box.ignored else [shape.bounds]
+                for x0, y0, x1, y1 in dict.fromkeys(map(tuple, np.round(parts, 2).tolist())):
+                    if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
+                        records[image].boxes.append(box._replace(corners=(x0, y0, x1, y1)))
+                        placed[row] = True
     if layer.boxes and not placed.any():
         raise SpeckDetError(
             f"none of its shapes lies on a georeferenced scene. Check that its CRS ({layer.crs}) "

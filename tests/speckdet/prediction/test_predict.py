@@ -9,13 +9,14 @@ import rasterio
 import shapely
 from rasterio import Affine
 
-from speckdet import Detector
+from speckdet import Detector, SpeckDetError
 from speckdet.data.layout import open_dataset
+from speckdet.data.scaling import Scaling
 from speckdet.data.synthetic import generate_scene
 from speckdet.format_names import OUTPUT_FORMATS
-from speckdet.inference import writers
-from speckdet.inference.predict import Outputs, predict
 from speckdet.inference.reading import Options
+from speckdet.prediction import writers
+from speckdet.prediction.predict import Outputs, predict
 from support.datasets import SCENES, contents, write, write_image, write_raster, write_vector
 from support.models import spot_detector, spots
 
@@ -209,3 +210,21 @@ def test_results_among_the_data_are_not_read_as_labels(tmp_path):
     write_vector(tmp_path)
     run([write_raster(tmp_path / "train/a.tif", IMAGE[:48, :64])], tmp_path, formats=["gpkg"])
     assert contents(open_dataset(tmp_path)) == SCENES
+
+
+def test_a_model_of_decibels_takes_decibels_and_refuses_linear_values():
+    detector = spot_detector(scaling=Scaling(1, None, [-25.0], [-2.0]))
+    scene = spots([(8, 8, 16, 16)], 64, 64, bands=1, dtype=np.float32, dark=-20, bright=-2)
+    assert detector(scene).boxes.tolist() == [[8, 8, 16, 16]]
+    with pytest.raises(SpeckDetError, match="model's scale, or 1"):
+        detector(10 ** (scene / 10))
+
+
+def test_corrected_predictions_are_labels(tmp_path):
+    write_raster(tmp_path / "scene.tif", spots([(8, 8, 16, 16)], 64, 64))
+    predict(spot_detector(), [tmp_path / "scene.tif"], Outputs(tmp_path / "labels"), Options())
+    with pytest.raises(SpeckDetError, match="no labels"):
+        open_dataset(tmp_path)
+    path = tmp_path / "labels/scene.geojson"
+    path.write_text(path.read_text().replace("spot", "ship"))
+    assert open_dataset(tmp_path).classes == ["ship"]

@@ -12,7 +12,7 @@ import shapely
 from speckdet.data.raster import Raster
 from speckdet.detections import Detections
 from speckdet.evaluation.coco_results import coco_results
-from speckdet.inference.ground import geometry, lonlat_rings, scene_rings
+from speckdet.prediction.ground import geometry, lonlat_rings, scene_rings
 
 _CHUNK = 10_000
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from speckdet import progress
-from speckdet.data.own_files import PREVIEW_SUFFIX, make_output_folder
 from speckdet.data.raster import IMAGE_SUFFIXES, FileRaster
 from speckdet.data.tree import walk
 from speckdet.errors import SpeckDetError
 from speckdet.format_names import OUTPUT_FORMATS
 from speckdet.inference.detector import Detector
-from speckdet.inference.ledger import Ledger
 from speckdet.inference.reading import Options, Piece
-from speckdet.inference.writers import NEED_A_MAP, WRITERS, Result
+from speckdet.own_files import PREVIEW_SUFFIX, make_output_folder
+from speckdet.prediction.ledger import Ledger
+from speckdet.prediction.writers import NEED_A_MAP, WRITERS, Result
 from speckdet.visualization.drawing import Overview, class_layers, encode
 
 logger = logging.getLogger(__name__)

@@ -7,6 +7,7 @@ from speckdet.files import digest, read_json
 
 #: Marks a whole folder as output.
 OUTPUT_MARKER = ".speckdet"
+RUN_RECORD = "run.json"
 #: In a folder that `predict` wrote to: one record per input, with the digests of its files.
 RECORDS = ".predicted"
 PREVIEW_SUFFIX = ".preview.jpg"
@@ -25,8 +26,9 @@ def untouched(path: Path, record: dict[str, Any]) -> bool:
     return bool(digests) and path.is_file() and digest(path) in digests
 
 
-def predicted_files(folder: Path) -> set[str]:
+def predicted_files(folder: Path) -> dict[str, bool]:
+    """The names of the files that `predict` wrote there, and whether each is untouched."""
     records = map(read_json, (folder / RECORDS).glob("[!.]*.json"))
     return {
-        name for record in records for name in record["written"] if untouched(folder / name, record)
+        name: untouched(folder / name, record) for record in records for name in record["written"]
     }

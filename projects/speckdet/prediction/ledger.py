@@ -8,9 +8,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from speckdet.data.own_files import PREVIEW_SUFFIX, RECORDS, untouched
 from speckdet.files import digest, read_json, whole_file, write_json
 from speckdet.format_names import OUTPUT_FORMATS
+from speckdet.own_files import PREVIEW_SUFFIX, RECORDS, untouched
 
 _SUFFIXES = [PREVIEW_SUFFIX, *OUTPUT_FORMATS.values()]
 

@@ -1,0 +1,1 @@
+"""Running a detector over files and folders, and writing what it finds."""

@@ -1,0 +1,43 @@
+"""What `eval --output` writes, with a network that finds every bright spot."""
+
+import json
+
+import numpy as np
+import pytest
+
+from speckdet import Detector
+from speckdet.data.layout import open_dataset
+from speckdet.data.splits import divide, fingerprint
+from support import datasets as sets
+from support.models import spot_detector, spots
+
+
+def write_spots(folder, count, **imagery):
+    for number in range(count):
+        image = spots([(8, 8, 16, 16), (40 + number, 40, 44 + number, 44)], 64, 64, **imagery)
+        sets.write_raster(folder / f"{number}.tif", image)
+        sets.write(folder / f"{number}.txt", "0 0.1875 0.1875 0.125 0.125")
+    sets.write(folder / "classes.txt", "spot")
+
+
+@pytest.fixture
+def run_eval(cli, monkeypatch, tmp_path):
+    def run(detector, *flags):
+        monkeypatch.setattr(Detector, "load", lambda *_: detector)
+        cli("eval", "model", "--data", tmp_path / "data", "--output", tmp_path / "out", *flags)
+        assert (tmp_path / "out/report.html").exists()
+        return json.loads((tmp_path / "out/detections.json").read_text())
+
+    return run
+
+
+def test_images_held_out_of_trainval_are_named_in_the_results(run_eval, tmp_path):
+    write_spots(tmp_path / "data/trainval", 6)
+    division = divide(open_dataset(tmp_path / "data"))
+    rows = run_eval(spot_detector(trained_on=fingerprint(division.train)))
+    assert {row["file_name"] for row in rows} == {f"trainval/{division.val[0].path.name}"}
+
+
+def test_the_report_reads_images_as_the_model_did(run_eval, tmp_path):
+    write_spots(tmp_path / "data/val", 1, bands=1, dtype=np.uint16, dark=300, bright=4000)
+    assert run_eval(spot_detector(), "--value-scale", 0.06)[0]["bbox"] == [8, 8, 8, 8]
