@@ -67,6 +67,29 @@ def test_any_batch_trains_every_parameter(preset, half, objects, storage):
     assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
 
 
+@pytest.mark.parametrize("name", ["dcedet/aitodv2_r50_plus", "dcn_yolo/aitodv2_plus"])
+def test_the_full_size_presets_train_every_parameter(name, storage):
+    model = untrained_model(load_config(name), 8).train()
+    accelerate(model, CPU, None)
+    sum(model([training_input(9, seed=seed) for seed in range(2)]).values()).backward()
+    assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
+
+
+@pytest.mark.parametrize(
+    ("width", "training", "half", "channels_last"),
+    [
+        (256, True, None, False),
+        (256, False, None, True),
+        (256, True, torch.bfloat16, True),
+        (128, True, None, True),
+    ],
+)
+def test_only_wide_float32_training_keeps_the_plain_layout(width, training, half, channels_last):
+    model = torch.nn.ModuleDict({"backbone": torch.nn.Conv2d(4, width, 3)}).train(training)
+    accelerate(model, CPU, half)
+    assert model.backbone.weight.is_contiguous() != channels_last
+
+
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", packaged_configs())
 def test_every_config_steps_on_a_gpu(name, storage):

@@ -43,7 +43,9 @@ def test_a_run_records_itself(trained):
     ],
 )
 def test_the_length_of_a_run(settings, steps, scenes):
-    cfg = make_plan(quick_config("dcedet/lite", scenes, "unused", *settings)).cfg
+    cfg = quick_config("dcedet/aitodv2_r50_1x", scenes, "unused", *settings)
+    cfg.data.train_split = "train"
+    make_plan(cfg)
     assert cfg.train.max_iter == cfg.model.proposal_generator.anchor_matcher.alpha.max_iter == steps
 
 
