@@ -6,12 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from speckdet.data.synthetic import generate_scene
+from support.datasets import write_raster
 from support.models import QUICK
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_training_from_an_installed_wheel(scenes, tmp_path):
+def test_training_and_predicting_from_an_installed_wheel(scenes, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
         ROOT / "projects", source / "projects", ignore=shutil.ignore_patterns("*.egg-info")
@@ -48,3 +50,10 @@ def test_training_from_an_installed_wheel(scenes, tmp_path):
     )
     assert (tmp_path / "run/report.html").exists()
     assert "Traceback" not in result.stderr and "Warning" not in result.stderr
+
+    write_raster(tmp_path / "scene.tif", generate_scene(0)[0])
+    run(site / "bin/speckdet", "predict", "airplanes", "scene.tif", "--output", "map")
+    assert (tmp_path / "map/scene.geojson").exists()
+    assert {path.name for path in (site / "speckdet/shipped").iterdir()} == {
+        path.name for path in (ROOT / "projects/speckdet/shipped").iterdir()
+    }
