@@ -130,10 +130,11 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
                 yield path
         elif not (path / OUTPUT_MARKER).exists():
             yield from walk(path, above | {real})
-        elif written := predicted_files(path):  # Corrected predictions are the user's labels.
-            yield from (
-                f for f in walk(path, above | {real}) if f.parent == path and f.name in written
-            )
+        else:  # Corrected predictions are the user's labels.
+            for name, is_untouched in sorted(predicted_files(path).items()):
+                hidden = name.startswith(".") or name.endswith(PREVIEW_SUFFIX)
+                if not (is_untouched or hidden) and (path / name).is_file():
+                    yield path / name
 
 
 def _upwards(path: PurePath) -> tuple[str, ...]:
