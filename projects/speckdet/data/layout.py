@@ -12,7 +12,8 @@ from speckdet.data.formats.coco import read_coco
 from speckdet.data.formats.records import Reading
 from speckdet.data.formats.text import read_text_labels, text_format
 from speckdet.data.formats.voc import read_voc
-from speckdet.data.listings import CLASS_FILES, split_by_lists, tree_from_folder, tree_from_yaml
+from speckdet.data.listings import CLASS_FILES, tree_from_folder, tree_from_yaml
+from speckdet.data.membership import split_undivided
 from speckdet.data.tree import LABEL_FOLDERS, Tree
 from speckdet.errors import SpeckDetError, did_you_mean
 from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes
@@ -49,9 +50,9 @@ def _read(tree: Tree, files: list[Path], format: str) -> Reading:
         # Imported late: it loads a second copy of GDAL, which other formats needn't wait for.
         from speckdet.data.formats.vector import read_vector
 
-        return split_by_lists(read_vector(tree, files), tree)
+        return split_undivided(read_vector(tree, files), tree)
     if format == "coco":
-        return split_by_lists(read_coco(tree, files), tree)
+        return split_undivided(read_coco(tree, files), tree)
     return read_voc(tree, files) if format == "voc" else read_text_labels(tree, files, format)
 
 

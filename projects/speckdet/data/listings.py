@@ -3,14 +3,12 @@
 import os
 import re
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from speckdet.data.dataset import Problem, Severity
-from speckdet.data.formats.records import Reading
 from speckdet.data.tree import IMAGE_FOLDERS, SPLIT_WORDS, Tree
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes, read_text
@@ -80,26 +78,6 @@ def tree_from_yaml(path: Path) -> Tree:
         tree.problems.append(Problem(severity, "missing-split", path, message, split, split))
     tree.keypoints = "kpt_shape" in settings
     return tree
-
-
-def split_by_lists(reading: Reading, tree: Tree) -> Reading:
-    """Labels of many images that have no splits of their own take those that the tree lists."""
-    if not tree.listed or list(reading.splits) != ["train"]:
-        return reading
-    records, reading.splits = reading.splits["train"], {}
-    lists = {split: set(images) for split, images in tree.listed.items()}
-    for record in records:
-        splits = [split for split, images in lists.items() if record.image in images]
-        if not splits and lists.keys() & {"train", "trainval"}:
-            message = "left out: it is in no split. Add it to train, val or test."
-            reading.report("unlabelled", record.image, message, severity="warning")
-            continue
-        for split in splits or ["train"]:
-            reading.add(split, record)
-    # A fault in the one label file now concerns every split.
-    reading.problems = [replace(problem, split=None) for problem in reading.problems]
-    reading.category_ids = dict.fromkeys(reading.splits, reading.category_ids.get("train", []))
-    return reading
 
 
 def _locate(folder: Path, base: str, entry: str) -> Path | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from speckdet.data.formats.records import Reading
+from speckdet.data.membership import apply_lists
 from speckdet.data.tree import Tree
 
 
@@ -17,7 +18,7 @@ def pair_with_images(
     """
     labels = _match(tree, files, reading)
     labelled_folders = {image.parent for image in labels}
-    splits = tree.listed or _splits_by_folder(tree, labels, labelled_folders)
+    splits = apply_lists(tree, _splits_by_folder(tree, labels, labelled_folders))
 
     others = {
         (tree.place(path), path.stem.casefold()): path

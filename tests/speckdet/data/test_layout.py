@@ -283,7 +283,32 @@ def test_lists_split_one_coco_file(tmp_path):
     assert dataset.category_ids["test"] == [5, 6]
 
 
-def test_a_list_splits_one_vector_file(tmp_path):
-    sets.write_vector(tmp_path, {"scenes": {"a": BOX, "b": BOX}})
-    write(tmp_path / "val.txt", "b.tif")
+@pytest.mark.parametrize("format", ["coco", "yolo", "dota", "visdrone", "vector"])
+def test_what_a_validation_list_leaves_over_is_trained_on(format, tmp_path):
+    getattr(sets, f"write_{format}")(tmp_path, {"scenes": {"a": BOX, "b": BOX}})
+    write(tmp_path / "val.txt", "b")
+    dataset = open_dataset(tmp_path)
+    assert (contents(dataset), problems(dataset)) == ({"train": {"a": BOX}, "val": {"b": BOX}}, [])
+
+
+def test_a_test_folder_is_not_left_over_for_training(tmp_path):
+    sets.write_yolo(tmp_path, {"train": {"a": BOX, "b": BOX}, "test": {"c": BOX}})
+    write(tmp_path / "val.txt", "b")
     assert contents(open_dataset(tmp_path)) == {"train": {"a": BOX}, "val": {"b": BOX}}
+
+
+@pytest.mark.parametrize(
+    ("name", "folders", "splits"),
+    [
+        ("labels.json", ["train", "test"], {"train": ["a"], "test": ["b"]}),
+        ("labels.json", ["scenes", "val"], {"train": ["a"], "val": ["b"]}),
+        ("labels.json", ["test_site", "test_site"], {"train": ["a", "b"]}),
+        ("train.json", ["train", "val"], {"train": ["a", "b"]}),
+    ],
+)
+def test_folders_split_a_coco_file_that_names_no_split(name, folders, splits, tmp_path):
+    stems = [f"{folder}/{stem}" for folder, stem in zip(folders, "ab")]
+    for stem in stems:
+        write_image(tmp_path / f"{stem}.png")
+    write(tmp_path / name, sets.coco_document(dict.fromkeys(stems, BOX)))
+    assert {split: list(held) for split, held in contents(open_dataset(tmp_path)).items()} == splits

@@ -153,10 +153,11 @@ def _place(
             scene = scenes[image]
             outline = _mapped(shapely.box(0, 0, scene.width, scene.height), scene.transform)
             rows = np.sort(index.query(outline))
-            for row, shape in zip(rows, _mapped(shapes[rows], ~scene.transform)):
+            near = _mapped(shapes[rows], ~scene.transform)
+            for row, shape, bounds in zip(rows, near, shapely.bounds(near).round(2).tolist()):
                 box = layer.boxes[row]
-                parts = cover(shape, scene.width, scene.height) if box.ignored else [shape.bounds]
-                for x0, y0, x1, y1 in dict.fromkeys(map(tuple, np.round(parts, 2).tolist())):
+                parts = cover(shape, scene.width, scene.height) if box.ignored else [bounds]
+                for x0, y0, x1, y1 in parts:
                     if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
                         records[image].boxes.append(box._replace(corners=(x0, y0, x1, y1)))
                         placed[row] = True
