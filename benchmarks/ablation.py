@@ -85,14 +85,19 @@ ROWS = [
 ]
 
 
+def configure(row: Row, steps: int, seed: int) -> DictConfig:
+    settings = [f"train.max_iter={steps}", f"train.seed={seed}", "train.validations=1"]
+    cfg = load_config(f"{row.preset}/lite", [*settings, "data.val_split=None"])
+    for change in row.changes:
+        change(cfg)
+    return cfg
+
+
 def measure(number: int, seed: int, args: argparse.Namespace) -> dict[str, float]:
     """The test scores of a row's last weights."""
     row = ROWS[number]
     folder = args.output / f"{row.preset}-{row.name.replace(' ', '-')}-{seed}"
-    settings = [f"train.max_iter={args.steps}", f"train.seed={seed}", "train.validations=1"]
-    cfg = load_config(f"{row.preset}/lite", [*settings, "data.val_split=None"])
-    for change in row.changes:
-        change(cfg)
+    cfg = configure(row, args.steps, seed)
     set_text(cfg, "data.source", args.data)
     set_text(cfg, "train.output_dir", str(folder))
     train(cfg, resume=True)  # On a finished run, this only checks that its settings are these.

@@ -1,4 +1,4 @@
-"""A large GeoTIFF with known objects, pieced together from `airport-tiny`'s images."""
+"""A large GeoTIFF with known objects, pieced together from `airport-tiny`'s test images."""
 
 from pathlib import Path
 
@@ -15,9 +15,9 @@ from speckdet.evaluation.scoring import score
 CELL = 300
 
 
-def write_mosaic(path: Path, side: int, split: str = "test") -> Labels:
+def write_mosaic(path: Path, side: int) -> Labels:
     """Tiled and uncompressed, in UTM."""
-    samples = open_dataset("airport-tiny").split(split)
+    samples = open_dataset("airport-tiny").split("test")
     images = [FileRaster(sample.path).read().pixels for sample in samples]
     rng, boxes = np.random.default_rng(0), []
     profile = {"width": side, "height": side, "count": 3, "dtype": "uint8", "tiled": True}

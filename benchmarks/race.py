@@ -1,7 +1,8 @@
 """The presets, stock Detectron2 and the peers, trained for equal time and scored on the test split.
 
 Repeat the command to go on: an entrant that has finished is not run again. `dcedet/lite` and
-`detectron2` start from ImageNet weights, and the others from scratch.
+`detectron2` start from ImageNet weights, and the others from scratch. `+short` after a peer's name
+suits its schedule to a short run.
 """
 
 import argparse
@@ -34,7 +35,8 @@ from speckdet.training.run import train
 
 OURS = ["dcedet/lite", "dcn_yolo/lite", "detectron2"]
 COLUMNS = ["minutes", "AP", "AP50", "APvt", "parameters", "ms"]
-TRIAL_STEPS = 25
+#: The trial's first steps are slower, and are left out of its pace.
+TRIAL_STEPS, SETTLING_STEPS = 120, 20
 #: Stock Faster R-CNN, cut down only as far as a CPU needs in order to take any number of steps.
 STOCK = [
     "model.backbone.bottom_up.depth=18",
@@ -62,10 +64,10 @@ def configure(name: str, data: str, folder: Path, steps: int) -> DictConfig:
 
 def run_ours(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     """A short trial finds how many steps fit, which the schedules need to know."""
-    trial = configure(name, args.data, folder / "trial", 2 * TRIAL_STEPS)
+    trial = configure(name, args.data, folder / "trial", TRIAL_STEPS)
     trial.train.log_period = 1
     train(trial)
-    seconds = fmean(row["time"] for row in read_metrics(folder / "trial")[TRIAL_STEPS:])
+    seconds = fmean(row["time"] for row in read_metrics(folder / "trial")[SETTLING_STEPS:])
 
     started = time.perf_counter()
     train(configure(name, args.data, folder / "run", int(60 * args.minutes / seconds)))
@@ -82,10 +84,11 @@ def run_ours(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
 
 
 def run_peer(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
-    model, _, size = name.partition("@")
+    model, _, size = name.removesuffix("+short").partition("@")
     write_yolo(data, folder / "data")
     script = Path(__file__).parent / "peers/train_nano.py"
     flags = [f"--model={model}", f"--size={size or 320}", f"--minutes={args.minutes}"]
+    flags += ["--short"] * name.endswith("+short")
     with (folder / "log.txt").open("w") as log:
         command = [args.peers / "bin/python", script, folder / "data", folder, *flags]
         subprocess.run(command, stdout=log, stderr=log, check=True)
@@ -97,7 +100,7 @@ def run_peer(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
 
 
 def write_yolo(data: Dataset, folder: Path) -> None:
-    """Each image is named by its place in its split."""
+    """Each image is named by its place in its split. The format has no ignored regions."""
     for split in ("train", "val", "test"):
         images, labels = folder / "images" / split, folder / "labels" / split
         images.mkdir(parents=True)
@@ -129,7 +132,7 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument(
-        "--entrants", nargs="+", default=[*OURS, "yolo11n"], help="a peer is MODEL or MODEL@PX"
+        "--entrants", nargs="+", default=[*OURS, "yolo11n"], help="a peer is MODEL[@PX][+short]"
     )
     parser.add_argument("--peers", type=Path, default=Path(".peers"), help="their environment")
     parser.add_argument("--cores", type=int, default=os.cpu_count(), help="for each entrant")

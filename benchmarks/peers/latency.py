@@ -9,6 +9,8 @@ import torch
 from offline import import_ultralytics
 
 from speckdet import Detector
+from speckdet.data.layout import open_dataset
+from speckdet.data.raster import FileRaster
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -18,10 +20,12 @@ if __name__ == "__main__":
     ours = Detector.load(args.model, "cpu", mixed_precision=False).network
     peer = import_ultralytics().YOLO(args.peer_weights).model.fuse().eval()
     peer.to(memory_format=torch.channels_last).requires_grad_(False)
+    cells = [FileRaster(s.path).read().pixels for s in open_dataset("airport-tiny").split("test")]
+    mosaic = np.vstack([np.hstack(cells[first : first + 4]) for first in range(0, 16, 4)])
 
     for side in (320, 640, 1024):
-        image = np.zeros((side, side, 3), np.uint8)
-        tensor = torch.zeros(1, 3, side, side).contiguous(memory_format=torch.channels_last)
+        image = mosaic[:side, :side].copy()
+        tensor = torch.from_numpy(image)[None].permute(0, 3, 1, 2) / 255
         # Ours includes normalising, decoding and NMS; the peer's is its forward pass alone.
         times = []
         for _ in range(12):

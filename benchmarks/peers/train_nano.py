@@ -19,6 +19,9 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="yolo11n")
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--size", type=int, default=320)
+    parser.add_argument(
+        "--short", action="store_true", help="an update every batch, and half an epoch of warm-up"
+    )
     args = parser.parse_args()
 
     model = import_ultralytics().YOLO(f"{args.model}.yaml")
@@ -39,6 +42,7 @@ if __name__ == "__main__":
         pretrained=False,
         amp=False,
         device="cpu",
+        **({"nbs": 16, "warmup_epochs": 0.5} if args.short else {}),
     )
     minutes = (time.perf_counter() - started) / 60
     parameters = sum(parameter.numel() for parameter in model.model.parameters())
