@@ -15,6 +15,7 @@ from support.models import QUICK
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "datasets/README.md", *ROOT.glob("projects/*/*/*.md")]
 
 
 def blocks(page, language):
@@ -47,7 +48,7 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
         exec(block, {})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.stem)
 def test_links(page):
     for target in re.findall(r"\]\((?!https:)(.*?)\)", page.read_text()):
         name, _, anchor = target.partition("#")

@@ -21,9 +21,9 @@ def test_the_modules_have_the_expected_sizes():
 
 @pytest.mark.parametrize("images", [1, 2])
 def test_the_papers_model_takes_a_step(images, storage):
-    cfg = load_config(
-        "dcedet/aitodv2_r50_1x", ["train.max_iter=10", "model.roi_heads.batch_size_per_image=32"]
-    )
+    settings = ["train.max_iter=10", "model.roi_heads.batch_size_per_image=32"]
+    # Weight decay would change a tensor that learns nothing.
+    cfg = load_config("dcedet/aitodv2_r50_1x", [*settings, "optimizer.weight_decay=0"])
     model = untrained_model(cfg, 8).train()
     resnet = model.backbone.bottom_up
     for stage in resnet.stages:  # Fixed statistics expect trained weights; keep random ones tame.

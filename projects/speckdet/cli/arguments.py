@@ -89,8 +89,12 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--value-scale", type=number(float, 1e-12), metavar="X", help="multiply pixel values by X"
     )
-    parser.add_argument(
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument(
         "--native-resolution", action="store_true", help="don't resample to the model's resolution"
+    )
+    size.add_argument(
+        "--zoom", type=float, metavar="X", help="resample by X instead: 0.25 shrinks to a quarter"
     )
     parser.add_argument("--tile", type=number(int, 64, 8192), metavar="PX")
     parser.add_argument("--overlap", type=number(int, 0), metavar="PX")

@@ -33,7 +33,7 @@ def run(args: Namespace) -> None:
             )
         make_output_folder(args.output)
     with process_group(args.device):
-        detector, options = detector_and_options(args, args.device)
+        detector, options = detector_and_options(args)
         dataset = open_dataset(args.data, args.format)
         wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
         split, samples = split_to_score(dataset, wanted, detector.info.trained_on)

@@ -1,15 +1,13 @@
-import os
 from argparse import Namespace
 from collections import Counter
 
 from speckdet.cli.display import print_json, print_table
 from speckdet.cli.running import detector_and_options
-from speckdet.models.catalog import is_exported
 from speckdet.prediction.predict import Outputs, predict
 
 
 def run(args: Namespace) -> int:
-    detector, options = detector_and_options(args, _own_device(args))
+    detector, options = detector_and_options(args)
     outputs = Outputs(args.output, args.format, not args.no_preview, args.skip_existing)
     images = predict(detector, args.inputs, outputs, options)
     counts = Counter(dict.fromkeys(detector.classes, 0))
@@ -26,17 +24,3 @@ def run(args: Namespace) -> int:
             f"{f', {failed} failed' * bool(failed)}. Results: {args.output}"
         )
     return int(failed > 0)
-
-
-def _own_device(args: Namespace) -> str:
-    """Under torchrun, each process has a GPU of its own."""
-    if (
-        args.device in ("auto", "cuda")
-        and "LOCAL_RANK" in os.environ
-        and not is_exported(args.model)
-    ):
-        import torch
-
-        if torch.cuda.is_available():
-            return f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
-    return args.device

@@ -14,8 +14,9 @@ def reading_options(args: Namespace) -> Options:
         resample=not args.native_resolution,
         tile=args.tile,
         overlap=args.overlap,
+        zoom=args.zoom,
     )
 
 
-def detector_and_options(args: Namespace, device: str) -> tuple[Detector, Options]:
-    return Detector.load(args.model, device, not args.float32), reading_options(args)
+def detector_and_options(args: Namespace) -> tuple[Detector, Options]:
+    return Detector.load(args.model, args.device, not args.float32), reading_options(args)

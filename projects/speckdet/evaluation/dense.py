@@ -1,7 +1,8 @@
 """Scenes with more objects than the protocol's limit on detections."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,26 +17,30 @@ from speckdet.evaluation.scoring import Evaluation, score
 MAX_OBJECTS = DETECTION_LIMITS[-1] // 2
 
 
-def without_limit(evaluation: Evaluation) -> Evaluation:
+class Uncapped(NamedTuple):
+    evaluation: Evaluation  # of the parts
+    parts: list[int]  # how many each image was cut into
+
+    def verdicts(self) -> Iterator[Verdicts]:
+        """One per whole image."""
+        stream = verdicts(self.evaluation)
+        for count in self.parts:
+            found, hit, objects, found_at = zip(*islice(stream, count))
+            columns = zip(*((o.boxes, o.classes, o.ignored, o.areas) for o in objects))
+            joined = Labels(*map(np.concatenate, columns))
+            yield Verdicts(Detections.join(found), np.hstack(hit), joined, np.hstack(found_at))
+
+
+def without_limit(evaluation: Evaluation) -> Uncapped:
     """Scored again with dense images cut into parts, in which the limit no longer bites.
 
     A threshold chosen under the limit would be one that hides all but 1,500 objects.
     """
-    images = zip(evaluation.truth, evaluation.found)
-    parts = [part for labels, found in images for part in _halve(labels, found)]
-    if len(parts) == len(evaluation.truth):
-        return evaluation
-    return score([labels for labels, _ in parts], [found for _, found in parts], evaluation.classes)
-
-
-def whole_verdicts(evaluation: Evaluation, uncapped: Evaluation) -> Iterator[Verdicts]:
-    """For each image of `evaluation`, the joined verdicts of its parts in `without_limit`'s."""
-    stream = verdicts(uncapped)
-    for labels, found in zip(evaluation.truth, evaluation.found):
-        detections, hit, objects, found_at = zip(*islice(stream, len(list(_halve(labels, found)))))
-        columns = zip(*((part.boxes, part.classes, part.ignored, part.areas) for part in objects))
-        joined = Labels(*map(np.concatenate, columns))
-        yield Verdicts(Detections.join(detections), np.hstack(hit), joined, np.hstack(found_at))
+    images = [list(_halve(*image)) for image in zip(evaluation.truth, evaluation.found)]
+    if any(len(parts) > 1 for parts in images):
+        truth, found = zip(*chain.from_iterable(images))
+        evaluation = score(truth, found, evaluation.classes)
+    return Uncapped(evaluation, [len(parts) for parts in images])
 
 
 def _halve(labels: Labels, found: Detections) -> Iterator[tuple[Labels, Detections]]:

@@ -19,7 +19,7 @@ Image = str | Path | np.ndarray
 DEFAULT_TILE = 1024
 #: Training varies the scale by about this much, so a scene this near is left as it is.
 RESOLUTION_TOLERANCE = 1.25
-MAX_ENLARGEMENT = 8
+MIN_ZOOM, MAX_ZOOM = 0.05, 8
 #: The largest window read at once from a scene that is being shrunk.
 MAX_WINDOW = 4096
 
@@ -33,6 +33,7 @@ class Options:
         value_scale: A factor on the pixel values, for imagery on another scale than the model's.
         check_range: Without `value_scale`, refuse values far from the training data's.
         resample: Bring a georeferenced scene to the model's resolution, where that is known.
+        zoom: A factor on the image's size, in place of that: 0.25 shrinks it to a quarter.
         tile, overlap: In px at the model's resolution. By default the overlap fits its objects.
     """
 
@@ -43,6 +44,7 @@ class Options:
     resample: bool = True
     tile: int | None = None
     overlap: int | None = None
+    zoom: float | None = None
 
 
 class Piece(NamedTuple):
@@ -58,7 +60,7 @@ def read_pieces(image: Image, info: ModelInfo, options: Options) -> Iterator[Pie
         bands = info.scaling.select(raster, options.bands)
         if options.value_scale is None:
             info.scaling.check_values(raster, bands, options.check_range)
-        zoom = _zoom(raster, info) if options.resample else 1
+        zoom = _zoom(raster, info, options)
         tiles = plan_tiles(raster.width, raster.height, *_tile_and_overlap(info, options, zoom))
         for number, tile in enumerate(tiles, start=1):
             patch, pixels = raster.read(tile.window, bands), None
@@ -67,11 +69,15 @@ def read_pieces(image: Image, info: ModelInfo, options: Options) -> Iterator[Pie
             yield Piece(tile, pixels, patch.valid, number, len(tiles))
 
 
-def _zoom(raster: Raster, info: ModelInfo) -> float:
-    if not info.resolution or not (resolution := raster.resolution):
+def _zoom(raster: Raster, info: ModelInfo, options: Options) -> float:
+    if options.zoom is not None:
+        if not MIN_ZOOM <= options.zoom <= MAX_ZOOM:
+            raise SpeckDetError(f"Choose a zoom from {MIN_ZOOM} to {MAX_ZOOM}, not {options.zoom}.")
+        return options.zoom
+    if not options.resample or not info.resolution or not (resolution := raster.resolution):
         return 1
     zoom = resolution / info.resolution
-    if zoom > MAX_ENLARGEMENT:
+    if zoom > MAX_ZOOM:
         raise SpeckDetError(
             f"{raster.name} has pixels of {resolution:.3g} m, and the model needs "
             f"{info.resolution:.3g} m: its objects can't be seen in this scene. If the "

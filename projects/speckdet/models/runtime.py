@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """Under torchrun, each process has a GPU of its own, unless `name` gives a number."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
         if name == "cpu" and gpu_is_visible():
@@ -29,6 +30,8 @@ def choose_device(name: str = "auto") -> torch.device:
     usable = kind == "cuda" and (number or "0") in map(str, range(torch.cuda.device_count()))
     if name != "cpu" and not usable:
         raise SpeckDetError(f"The device {name} is not available. Use auto, cpu or a present GPU.")
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     return torch.device(name)
 
 

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from detectron2.utils import comm
 
 from speckdet.errors import Interrupted, SpeckDetError
+from speckdet.models.runtime import choose_device
 
 
 def launched() -> bool:
@@ -57,7 +58,7 @@ def process_group(device: str = "auto") -> Iterator[None]:
         return
     on_gpu = device != "cpu" and torch.cuda.is_available()
     if on_gpu:
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(choose_device("cuda"))
     # Gloo announces each group on standard output, where only the result belongs.
     output = os.dup(1)
     os.dup2(2, 1)

@@ -54,7 +54,7 @@ class KeepBest(HookBase):
                     torch.distributed.broadcast(weights[name], 0)
         if self._plan.division.val:
             evaluation = self._validate(weights)
-            uncapped = without_limit(evaluation)
+            uncapped = without_limit(evaluation).evaluation
             ap = uncapped.metrics["AP"] or 0.0
             if state.best_score is not None and ap < state.best_score and self._path.exists():
                 return

@@ -9,7 +9,7 @@ import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.data.scaling import Scaling
-from speckdet.evaluation.dense import whole_verdicts, without_limit
+from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix
 from speckdet.evaluation.scoring import Evaluation, percent
 from speckdet.files import write_bytes
@@ -73,8 +73,9 @@ def _training_charts(history: Sequence[Mapping[str, float]]) -> list[dict[str, A
 def _scores(
     evaluation: Evaluation, samples: Sequence[Sample], scaling: Scaling, options: Options
 ) -> dict[str, Any]:
-    uncapped = without_limit(evaluation)
-    images, thresholds = list(whole_verdicts(evaluation, uncapped)), best_thresholds(uncapped)
+    cut = without_limit(evaluation)
+    images, uncapped = list(cut.verdicts()), cut.evaluation
+    thresholds = best_thresholds(uncapped)
     matrix, metrics = confusion_matrix(images, thresholds), evaluation.metrics
     precision = evaluation.matches.precision[..., -1]
     objects, reported = matrix.sum(axis=1), matrix.sum(axis=0)

@@ -130,12 +130,14 @@ def test_profile_counts_yolov5ss_published_cost(cli):
     assert 2 * 16 * result["macs"] == pytest.approx(16.5e9, rel=0.01)  # GFLOPs at 640 px
 
 
-def test_demo(cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("output", "folder"), [("../demo", "demo-2"), (".", "demo/demo-2")])
+def test_demo(output, folder, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("speckdet.cli.demo.SCENES", {"train": 2, "val": 1, "test": 1})
     sets.write(tmp_path / "demo/earlier.txt", "kept")
-    result = cli("demo", "--output", tmp_path / "demo", *QUICK)
+    monkeypatch.chdir(tmp_path / "demo")
+    result = cli("demo", "--output", output, *QUICK)
     assert "generated" in result.out and "AP50" in result.out
-    assert len(list(tmp_path.glob("demo-2/detections/*.preview.jpg"))) == 1
+    assert len(list(tmp_path.glob(f"{folder}/detections/*.preview.jpg"))) == 1
 
 
 @pytest.mark.parametrize(

@@ -208,5 +208,5 @@ def test_the_limit_does_not_choose_a_dense_scenes_threshold(caplog):
     detections = found(boxes, [0] * 4000, np.linspace(0.4, 0.9, 4000))
     evaluation = score([labels(boxes, [0] * 4000)], [detections], ["a"])
     assert "over 1500 objects" in caplog.text and evaluation.points[0].threshold > 0.7
-    whole = without_limit(evaluation)
+    whole = without_limit(evaluation).evaluation
     assert (whole.metrics["AP"], whole.points[0].threshold) == pytest.approx((100, 0.4))

@@ -87,6 +87,19 @@ def test_a_scene_is_resampled_to_the_models_resolution(factor, tmp_path):
     }
 
 
+@pytest.mark.parametrize("zoom", [0.25, 2])
+def test_a_zoom_changes_what_the_network_sees_but_not_the_boxes(zoom):
+    detector, boxes = spot_detector(), [(40, 80, 80, 104), (200, 16, 232, 48)]
+    assert boxes_of(detector(spots(boxes, 256, 128), zoom=zoom)) == boxes
+    assert [tile.shape[:2] for tile in detector.network.seen] == [(128 * zoom, 256 * zoom)]
+
+
+@pytest.mark.parametrize("zoom", [0, -1, 25, float("nan")])
+def test_a_senseless_zoom_is_refused(zoom):
+    with pytest.raises(SpeckDetError, match="Choose a zoom"):
+        spot_detector()(spots([], 64, 64), zoom=zoom)
+
+
 def test_a_scene_far_too_coarse_is_refused(tmp_path):
     path = write_raster(tmp_path / "a.tif", spots([(1, 1, 5, 5)], 32, 32))
     with pytest.raises(SpeckDetError, match="--native-resolution"):
@@ -114,6 +127,14 @@ def test_imagery_that_does_not_fit_says_what_to_pass(scaling, image, message, re
     with pytest.raises(SpeckDetError, match=message):
         detector(image)
     assert boxes_of(detector(image, **remedy)) == [(5, 5, 15, 15)]
+
+
+def test_a_model_of_decibels_takes_decibels_and_refuses_linear_values():
+    detector = spot_detector(scaling=Scaling(1, None, [-25.0], [-2.0]))
+    scene = spots([(8, 8, 16, 16)], 64, 64, bands=1, dtype=np.float32, dark=-20, bright=-2)
+    assert detector(scene).boxes.tolist() == [[8, 8, 16, 16]]
+    with pytest.raises(SpeckDetError, match="model's scale, or 1"):
+        detector(10 ** (scene / 10))
 
 
 def test_empty_sea_is_not_stretched_into_ships():

@@ -111,3 +111,11 @@ def test_an_unusable_gpu_is_mentioned(monkeypatch, caplog):
     monkeypatch.setattr(runtime, "gpu_is_visible", lambda: True)
     assert runtime.choose_device() == CPU
     assert "can't use it" in caplog.text
+
+
+def test_each_process_under_torchrun_has_its_own_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    chosen = [str(runtime.choose_device(name)) for name in ("auto", "cuda", "cuda:1", "cpu")]
+    assert chosen == ["cuda:2", "cuda:2", "cuda:1", "cpu"]

@@ -11,7 +11,6 @@ from rasterio import Affine
 
 from speckdet import Detector, SpeckDetError
 from speckdet.data.layout import open_dataset
-from speckdet.data.scaling import Scaling
 from speckdet.data.synthetic import generate_scene
 from speckdet.format_names import OUTPUT_FORMATS
 from speckdet.inference.reading import Options
@@ -210,14 +209,6 @@ def test_results_among_the_data_are_not_read_as_labels(tmp_path):
     write_vector(tmp_path)
     run([write_raster(tmp_path / "train/a.tif", IMAGE[:48, :64])], tmp_path, formats=["gpkg"])
     assert contents(open_dataset(tmp_path)) == SCENES
-
-
-def test_a_model_of_decibels_takes_decibels_and_refuses_linear_values():
-    detector = spot_detector(scaling=Scaling(1, None, [-25.0], [-2.0]))
-    scene = spots([(8, 8, 16, 16)], 64, 64, bands=1, dtype=np.float32, dark=-20, bright=-2)
-    assert detector(scene).boxes.tolist() == [[8, 8, 16, 16]]
-    with pytest.raises(SpeckDetError, match="model's scale, or 1"):
-        detector(10 ** (scene / 10))
 
 
 def test_corrected_predictions_are_labels(tmp_path):

@@ -11,6 +11,7 @@ from PIL import Image
 
 from speckdet.visualization.drawing import class_colour
 from speckdet.visualization.visualizer import TinyVisualizer
+from support.datasets import noise, write_raster
 
 DEMO = Path(__file__).parents[3] / "tools/demo.py"
 
@@ -70,3 +71,10 @@ def test_pictures_from_a_model(preset, rows, runs, scenes, tmp_path, monkeypatch
     (features,) = demo(monkeypatch, tmp_path / "features", "--show", "features", *arguments)
     assert features.shape[0] // 640 == rows and features.shape[1] // 640 == 3
     assert len(demo(monkeypatch, tmp_path / "detections", *arguments)) == 1
+
+
+@pytest.mark.parametrize("show", ["detections", "features"])
+def test_pictures_take_the_flags_for_reading(show, runs, tmp_path, monkeypatch):
+    scene = write_raster(tmp_path / "scene.tif", noise(0, bands=5))
+    arguments = ["--show", show, "--model", runs("dcedet/lite"), "--input", scene]
+    assert len(demo(monkeypatch, tmp_path / "pictures", *arguments, "--bands", "3,2,1")) == 1

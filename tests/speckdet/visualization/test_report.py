@@ -10,7 +10,8 @@ from speckdet.data.layout import open_dataset
 from speckdet.data.scaling import Scaling
 from speckdet.detections import Detections
 from speckdet.evaluation.scoring import score
-from speckdet.visualization.report import write_report
+from speckdet.visualization.charts import line_chart
+from speckdet.visualization.report import MAX_CLASSES_SHOWN, write_report
 from support import datasets as sets
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>' + "long" * 30]
@@ -164,3 +165,19 @@ def test_a_crowded_scenes_found_objects_are_no_misses(visit, tmp_path):
     assert tallies(page) == ["hits 2000 · false alarms 0 · misses 0"]
     assert page.locator("#best td").all_inner_texts()[:3] == ["0.500", "100.0", "100.0"]
     assert page.locator("#dense").is_visible()
+
+
+def test_the_worst_image_of_a_rare_class_comes_early(visit, tmp_path):
+    cars = [(0, x, 4, x + 6, 10) for x in (2, 12, 22)]
+    scenes = {"val": {"ship": [(1, 4, 6, 12, 14)], "two": cars[:2], "three": cars}}
+    samples = open_dataset(sets.write_coco(tmp_path, scenes)).split("val")
+    evaluation = score([sample.truth for sample in samples], [Detections()] * 3, sets.CLASSES)
+    write_report(tmp_path, "", evaluation, samples, Scaling())
+    names = visit(tmp_path / "report.html").locator(".card b").all_inner_texts()
+    assert names == ["three.png", "ship.png", "two.png"]
+
+
+def test_no_two_curves_look_alike():
+    lines = {str(number): np.ones((2, 2)) for number in range(MAX_CLASSES_SHOWN)}
+    drawn = line_chart("", "", lines)["lines"]
+    assert len({(line["colour"], line["dashes"]) for line in drawn}) == MAX_CLASSES_SHOWN
