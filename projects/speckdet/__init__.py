@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from speckdet.detections import Detections
     from speckdet.inference.detector import Detector
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Detections", "Detector", "SpeckDetError"]
 
 # Imported on first use, so that `speckdet --help` doesn't wait for torch.
