@@ -1,6 +1,7 @@
 """Create or update a conda environment from its environment.yml, without conda."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,5 @@ async def create(specification: Path, prefix: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2])))
+    # Rattler's threads may still be calling into Python, which crashes an orderly shutdown.
+    os._exit(0)
