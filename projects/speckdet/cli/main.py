@@ -4,7 +4,6 @@ import io
 import logging
 import os
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
@@ -26,8 +25,7 @@ def guarded(command: Callable[[], int | None]) -> int:
     """Run a command with its log on standard error, and turn users' mistakes into messages."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack a class name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    with showing_logs(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "torch.meshgrid")  # from Detectron2's anchors
+    with showing_logs():
         try:
             status = command() or 0
             sys.stdout.flush()

@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import nn
 from speckdet.errors import SpeckDetError
 
 logger = logging.getLogger(__name__)
+warnings.filterwarnings("ignore", "torch.meshgrid")  # from Detectron2's anchors
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -48,3 +50,9 @@ def test_a_drawn_ship_is_put_on_the_map(cli, tmp_path):
 def test_airplanes_on_real_data(cli, real_data):
     scores = cli("eval", "airplanes", "--data", real_data("airport"), "--split=test", "--json").json
     assert scores["AP50"] > 88
+
+
+def test_a_first_call_from_python_prints_no_warning():
+    call = "speckdet.Detector.load('airplanes', 'cpu')(numpy.zeros((64, 64, 3), 'uint8'))"
+    command = [sys.executable, "-c", f"import numpy, speckdet; {call}"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""

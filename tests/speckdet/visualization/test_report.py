@@ -167,14 +167,15 @@ def test_a_crowded_scenes_found_objects_are_no_misses(visit, tmp_path):
     assert page.locator("#dense").is_visible()
 
 
-def test_the_worst_image_of_a_rare_class_comes_early(visit, tmp_path):
+def test_a_full_gallery_has_room_for_a_rare_class(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr("speckdet.visualization.gallery.MAX_CARDS", 2)
     cars = [(0, x, 4, x + 6, 10) for x in (2, 12, 22)]
     scenes = {"val": {"ship": [(1, 4, 6, 12, 14)], "two": cars[:2], "three": cars}}
     samples = open_dataset(sets.write_coco(tmp_path, scenes)).split("val")
     evaluation = score([sample.truth for sample in samples], [Detections()] * 3, sets.CLASSES)
     write_report(tmp_path, "", evaluation, samples, Scaling())
     names = visit(tmp_path / "report.html").locator(".card b").all_inner_texts()
-    assert names == ["three.png", "ship.png", "two.png"]
+    assert names == ["three.png", "ship.png"]
 
 
 def test_no_two_curves_look_alike():
