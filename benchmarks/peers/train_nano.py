@@ -12,6 +12,10 @@ from statistics import median
 
 from offline import import_ultralytics
 
+#: The clock sets the length, but `epochs` still chooses the optimizer. With the default of 100, a
+#: set of 2,000 images gets MuSGD in place of AdamW, and its steps take four times as long on a CPU.
+SHORT = {"nbs": 16, "warmup_epochs": 0.5, "epochs": 10}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder in the YOLO layout, with a data.yaml")
@@ -42,7 +46,7 @@ if __name__ == "__main__":
         pretrained=False,
         amp=False,
         device="cpu",
-        **({"nbs": 16, "warmup_epochs": 0.5} if args.short else {}),
+        **(SHORT if args.short else {}),
     )
     minutes = (time.perf_counter() - started) / 60
     parameters = sum(parameter.numel() for parameter in model.model.parameters())
