@@ -132,7 +132,10 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument(
-        "--entrants", nargs="+", default=[*OURS, "yolo11n"], help="a peer is MODEL[@PX][+short]"
+        "--entrants",
+        nargs="+",
+        default=[*OURS, "yolo11n+short"],
+        help="a peer is MODEL[@PX][+short]",
     )
     parser.add_argument("--peers", type=Path, default=Path(".peers"), help="their environment")
     parser.add_argument("--cores", type=int, default=os.cpu_count(), help="for each entrant")
