@@ -284,9 +284,10 @@ def test_lists_split_one_coco_file(tmp_path):
 
 
 @pytest.mark.parametrize("format", ["coco", "yolo", "dota", "visdrone", "vector"])
-def test_what_a_validation_list_leaves_over_is_trained_on(format, tmp_path):
+@pytest.mark.parametrize("entry", ["b", "b.tif"])
+def test_what_a_validation_list_leaves_over_is_trained_on(format, entry, tmp_path):
     getattr(sets, f"write_{format}")(tmp_path, {"scenes": {"a": BOX, "b": BOX}})
-    write(tmp_path / "val.txt", "b")
+    write(tmp_path / "val.txt", entry)
     dataset = open_dataset(tmp_path)
     assert (contents(dataset), problems(dataset)) == ({"train": {"a": BOX}, "val": {"b": BOX}}, [])
 

@@ -21,7 +21,7 @@ def test_the_boxes_cover_the_region_and_little_else(seed):
     drawn = shapely.Polygon(np.random.default_rng(seed).uniform(-50, 450, (6, 2)))
     region = shapely.make_valid(drawn) & shapely.box(0, 0, 400, 400)
     covered = shapely.union_all([shapely.box(*box) for box in cover(drawn, 400, 400)])
-    assert covered.buffer(0.01).contains(region)  # Corners are rounded to that.
+    assert (region - covered).area < 1e-6
     assert region.buffer(12).contains(covered)
 
 

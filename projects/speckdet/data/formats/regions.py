@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import shapely
 
 Corners = tuple[float, float, float, float]
@@ -13,12 +12,11 @@ TOLERANCE = 4
 
 
 def cover(region: shapely.Geometry, width: int, height: int) -> list[Corners]:
-    """Boxes that cover a region, given in px, as far as it lies on an image."""
+    """Boxes that cover a region, given in px, as far as it lies on an image. Some may repeat."""
     x0, y0, x1, y1 = region.bounds
-    boxes = [region.bounds]
-    if max(x1 - x0, y1 - y0) > OBJECT_SIDE:
-        boxes = list(_cover(shapely.make_valid(region), (0, 0, width, height)))
-    return list(dict.fromkeys(map(tuple, np.round(boxes, 2).tolist())))
+    if max(x1 - x0, y1 - y0) <= OBJECT_SIDE:
+        return [region.bounds]
+    return list(_cover(shapely.make_valid(region), (0, 0, width, height)))
 
 
 def _cover(region: shapely.Geometry, within: Corners) -> Iterator[Corners]:

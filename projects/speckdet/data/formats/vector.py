@@ -155,8 +155,10 @@ def _place(
             rows = np.sort(index.query(outline))
             near = _mapped(shapes[rows], ~scene.transform)
             for row, shape, bounds in zip(rows, near, shapely.bounds(near).round(2).tolist()):
-                box = layer.boxes[row]
-                parts = cover(shape, scene.width, scene.height) if box.ignored else [bounds]
+                box, parts = layer.boxes[row], [bounds]
+                if box.ignored:
+                    covering = np.round(cover(shape, scene.width, scene.height), 2).tolist()
+                    parts = list(dict.fromkeys(map(tuple, covering)))
                 for x0, y0, x1, y1 in parts:
                     if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
                         records[image].boxes.append(box._replace(corners=(x0, y0, x1, y1)))
