@@ -13,8 +13,8 @@ from omegaconf import DictConfig
 
 from speckdet import Detector
 from speckdet.config.loading import load_config, set_text
-from speckdet.data.layout import open_dataset
-from speckdet.evaluation.running import evaluate
+from speckdet.data.opening import open_dataset
+from speckdet.evaluation.evaluate import evaluate
 from speckdet.files import read_json, write_json
 from speckdet.training.run import train
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from speckdet.data.synthetic import write_scenes
-from speckdet.models.model_file import read_model
+from speckdet.model_files.model_file import read_model
 from speckdet.training.metrics import METRICS_NAME, read_metrics
 
 KILLS = 20

@@ -8,7 +8,7 @@ from detectron2.structures import Boxes, pairwise_iou
 from measure import median_seconds, tensor_megabytes, tiny_objects
 
 from dcedet import NDDMMatcher
-from dcedet.matcher import AnchorGrid
+from dcedet.matching.windowed import AnchorGrid
 from speckdet.config.loading import build, load_config
 
 

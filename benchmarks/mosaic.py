@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import rasterio
 
-from speckdet.boxes import areas, clipped
 from speckdet.data.dataset import Labels
-from speckdet.data.layout import open_dataset
-from speckdet.data.raster import FileRaster
-from speckdet.detections import Detections
+from speckdet.data.opening import open_dataset
 from speckdet.evaluation.scoring import score
+from speckdet.imagery.raster import FileRaster
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import areas, clipped
 
 CELL = 300
 

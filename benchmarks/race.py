@@ -22,14 +22,14 @@ from measure import stock_config
 from omegaconf import DictConfig
 
 from speckdet import Detections, Detector
-from speckdet.boxes import centres, sides
 from speckdet.config.loading import load_config, set_text
 from speckdet.data.dataset import Dataset
-from speckdet.data.layout import open_dataset
-from speckdet.evaluation.running import evaluate
+from speckdet.data.opening import open_dataset
+from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import score
 from speckdet.files import read_json, write_json
-from speckdet.models.model_file import load_model
+from speckdet.model_files.model_file import load_model
+from speckdet.structures.shapes import centres, sides
 from speckdet.training.metrics import read_metrics
 from speckdet.training.run import train
 

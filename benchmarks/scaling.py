@@ -13,7 +13,7 @@ from detectron2.utils.visualizer import Visualizer
 from measure import median_seconds, tensor_megabytes, tiny_objects
 
 from dcn_yolo.context import Context
-from speckdet.data.layout import open_dataset
+from speckdet.data.opening import open_dataset
 from speckdet.data.summary import summarize
 from speckdet.visualization.visualizer import TinyVisualizer
 

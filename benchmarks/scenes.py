@@ -12,10 +12,10 @@ from measure import in_new_process, process_megabytes
 from mosaic import score_mosaic, write_mosaic
 
 from speckdet import Detections, Detector
-from speckdet.boxes import from_xywh
-from speckdet.data.raster import FileRaster
+from speckdet.imagery.raster import FileRaster
 from speckdet.inference.reading import DEFAULT_TILE, Options
 from speckdet.prediction.predict import Outputs, predict
+from speckdet.structures.shapes import from_xywh
 
 THRESHOLD = 0.1
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from measure import in_new_process, process_megabytes, tiny_boxes
 
-from speckdet.boxes import to_xywh
 from speckdet.evaluation.coco_results import score_files
 from speckdet.files import write_json
+from speckdet.structures.shapes import to_xywh
 
 IMAGES, OBJECTS, DETECTIONS = 14_000, 350_000, 1_500_000
 

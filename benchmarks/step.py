@@ -12,8 +12,8 @@ from detectron2.utils.events import EventStorage
 from measure import in_new_process, median_seconds, process_megabytes, stock_config, tiny_objects
 
 from speckdet.config.loading import build, load_config
-from speckdet.inference.torch_network import TorchNetwork
-from speckdet.models.runtime import accelerate, choose_device, keep_freed_memory, native_half
+from speckdet.inference.backends.pytorch import TorchNetwork
+from speckdet.modeling.devices import accelerate, choose_device, keep_freed_memory, native_half
 from speckdet.profiling import untrained_model
 
 SETTINGS = ["model.backbone.bottom_up.depth=18", "train.max_iter=100", "optimizer.lr=0"]

@@ -4,7 +4,7 @@ import ablation
 import pytest
 import race
 
-from speckdet.data.layout import open_dataset
+from speckdet.data.opening import open_dataset
 from speckdet.profiling import untrained_model
 from support import datasets as sets
 from support.models import training_input

@@ -39,7 +39,7 @@ def test_training_and_predicting_from_an_installed_wheel(scenes, tmp_path):
         )
 
     listed = run(
-        "-c", "from speckdet.config.catalog import *; print(*packaged_configs().values())"
+        "-c", "from speckdet.config.packaged import *; print(*packaged_configs().values())"
     ).stdout.split()
     assert all(path.startswith(str(site)) for path in listed)
     assert len(listed) == len(

@@ -10,7 +10,7 @@ import torch
 
 from speckdet import Detections, Detector
 from speckdet.inference.export import agree
-from speckdet.models.model_file import read_model
+from speckdet.model_files.model_file import read_model
 
 STORED = Path(__file__).parent / "files/stored"
 

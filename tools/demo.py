@@ -2,7 +2,7 @@
 """Draw detections, labels, training batches, anchors or features, with Detectron2's flags."""
 
 from dcedet import GLFFM, GSCEM
-from dcedet.pictures import anchor_picture
+from dcedet.matching.comparison import anchor_picture
 from dcn_yolo.context import Context
 from speckdet.cli.pictures import main
 

@@ -9,8 +9,8 @@ import torch
 from offline import import_ultralytics
 
 from speckdet import Detector
-from speckdet.data.layout import open_dataset
-from speckdet.data.raster import FileRaster
+from speckdet.data.opening import open_dataset
+from speckdet.imagery.raster import FileRaster
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

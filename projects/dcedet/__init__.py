@@ -3,18 +3,18 @@
 The names in `__all__` are the building blocks that a model file may name, so they never change.
 """
 
-from dcedet.attention import ECA, MSCAM, SE
-from dcedet.curriculum import Curriculum
-from dcedet.fpn import EnhancedFPN
-from dcedet.glffm import GLFFM
-from dcedet.gscem import GSCEM, GroupContext, SingleContext
-from dcedet.iou_matcher import IoUMatcher
+from dcedet.backbone.attention import ECA, MSCAM, SE
+from dcedet.backbone.fpn import EnhancedFPN
+from dcedet.backbone.glffm import GLFFM
+from dcedet.backbone.gscem import GSCEM, GroupContext, SingleContext
+from dcedet.backbone.resnet import build_resnet
+from dcedet.heads.quality import QualityOutputLayers, QualityRPN
+from dcedet.heads.roi_heads import BatchedROIHeads
+from dcedet.heads.rpn import WindowedRPN
+from dcedet.matching.curriculum import Curriculum
+from dcedet.matching.iou import IoUMatcher
+from dcedet.matching.nddm import NDDMMatcher
 from dcedet.meta_arch import DCEDet
-from dcedet.nddm import NDDMMatcher
-from dcedet.quality import QualityOutputLayers, QualityRPN
-from dcedet.resnet import build_resnet
-from dcedet.roi_heads import BatchedROIHeads
-from dcedet.rpn import WindowedRPN
 
 __all__ = [
     "ECA",

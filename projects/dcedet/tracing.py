@@ -12,7 +12,7 @@ from detectron2.structures import Boxes
 from torch.nn import functional as F
 from torchvision.ops import nms
 
-from dcedet.quality import QualityOutputLayers
+from dcedet.heads.quality import QualityOutputLayers
 
 Pair = tuple[torch.Tensor, torch.Tensor]
 Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]

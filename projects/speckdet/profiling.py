@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from speckdet.config.loading import build
-from speckdet.inference.torch_network import TorchNetwork
+from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.training.plan import fit_model
 
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import generalized_box_iou_loss
 
-from dcedet import sparse_head
-from dcedet.matcher import AnchorGrid
-from dcedet.quality import giou_loss
-from dcedet.sampling import draw
+from dcedet.heads import sparse_head
+from dcedet.heads.quality import giou_loss
+from dcedet.heads.sampling import draw
+from dcedet.matching.windowed import AnchorGrid
 from speckdet.config.loading import build, load_config
 from speckdet.profiling import untrained_model
 from speckdet.training.plan import fit_model

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dcedet import Curriculum, IoUMatcher, NDDMMatcher
-from dcedet.matcher import AnchorGrid
+from dcedet.matching.windowed import AnchorGrid
 from support.models import random_boxes
 
 WIDTH, HEIGHT = 80, 56

@@ -17,7 +17,7 @@ from dcedet import (
     SingleContext,
     build_resnet,
 )
-from dcedet.pooling import GlobalGate
+from dcedet.backbone.pooling import GlobalGate
 from support.models import randomize
 
 

@@ -6,10 +6,10 @@ import torch
 from detectron2.structures import Boxes, Instances
 
 from speckdet.config.loading import load_config
-from speckdet.data.scaling import Scaling
-from speckdet.detections import Detections
+from speckdet.imagery.scaling import Scaling
 from speckdet.inference.detector import Detector
-from speckdet.models.info import ModelInfo
+from speckdet.model_files.info import ModelInfo
+from speckdet.structures.detections import Detections
 
 PRESETS = ["dcedet/lite", "dcn_yolo/lite"]
 #: Settings under which a run takes a second or two, and downloads nothing.

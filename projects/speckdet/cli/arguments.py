@@ -7,7 +7,7 @@ from pathlib import Path
 
 from speckdet import __version__
 from speckdet.format_names import LABEL_FORMATS, OUTPUT_FORMATS
-from speckdet.models.catalog import shipped_models
+from speckdet.model_files.lookup import shipped_models
 
 _DATA = "a folder, an annotation file, a data.yaml, or a benchmark's name"
 _TRAINED = f"a model file, a run folder or a shipped model ({', '.join(shipped_models())})"

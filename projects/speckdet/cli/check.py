@@ -2,9 +2,9 @@ from argparse import Namespace
 from collections import Counter
 
 from speckdet.cli.display import print_json, print_table
-from speckdet.data.layout import open_dataset
+from speckdet.data.opening import open_dataset
 from speckdet.data.summary import summarize
-from speckdet.sizes import SIZE_NAMES
+from speckdet.structures.sizes import SIZE_NAMES
 
 
 def run(args: Namespace) -> int:

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from speckdet.cli.display import print_json
-from speckdet.config.catalog import packaged_configs, summary
+from speckdet.config.packaged import packaged_configs, summary
 
 
 def run(args: Namespace) -> None:

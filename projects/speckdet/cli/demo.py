@@ -4,9 +4,9 @@ from itertools import chain, count
 
 from speckdet.cli.display import print_json, print_scores
 from speckdet.config.loading import load_config, set_text
-from speckdet.data.layout import open_dataset
+from speckdet.data.opening import open_dataset
 from speckdet.data.synthetic import write_scenes
-from speckdet.evaluation.running import evaluate
+from speckdet.evaluation.evaluate import evaluate
 from speckdet.inference.detector import Detector
 from speckdet.inference.reading import Options
 from speckdet.prediction.predict import Outputs, predict

@@ -21,7 +21,7 @@ from rich.progress import (
 )
 
 from speckdet import progress
-from speckdet.sizes import SIZE_NAMES
+from speckdet.structures.sizes import SIZE_NAMES
 
 #: In a log file, a task reports at most this often.
 LOG_SECONDS = 15

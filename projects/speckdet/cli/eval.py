@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from speckdet.cli.detector_flags import detector_and_options
 from speckdet.cli.display import first_process, print_json, print_scores, print_table
-from speckdet.cli.running import detector_and_options
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.layout import open_dataset
-from speckdet.data.splits import split_to_score
-from speckdet.data.tree import SPLIT_WORDS
+from speckdet.data.discovery.file_index import SPLIT_WORDS
+from speckdet.data.division import split_to_score
+from speckdet.data.opening import open_dataset
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.coco_results import coco_results
 from speckdet.evaluation.corruptions import score_corruptions
-from speckdet.evaluation.running import evaluate
+from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
 from speckdet.own_files import RUN_RECORD, make_output_folder

@@ -9,13 +9,13 @@ from omegaconf import DictConfig
 from torch import nn
 
 from speckdet.cli.arguments import add_reading_flags, number
+from speckdet.cli.detector_flags import reading_options
 from speckdet.cli.main import guarded
-from speckdet.cli.running import reading_options
 from speckdet.config.loading import load_config, set_text
 from speckdet.errors import SpeckDetError
+from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.inference.reading import Options, read_pieces
-from speckdet.inference.torch_network import TorchNetwork
 from speckdet.own_files import make_output_folder
 from speckdet.prediction.predict import Outputs, find_images, predict
 from speckdet.training.plan import Plan, make_plan

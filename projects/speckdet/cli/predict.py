@@ -1,8 +1,8 @@
 from argparse import Namespace
 from collections import Counter
 
+from speckdet.cli.detector_flags import detector_and_options
 from speckdet.cli.display import print_json, print_table
-from speckdet.cli.running import detector_and_options
 from speckdet.prediction.predict import Outputs, predict
 
 

@@ -6,7 +6,7 @@ from omegaconf import DictConfig
 from speckdet.cli.display import first_process, print_json, print_scores
 from speckdet.config.loading import load_config, set_text
 from speckdet.config.overrides import apply_overrides
-from speckdet.models.catalog import MODEL_NAME
+from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.own_files import RUN_RECORD
 from speckdet.training.distributed import launch, launched, process_group
 from speckdet.training.run import train

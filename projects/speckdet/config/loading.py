@@ -10,8 +10,8 @@ from detectron2.utils.file_io import PathManager
 from detectron2.utils.registry import locate
 from omegaconf import DictConfig, OmegaConf
 
-from speckdet.config.catalog import find_config
 from speckdet.config.overrides import apply_overrides
+from speckdet.config.packaged import find_config
 from speckdet.errors import SpeckDetError
 
 PARTS = ("model", "data", "dataloader", "optimizer", "lr_multiplier", "train")

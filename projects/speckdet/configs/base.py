@@ -2,8 +2,8 @@
 
 from detectron2.config import LazyCall as L
 
-from speckdet.data.augment import Augmentation
-from speckdet.data.crops import CropSampler
+from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.crops import CropSampler
 
 data = dict(
     source=None,  # a folder, an annotation file, a data.yaml or a benchmark's name

@@ -1,1 +1,1 @@
-"""From files to training batches."""
+"""A labelled data set: reading it, checking it and dividing it."""

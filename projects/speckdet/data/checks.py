@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from speckdet.boxes import areas, clipped
 from speckdet.data.dataset import Dataset, ImageInfo, Labels, Sample
 from speckdet.data.formats.records import Reading, Record
-from speckdet.data.raster import FileRaster
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.raster import FileRaster
 from speckdet.progress import track
+from speckdet.structures.shapes import areas, clipped
 
 SPLIT_ORDER = ("train", "val", "trainval", "test")
 

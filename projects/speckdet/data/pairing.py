@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.records import Reading
-from speckdet.data.membership import apply_lists
-from speckdet.data.tree import Tree
+from speckdet.data.split_rules import apply_lists
 
 
 def pair_with_images(
-    tree: Tree, files: Sequence[Path], reading: Reading
+    tree: FileIndex, files: Sequence[Path], reading: Reading
 ) -> Iterator[tuple[str, Path, Path | None]]:
     """Yield (split, image, label file). An image without a file has no objects.
 
@@ -52,7 +52,7 @@ def pair_with_images(
         )
 
 
-def _match(tree: Tree, files: Sequence[Path], reading: Reading) -> dict[Path, Path]:
+def _match(tree: FileIndex, files: Sequence[Path], reading: Reading) -> dict[Path, Path]:
     labels: dict[Path, Path] = {}
     label_places = {tree.place(path) for path in files}
     for path in files:
@@ -77,7 +77,7 @@ def _match(tree: Tree, files: Sequence[Path], reading: Reading) -> dict[Path, Pa
 
 
 def _splits_by_folder(
-    tree: Tree, labels: dict[Path, Path], labelled_folders: set[Path]
+    tree: FileIndex, labels: dict[Path, Path], labelled_folders: set[Path]
 ) -> dict[str, list[Path]]:
     splits: dict[str | None, list[Path]] = defaultdict(list)
     for image in tree.images:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.sizes import count_by_size
+from speckdet.structures.sizes import count_by_size
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:

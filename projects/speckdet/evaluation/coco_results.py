@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from speckdet.boxes import from_xywh, to_xywh
 from speckdet.data.dataset import raise_errors
 from speckdet.data.formats.coco import id_key, parse_coco
 from speckdet.data.formats.records import Reading, numbers
-from speckdet.detections import Detections
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.files import read_json
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import from_xywh, to_xywh
 
 
 def coco_results(

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 from speckdet.data.dataset import Sample
-from speckdet.detections import Detections
-from speckdet.evaluation.running import evaluate
+from speckdet.evaluation.evaluate import evaluate
 from speckdet.inference.detector import Detector, Network
 from speckdet.inference.reading import Options
+from speckdet.structures.detections import Detections
 
 Corruption = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
 

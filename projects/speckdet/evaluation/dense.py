@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.boxes import centres
 from speckdet.data.dataset import Labels
-from speckdet.detections import Detections
 from speckdet.evaluation.matching import DETECTION_LIMITS
 from speckdet.evaluation.mistakes import Verdicts, verdicts
 from speckdet.evaluation.scoring import Evaluation, score
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import centres
 
 #: The other half of the limit is room for false alarms.
 MAX_OBJECTS = DETECTION_LIMITS[-1] // 2

@@ -9,8 +9,8 @@ from detectron2.structures import BoxMode
 from detectron2.utils import comm
 
 from speckdet.data.dataset import Labels
-from speckdet.detections import Detections
 from speckdet.evaluation.scoring import score
+from speckdet.structures.detections import Detections
 
 
 class AITODEvaluator(DatasetEvaluator):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from ultrafast_pycocotools import COCO, COCOeval
 
-from speckdet.boxes import to_xywh
 from speckdet.data.dataset import ANY_CLASS, Labels
-from speckdet.detections import Detections
-from speckdet.sizes import AREA_RANGES
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import to_xywh
+from speckdet.structures.sizes import AREA_RANGES
 
 #: Per image and class.
 DETECTION_LIMITS = (1, 100, 1500)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.boxes import overlaps
 from speckdet.data.dataset import Labels
-from speckdet.detections import Detections
 from speckdet.evaluation.scoring import Evaluation
-from speckdet.models.info import DEFAULT_THRESHOLD
+from speckdet.model_files.info import DEFAULT_THRESHOLD
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import overlaps
 
 
 class Verdicts(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speckdet.data.dataset import Labels
-from speckdet.detections import Detections
 from speckdet.evaluation.matching import DETECTION_LIMITS, Matches, match
-from speckdet.sizes import AREA_RANGES
+from speckdet.structures.detections import Detections
+from speckdet.structures.sizes import AREA_RANGES
 
 logger = logging.getLogger(__name__)
 LRP_IOU = 0.5

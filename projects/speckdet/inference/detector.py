@@ -9,14 +9,14 @@ from typing import Any, Protocol, Self
 import cv2
 import numpy as np
 
-from speckdet.boxes import areas, clipped, outward
-from speckdet.detections import Detections
 from speckdet.files import digest
-from speckdet.inference.onnx_network import OnnxNetwork
+from speckdet.inference.backends.onnx_runtime import OnnxNetwork
 from speckdet.inference.reading import Image, Options, Piece, read_pieces
 from speckdet.inference.tiling import merge, to_scene
-from speckdet.models.catalog import find_model, is_exported
-from speckdet.models.info import ModelInfo
+from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.lookup import find_model, is_exported
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import areas, clipped, outward
 
 
 class Network(Protocol):
@@ -40,8 +40,8 @@ class Detector:
             exported = OnnxNetwork(Path(model), device)
             return cls(exported, exported.info, digest(Path(model)))
         # Imported late, so that an exported model runs without waiting for torch.
-        from speckdet.inference.torch_network import TorchNetwork
-        from speckdet.models.model_file import load_model
+        from speckdet.inference.backends.pytorch import TorchNetwork
+        from speckdet.model_files.model_file import load_model
 
         module, info = load_model(model)
         return cls(TorchNetwork(module, device, mixed_precision), info, digest(find_model(model)))

@@ -12,16 +12,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from speckdet.boxes import overlaps
-from speckdet.detections import Detections
 from speckdet.errors import SpeckDetError
 from speckdet.files import whole_file
-from speckdet.inference.onnx_network import FORMAT_VERSION, INSTALL_HINT, KIND, OnnxNetwork
-from speckdet.inference.torch_network import TorchNetwork
-from speckdet.models.catalog import is_exported
-from speckdet.models.header import HEADER_KEY, write_header
-from speckdet.models.model_file import load_model
-from speckdet.models.runtime import fold_norms
+from speckdet.inference.backends.onnx_runtime import FORMAT_VERSION, INSTALL_HINT, KIND, OnnxNetwork
+from speckdet.inference.backends.pytorch import TorchNetwork
+from speckdet.model_files.header import HEADER_KEY, write_header
+from speckdet.model_files.lookup import is_exported
+from speckdet.model_files.model_file import load_model
+from speckdet.modeling.devices import fold_norms
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import overlaps
 
 OPSET = 17  # RoIAlign's half-pixel mode needs 16.
 #: (height, width) of the images that the graph is checked on. None is the size it was traced at.

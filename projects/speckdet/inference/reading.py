@@ -9,10 +9,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from speckdet.data.raster import Raster, open_raster
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.raster import Raster, open_raster
 from speckdet.inference.tiling import ALIGNMENT, Tile, overlap_for, plan_tiles
-from speckdet.models.info import ModelInfo
+from speckdet.model_files.info import ModelInfo
 
 Image = str | Path | np.ndarray
 

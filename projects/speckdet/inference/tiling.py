@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.boxes import centres, overlaps, sides
-from speckdet.data.raster import Window
-from speckdet.detections import Detections
+from speckdet.imagery.raster import Window
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import centres, overlaps, sides
 
 #: Tiles start on multiples of the coarsest stride, so that all share the whole image's grid.
 ALIGNMENT = 32

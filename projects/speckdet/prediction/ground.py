@@ -4,8 +4,8 @@ import numpy as np
 import rasterio.warp
 import shapely
 
-from speckdet.data.raster import Raster, transformed
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.raster import Raster, transformed
 
 
 def scene_rings(boxes: np.ndarray, scene: Raster) -> np.ndarray:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from speckdet import progress
-from speckdet.data.raster import IMAGE_SUFFIXES, FileRaster
-from speckdet.data.tree import walk
+from speckdet.data.discovery.file_index import walk
 from speckdet.errors import SpeckDetError
 from speckdet.format_names import OUTPUT_FORMATS
+from speckdet.imagery.raster import IMAGE_SUFFIXES, FileRaster
 from speckdet.inference.detector import Detector
 from speckdet.inference.reading import Options, Piece
 from speckdet.own_files import PREVIEW_SUFFIX, make_output_folder

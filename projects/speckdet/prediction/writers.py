@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from speckdet.data.raster import Raster
-from speckdet.detections import Detections
 from speckdet.evaluation.coco_results import coco_results
+from speckdet.imagery.raster import Raster
 from speckdet.prediction.ground import geometry, lonlat_rings, scene_rings
+from speckdet.structures.detections import Detections
 
 _CHUNK = 10_000
 

@@ -12,9 +12,9 @@ import torch
 from torch import nn
 
 from speckdet.errors import SpeckDetError
-from speckdet.models.header import DamagedFileError
-from speckdet.models.model_file import load_weights
-from speckdet.models.tensor_file import Tensors, read_tensors, write_tensors
+from speckdet.model_files.header import DamagedFileError
+from speckdet.model_files.model_file import load_weights
+from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
 from speckdet.training.average import WeightAverage
 
 FORMAT_VERSION = 1

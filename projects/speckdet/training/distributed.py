@@ -11,7 +11,7 @@ import torch.distributed as dist
 from detectron2.utils import comm
 
 from speckdet.errors import Interrupted, SpeckDetError
-from speckdet.models.runtime import choose_device
+from speckdet.modeling.devices import choose_device
 
 
 def launched() -> bool:

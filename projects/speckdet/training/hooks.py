@@ -15,13 +15,13 @@ from detectron2.utils import comm
 from speckdet.config.loading import build
 from speckdet.errors import Interrupted
 from speckdet.evaluation.dense import without_limit
+from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.mistakes import best_thresholds
-from speckdet.evaluation.running import evaluate
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
-from speckdet.inference.torch_network import TorchNetwork
-from speckdet.models.catalog import MODEL_NAME
-from speckdet.models.model_file import save_model
+from speckdet.model_files.lookup import MODEL_NAME
+from speckdet.model_files.model_file import save_model
 from speckdet.training.checkpoint import TrainingState, require_finite
 from speckdet.training.plan import Plan
 

@@ -10,17 +10,17 @@ import numpy as np
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
-from speckdet.boxes import sides
 from speckdet.config.loading import build, resolved
-from speckdet.data.crops import CropSampler
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.image_cache import ImageCache
-from speckdet.data.layout import open_dataset
-from speckdet.data.scaling import Scaling
-from speckdet.data.splits import Division, divide, fingerprint
+from speckdet.data.division import Division, divide, fingerprint
+from speckdet.data.loading.crops import CropSampler
+from speckdet.data.loading.image_cache import ImageCache
+from speckdet.data.opening import open_dataset
 from speckdet.errors import SpeckDetError
-from speckdet.models.architecture import describe
-from speckdet.models.info import DEFAULT_THRESHOLD, ModelInfo
+from speckdet.imagery.scaling import Scaling
+from speckdet.model_files.architecture import describe
+from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
+from speckdet.structures.shapes import sides
 
 logger = logging.getLogger(__name__)
 BASE_IMAGES = 200

@@ -10,9 +10,9 @@ from detectron2.modeling import ResNet
 from torch import nn
 
 from speckdet.errors import SpeckDetError
-from speckdet.models.info import ModelInfo
-from speckdet.models.model_file import load_weights, read_model
-from speckdet.models.tensor_file import Tensors
+from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.model_file import load_weights, read_model
+from speckdet.model_files.tensor_file import Tensors
 
 logger = logging.getLogger(__name__)
 _STEM = "stem.conv1.weight"

@@ -8,13 +8,13 @@ from omegaconf import DictConfig
 
 from speckdet.config.loading import build
 from speckdet.errors import SpeckDetError
-from speckdet.evaluation.running import evaluate
+from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
-from speckdet.inference.torch_network import TorchNetwork
-from speckdet.models.architecture import assemble
-from speckdet.models.catalog import find_model
-from speckdet.models.model_file import load_weights, read_model
+from speckdet.model_files.architecture import assemble
+from speckdet.model_files.lookup import find_model
+from speckdet.model_files.model_file import load_weights, read_model
 from speckdet.training.metrics import read_metrics
 from speckdet.training.plan import Plan, make_plan
 from speckdet.training.run_folder import claim, refuse_overwrite

@@ -12,12 +12,12 @@ import filelock
 from omegaconf import DictConfig
 
 from speckdet.config.loading import literal
-from speckdet.data.augment import Augmentation
-from speckdet.data.crops import CropSampler
-from speckdet.data.splits import HOLD_OUT_SEED, fingerprint
+from speckdet.data.division import HOLD_OUT_SEED, fingerprint
+from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.crops import CropSampler
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json, write_json
-from speckdet.models.architecture import building_blocks, describe
+from speckdet.model_files.architecture import building_blocks, describe
 from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
 from speckdet.training.muon import Muon
 from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd

@@ -17,9 +17,9 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from speckdet.config.loading import build
-from speckdet.data.loader import Batch, batches
+from speckdet.data.loading.batches import Batch, batches
 from speckdet.errors import SpeckDetError
-from speckdet.models.runtime import accelerate, choose_device, keep_freed_memory, native_half
+from speckdet.modeling.devices import accelerate, choose_device, keep_freed_memory, native_half
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
 from speckdet.training.hooks import KeepBest, SaveCheckpoints

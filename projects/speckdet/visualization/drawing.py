@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from speckdet.boxes import outward
-from speckdet.data.raster import Window
 from speckdet.files import write_bytes
+from speckdet.imagery.raster import Window
+from speckdet.structures.shapes import outward
 
 Colour = tuple[int, int, int]
 GREEN, BLUE, RED, GREY = (40, 230, 60), (40, 140, 255), (255, 45, 45), (190, 190, 190)

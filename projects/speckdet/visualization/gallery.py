@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from speckdet.boxes import centres
 from speckdet.data.dataset import Sample
-from speckdet.data.raster import FileRaster, Window
-from speckdet.data.scaling import Scaling
 from speckdet.evaluation.mistakes import Verdicts
+from speckdet.imagery.raster import FileRaster, Window
+from speckdet.imagery.scaling import Scaling
 from speckdet.inference.reading import Options
 from speckdet.inference.tiling import plan_tiles
+from speckdet.structures.shapes import centres
 from speckdet.visualization.drawing import encode, to_rgb
 
 #: Larger images are cut into windows of at most this side, so that every card has true pixels.

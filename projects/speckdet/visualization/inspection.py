@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from speckdet.data.crops import CropSampler
 from speckdet.data.dataset import Labels, Sample
-from speckdet.data.raster import FileRaster
-from speckdet.data.scaling import Scaling
+from speckdet.data.loading.crops import CropSampler
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.raster import FileRaster
+from speckdet.imagery.scaling import Scaling
+from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.reading import DEFAULT_TILE
 from speckdet.inference.tiling import plan_tiles
-from speckdet.inference.torch_network import TorchNetwork
 from speckdet.visualization.drawing import (
     GREY,
     Layer,

@@ -8,13 +8,13 @@ import jinja2
 import numpy as np
 
 from speckdet.data.dataset import Sample
-from speckdet.data.scaling import Scaling
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix
 from speckdet.evaluation.scoring import Evaluation, percent
 from speckdet.files import write_bytes
+from speckdet.imagery.scaling import Scaling
 from speckdet.inference.reading import Options
-from speckdet.sizes import SIZE_NAMES
+from speckdet.structures.sizes import SIZE_NAMES
 from speckdet.visualization.charts import line_chart
 from speckdet.visualization.gallery import gallery
 

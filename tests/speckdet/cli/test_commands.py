@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from speckdet.data.layout import open_dataset
+from speckdet.data.opening import open_dataset
 from support import datasets as sets
 from support.models import PRESETS, QUICK
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from speckdet import Detector
-from speckdet.data.layout import open_dataset
-from speckdet.data.splits import divide, fingerprint
+from speckdet.data.division import divide, fingerprint
+from speckdet.data.opening import open_dataset
 from support import datasets as sets
 from support.models import spot_detector, spots
 

@@ -3,10 +3,10 @@ import json
 import pytest
 import torch
 
-from speckdet.config.catalog import packaged_configs
 from speckdet.config.loading import build, load_config, resolved, set_text
+from speckdet.config.packaged import packaged_configs
 from speckdet.errors import SpeckDetError
-from speckdet.models.architecture import assemble, describe
+from speckdet.model_files.architecture import assemble, describe
 from speckdet.profiling import untrained_model
 
 

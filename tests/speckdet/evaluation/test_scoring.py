@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from speckdet.boxes import areas, from_xywh
 from speckdet.data.dataset import ANY_CLASS, Labels
-from speckdet.detections import Detections
 from speckdet.evaluation.coco_results import score_files
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluator import AITODEvaluator
 from speckdet.evaluation.mistakes import confusion_matrix, verdicts
 from speckdet.evaluation.scoring import score
+from speckdet.structures.detections import Detections
+from speckdet.structures.shapes import areas, from_xywh
 from support.datasets import write
 
 CASE = Path(__file__).parents[2] / "files/scoring"

@@ -6,11 +6,11 @@ import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from speckdet.data.raster import FileRaster
-from speckdet.data.scaling import Scaling
-from speckdet.detections import Detections
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.raster import FileRaster
+from speckdet.imagery.scaling import Scaling
 from speckdet.inference.tiling import merge, plan_tiles, to_scene
+from speckdet.structures.detections import Detections
 from support.datasets import write_raster
 from support.models import spot_detector, spots
 

@@ -10,7 +10,7 @@ import shapely
 from rasterio import Affine
 
 from speckdet import Detector, SpeckDetError
-from speckdet.data.layout import open_dataset
+from speckdet.data.opening import open_dataset
 from speckdet.data.synthetic import generate_scene
 from speckdet.format_names import OUTPUT_FORMATS
 from speckdet.inference.reading import Options

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from speckdet.errors import SpeckDetError
-from speckdet.models.model_file import read_model
+from speckdet.model_files.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
 from speckdet.training.metrics import read_metrics
 from speckdet.training.plan import make_plan

@@ -10,7 +10,7 @@ from dcedet import build_resnet
 from speckdet import Detector
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation
-from speckdet.models.model_file import read_model
+from speckdet.model_files.model_file import read_model
 from speckdet.training import hooks
 from speckdet.training.average import WeightAverage
 from speckdet.training.metrics import read_metrics

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from speckdet.data.layout import open_dataset
-from speckdet.data.scaling import Scaling
-from speckdet.detections import Detections
+from speckdet.data.opening import open_dataset
 from speckdet.evaluation.scoring import score
+from speckdet.imagery.scaling import Scaling
+from speckdet.structures.detections import Detections
 from speckdet.visualization.charts import line_chart
 from speckdet.visualization.report import MAX_CLASSES_SHOWN, write_report
 from support import datasets as sets

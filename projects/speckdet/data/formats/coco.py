@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.records import Box, Reading, Record, flag, numbers
-from speckdet.data.tree import Tree
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json
 
 T = TypeVar("T")
 
 
-def read_coco(tree: Tree, files: Sequence[Path]) -> Reading:
+def read_coco(tree: FileIndex, files: Sequence[Path]) -> Reading:
     reading = Reading()
     for split, path in _one_file_per_split(tree, files).items():
         try:
@@ -118,7 +118,7 @@ def _box(annotation: dict[str, Any], name: str, where: str) -> Box:
     return Box((x, y, x + width, y + height), name, ignored, where, area)
 
 
-def _one_file_per_split(tree: Tree, files: Sequence[Path]) -> dict[str, Path]:
+def _one_file_per_split(tree: FileIndex, files: Sequence[Path]) -> dict[str, Path]:
     by_split: dict[str, Path] = {}
     for path in files:
         split = tree.split_of(path, by_name=True) or "train"

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speckdet.boxes import areas
 from speckdet.data.dataset import ANY_CLASS, Labels, Problem, Severity
+from speckdet.structures.shapes import areas
 
 
 class Box(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.records import Box, Reading, Record, enclosing, flag, numbers
 from speckdet.data.pairing import pair_with_images
-from speckdet.data.tree import Tree
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_text
 
@@ -45,7 +45,7 @@ def text_format(path: Path) -> str | None:
     )
 
 
-def read_text_labels(tree: Tree, files: Sequence[Path], format: str) -> Reading:
+def read_text_labels(tree: FileIndex, files: Sequence[Path], format: str) -> Reading:
     names = tree.class_names or (VISDRONE_CLASSES if format == "visdrone" else [])
     if format == "visdrone" and names[0].lower().startswith("ignore"):
         # The benchmark's own list, which also names categories 0 and 11.

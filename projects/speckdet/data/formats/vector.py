@@ -12,12 +12,12 @@ import rasterio.warp
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.records import Box, Reading, Record, flag
-from speckdet.data.formats.regions import cover
-from speckdet.data.raster import FileRaster, Raster, transformed
-from speckdet.data.tree import Tree
+from speckdet.data.ignored_regions import cover
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_DOCUMENT_BYTES, read_json, refuse_large
+from speckdet.imagery.raster import FileRaster, Raster, transformed
 
 CLASS_FIELDS = ("class", "class_name", "classname", "category", "label", "type", "name")
 IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
@@ -29,7 +29,7 @@ class _Layer(NamedTuple):
     boxes: list[Box]  # one per shape, still without corners
 
 
-def read_vector(tree: Tree, files: Sequence[Path]) -> Reading:
+def read_vector(tree: FileIndex, files: Sequence[Path]) -> Reading:
     reading = Reading(names=list(tree.class_names))
     scenes: dict[Path, Raster] = {}
     for image in tree.images:

@@ -5,14 +5,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.records import Box, Reading, Record, flag, numbers
 from speckdet.data.pairing import pair_with_images
-from speckdet.data.tree import Tree
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes
 
 
-def read_voc(tree: Tree, files: Sequence[Path]) -> Reading:
+def read_voc(tree: FileIndex, files: Sequence[Path]) -> Reading:
     reading = Reading(names=list(tree.class_names))
     for split, image, path in pair_with_images(tree, files, reading):
         record = Record(image, path or image)

@@ -1,0 +1,1 @@
+"""ResNet and the FPN, with GSCEM and GLFFM."""

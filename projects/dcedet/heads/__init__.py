@@ -1,0 +1,1 @@
+"""The RPN and the box head."""

@@ -1,0 +1,1 @@
+"""Which anchors answer for each object: NDDM and its peers."""

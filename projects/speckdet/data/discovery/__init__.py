@@ -1,0 +1,1 @@
+"""Finding a data set's files: its images, its label files and its lists."""

@@ -1,0 +1,152 @@
+"""The files under a data set's folder, and the split that each belongs to."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath, PurePosixPath
+
+from speckdet.data.dataset import Problem
+from speckdet.imagery.raster import IMAGE_SUFFIXES
+from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
+
+SPLIT_WORDS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+    "trainval": "trainval",
+}
+_SHARED_IMAGES = {"train": ["trainval"], "val": ["trainval"], "trainval": ["train", "val"]}
+_STATED_FOLDERS = 4
+IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages"}
+LABEL_FOLDERS = {"labels", "label", "labeltxt", "annotations", "annotation", "annfiles"}
+
+
+class FileIndex:
+    def __init__(self, root: Path):
+        self.root = root
+        self.files = list(walk(root))
+        self.images = self.with_suffix(*IMAGE_SUFFIXES)
+        #: Class names from a data.yaml or classes.txt.
+        self.class_names: list[str] = []
+        #: The images of each split, where a data.yaml or VOC's image sets list them.
+        self.listed: dict[str, list[Path]] = {}
+        #: Whether YOLO lines end in keypoints, and so are no polygons.
+        self.keypoints = False
+        self.problems: list[Problem] = []
+        self._depth = len(root.parts)
+        # Video frames repeat their names in every folder, so a name alone may match thousands.
+        self._by_ending, self._by_place = defaultdict(list), defaultdict(list)
+        self._folder_endings: set[tuple[str, ...]] = {()}
+        for image in self.images:
+            stem, folders = _fold(image.stem), _upwards(image)
+            self._by_place[stem, self.place(image)].append(image)
+            for depth in range(min(len(folders), _STATED_FOLDERS) + 1):
+                self._by_ending[stem, folders[:depth]].append(image)
+                self._folder_endings.add(folders[:depth])
+        self.image_places = {place for _, place in self._by_place}
+        self._image_splits = {self.split_of(images[0]) for images in self._by_place.values()}
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def split_of(self, path: Path, by_name: bool = False) -> str | None:
+        """The split that a file's folders name; with `by_name`, its own name counts first."""
+        folders = [part.lower() for part in path.parts[self._depth : -1]]
+        whole = [folder.rstrip("0123456789") for folder in folders]
+        words = re.findall("[a-z]+", " ".join(folders))
+        own = re.findall("[a-z]+", path.stem.lower())[::-1] if by_name else []
+        return next((SPLIT_WORDS[w] for w in (*own, *whole, *words) if w in SPLIT_WORDS), None)
+
+    def find_image(self, name: str, split: str | None, near: Path) -> list[Path]:
+        """The images that a name in the file `near` may mean. More than one is ambiguous.
+
+        Names repeat across folders and splits, and a missing image must not be taken from another.
+        So the folders in `name` count as far as any image lies in such, and then the split does.
+        """
+        wanted = PurePosixPath(name.replace("\\", "/"))
+        folders = _upwards(wanted)
+        while folders not in self._folder_endings:
+            folders = folders[:-1]
+        stem = _fold(wanted.stem)
+        stem = stem if (stem, ()) in self._by_ending else _fold(wanted.name)
+        found = self._by_ending.get((stem, folders), [])
+        if len(found) > 1 and name == near.name:
+            found = self._by_place.get((stem, self.place(near)), found)
+        names_a_split = self.split_of(self.root.joinpath(*folders, wanted.name))
+        if split in self._image_splits - {None} and not names_a_split:
+            fitting = {split, None, *_SHARED_IMAGES.get(str(split), ())}
+            found = [image for image in found if self.split_of(image) in fitting]
+        if len(found) < 2:
+            return found
+
+        preferences: list[Callable[[Path], int]] = [
+            lambda image: _shared(_upwards(image), _upwards(wanted)),
+            lambda image: self.split_of(image) == split,
+            lambda image: _fold(image.name) == _fold(wanted.name),
+            lambda image: self.place(image) == self.place(near),
+            lambda image: _shared(image.parts, near.parts),
+            lambda image: image.parent.name.lower() in IMAGE_FOLDERS,
+            lambda image: image.stem == wanted.stem,
+        ]
+        for preference in preferences:
+            best = max(map(preference, found))
+            found = [image for image in found if preference(image) == best]
+        return found
+
+    def image_problem(
+        self, name: Path | str, found: list[Path], file: Path, split: str | None, where: str = ""
+    ) -> Problem:
+        """What to report when `find_image` finds no image, or several."""
+        if found:
+            message = f"{name} could be {found[0]} or {found[1]}. Rename or move one of them."
+            return Problem("error", "ambiguous-image", file, message, where, split)
+        message = f"no image {name} under {self.root}. Add it, or remove its labels."
+        return Problem("error", "missing-image", file, message, where, split)
+
+    def place(self, path: Path) -> tuple[str, ...]:
+        """A file's folders, without those that only say whether it is an image or a label."""
+        folders = [part.lower() for part in path.parts[self._depth : -1]]
+        return tuple(folder for folder in folders if folder not in IMAGE_FOLDERS | LABEL_FOLDERS)
+
+
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Files in name order, through links, without hidden files or SpeckDet's own output."""
+    real = folder.resolve()
+    if real in above:
+        return
+    predicted = predicted_files(folder)
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = folder / entry.name
+        if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", PREVIEW_SUFFIX)):
+            continue
+        if not entry.is_dir():
+            if not predicted.get(entry.name):
+                yield path
+        elif not (path / OUTPUT_MARKER).exists():
+            yield from walk(path, above | {real})
+        else:  # Corrected predictions are the user's labels.
+            for name, is_untouched in sorted(predicted_files(path).items()):
+                hidden = name.startswith(".") or name.endswith(PREVIEW_SUFFIX)
+                if not (is_untouched or hidden) and (path / name).is_file():
+                    yield path / name
+
+
+def _upwards(path: PurePath) -> tuple[str, ...]:
+    """Its folders, innermost first."""
+    return tuple(_fold(part) for part in reversed(path.parts[:-1]))
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _shared(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+    """The length of the start that two paths have in common."""
+    pairs = list(zip(first, second))
+    return next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))

@@ -1,0 +1,66 @@
+"""A model's architecture as JSON, in which `_target_` may only name a known building block."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from detectron2.utils.registry import locate
+
+from speckdet.config.loading import resolved
+from speckdet.config.packaged import detector_packages
+
+_DETECTRON2_BLOCKS = {
+    "layers": ["ShapeSpec"],
+    "modeling": ["FPN", "GeneralizedRCNN", "StandardROIHeads"],
+    "modeling.anchor_generator": ["DefaultAnchorGenerator"],
+    "modeling.backbone.fpn": ["LastLevelMaxPool"],
+    "modeling.box_regression": ["Box2BoxTransform"],
+    "modeling.matcher": ["Matcher"],
+    "modeling.poolers": ["ROIPooler"],
+    "modeling.proposal_generator": ["RPN", "StandardRPNHead"],
+    "modeling.roi_heads": ["FastRCNNConvFCHead", "FastRCNNOutputLayers"],
+}
+
+
+@cache
+def building_blocks() -> dict[str, Callable[..., Any]]:
+    """By the names in model files. These leave out the module, so code is free to move."""
+    blocks = {
+        f"detectron2.{name}": getattr(import_module(f"detectron2.{module}"), name)
+        for module, names in _DETECTRON2_BLOCKS.items()
+        for name in names
+    }
+    for package in map(import_module, detector_packages()):
+        blocks |= {f"{package.__name__}.{name}": getattr(package, name) for name in package.__all__}
+    return blocks
+
+
+def describe(node: Any) -> Any:
+    """A config node as JSON values."""
+    node = resolved(node)
+    if isinstance(node, dict):
+        return {
+            key: describe(locate(value) if key == "_target_" and isinstance(value, str) else value)
+            for key, value in node.items()
+        }
+    if isinstance(node, list | tuple):
+        return [describe(item) for item in node]
+    if callable(node):
+        names = (name for name, block in building_blocks().items() if block is node)
+        kind = node if hasattr(node, "__qualname__") else type(node)
+        return next(names, f"{kind.__module__}.{kind.__qualname__}")
+    return node if isinstance(node, str | int | float | None) else str(node)
+
+
+def assemble(description: Any) -> Any:
+    """Build what `describe` wrote. Raises ValueError on any other `_target_`."""
+    if isinstance(description, list):
+        return [assemble(item) for item in description]
+    if not isinstance(description, dict):
+        return description
+    target = description.get("_target_")
+    if "_target_" in description and str(target) not in building_blocks():
+        raise ValueError(f"{target} is not a known building block")
+    arguments = {key: assemble(value) for key, value in description.items() if key != "_target_"}
+    return arguments if target is None else building_blocks()[target](**arguments)

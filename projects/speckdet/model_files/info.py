@@ -1,0 +1,37 @@
+"""What a trained model carries beside its weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.scaling import Scaling
+
+DEFAULT_THRESHOLD = 0.5
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    architecture: dict[str, Any]
+    classes: list[str]
+    scaling: Scaling
+    #: Per class, the score with the least oLRP on validation data.
+    thresholds: list[float]
+    #: Metres per pixel in training, where the images were georeferenced and agreed on it.
+    resolution: float | None
+    #: The side in px that 99.9 % of the training objects stay within. It sets the tiles' overlap.
+    largest_side: float
+    #: The fingerprint of the training images and labels.
+    trained_on: str
+
+    @classmethod
+    def from_header(cls, header: dict[str, Any], path: Path) -> Self:
+        try:
+            info = cls(**{**header, "scaling": Scaling(**header["scaling"])})
+            if len(info.thresholds) != len(info.classes):
+                raise ValueError("one threshold per class is needed")
+        except (KeyError, TypeError, ValueError) as error:
+            raise SpeckDetError(
+                f"{path}: its header is damaged ({error}). Copy it again."
+            ) from error
+        return info

@@ -1,0 +1,61 @@
+"""The model file: weights, and everything else that it takes to use them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from speckdet.errors import SpeckDetError
+from speckdet.model_files.architecture import assemble
+from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.lookup import find_model
+from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
+
+FORMAT_VERSION = 1
+KIND = "model file"
+
+
+def save_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo) -> None:
+    write_tensors(path, KIND, FORMAT_VERSION, weights, asdict(info))
+
+
+def read_model(name: str | Path) -> tuple[Tensors, ModelInfo]:
+    path = find_model(name)
+    weights, header = read_tensors(path, KIND, FORMAT_VERSION)
+    return weights, ModelInfo.from_header(header, path)
+
+
+def load_model(name: str | Path) -> tuple[nn.Module, ModelInfo]:
+    """The file's own architecture, with its weights. None of the file's content is run as code."""
+    weights, info = read_model(name)
+    try:
+        model = assemble(info.architecture)
+    except Exception as error:  # The blocks' constructors are handed a stranger's arguments.
+        raise SpeckDetError(
+            f"{find_model(name)} is refused: {error}. If the model has parts of your own, score it "
+            "from its config, with tools/train_net.py --eval-only."
+        ) from error
+    if not isinstance(model, nn.Module):
+        raise SpeckDetError(f"{find_model(name)} is refused: its architecture is not a model.")
+    load_weights(model, weights, find_model(name))
+    return model, info
+
+
+def load_weights(model: nn.Module, weights: Mapping[str, torch.Tensor], source: Path | str) -> None:
+    """Anything missing, left over or of another shape is an error."""
+    own = model.state_dict()
+    faults = [f"{name} is missing" for name in own if name not in weights]
+    faults += [f"{name} is left over" for name in weights if name not in own]
+    faults += [
+        f"{name} is {list(weights[name].shape)}, not {list(own[name].shape)}"
+        for name in own
+        if name in weights and weights[name].shape != own[name].shape
+    ]
+    if faults:
+        raise SpeckDetError(
+            f"{source} does not fit the model, in {len(faults)} tensor(s): "
+            f"{'; '.join(faults[:3])}. Use weights of the same architecture."
+        )
+    model.load_state_dict(weights)

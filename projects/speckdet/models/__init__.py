@@ -1,1 +1,0 @@
-"""Model files, and getting a model ready to run."""

@@ -1,0 +1,1 @@
+"""Shapes, and the labels and detections that are made of them."""

@@ -1,0 +1,123 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from speckdet.data.loading.anchors import fit_anchor_shapes, fit_anchor_sizes
+from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.crops import CropSampler
+from speckdet.data.loading.image_cache import ImageCache
+from speckdet.data.opening import open_dataset
+from speckdet.imagery.scaling import Scaling
+from speckdet.structures.shapes import outward, sides
+from support.datasets import write, write_image
+from support.models import spots
+
+TURNS = {"flip_horizontal": 0.5, "flip_vertical": 0.5, "transpose": 0.5}
+
+
+def samples_of(root, images):
+    """`images` maps a name to its size and its rows of box, class and difficult."""
+    for name, ((width, height), rows) in images.items():
+        write_image(
+            root / f"{name}.png", spots([row[:4] for row in rows], width, height, dark=len(name))
+        )
+        write(
+            root / f"{name}.txt",
+            "".join(
+                f"{a} {b} {c} {b} {c} {d} {a} {d} {k} {hard}\n" for a, b, c, d, k, hard in rows
+            ),
+        )
+    return open_dataset(root).split("train")
+
+
+def sampler(samples, size=64, object_share=0.0, mosaic=0.0, megabytes=10, **augmentation):
+    images = ImageCache(samples, Scaling(), megabytes)
+    return CropSampler(samples, images, 0, size, object_share, mosaic, Augmentation(**augmentation))
+
+
+@pytest.fixture(scope="module")
+def dotted(tmp_path_factory):
+    rows = [
+        (x, y, x + 2 + x % 7, y + 2, "dot", 0) for x in range(7, 190, 21) for y in range(5, 140, 17)
+    ]
+    rows += [(x, y, x + 9, y + 5, "dot", 0) for x in range(17, 190, 42) for y in range(11, 140, 34)]
+    return samples_of(
+        tmp_path_factory.mktemp("dots"),
+        {"big": ((200, 150), rows), "small": ((40, 30), [(9, 9, 11, 11, "dot", 0)])},
+    )
+
+
+@given(position=st.integers(0, 10**6), mosaic=st.sampled_from([0, 1]))
+def test_boxes_stay_on_their_pixels(dotted, position, mosaic):
+    crop = sampler(dotted, object_share=0.5, mosaic=mosaic, **TURNS)(position)
+    assert len(crop.boxes)
+    for x0, y0, x1, y1 in crop.boxes.astype(int):
+        assert (crop.pixels[y0:y1, x0:x1] == 240).all()
+
+
+@given(position=st.integers(0, 10**6))
+def test_a_2_px_box_survives_every_augmentation(dotted, position):
+    crop = sampler(
+        dotted[1:], size=96, scale=0.5, brightness=0.2, contrast=0.2, colour=0.1, **TURNS
+    )(position)
+    ((x0, y0, x1, y1),) = outward(crop.boxes)
+    y, x = np.unravel_index(crop.pixels.sum(axis=2).argmax(), crop.pixels.shape[:2])
+    assert x0 <= x < x1 and y0 <= y < y1
+    assert 1.25 < sides(crop.boxes).min() <= sides(crop.boxes).max() < 3.01
+
+
+def test_a_crop_depends_only_on_its_position(dotted):
+    held, from_file = (
+        sampler(dotted, mosaic=0.5, scale=0.3, colour=0.1, megabytes=mb) for mb in (10, 0)
+    )
+    backwards = [from_file(position) for position in reversed(range(30))]
+    for position, expected in enumerate(reversed(backwards)):
+        np.testing.assert_equal(tuple(held(position)), tuple(expected))
+
+
+def test_an_epoch_covers_every_image_and_shrinks_none(tmp_path):
+    crops = sampler(
+        samples_of(
+            tmp_path, {"a": ((192, 128), [(9, 9, 19, 19, "dot", 0)]), "empty": ((64, 64), [])}
+        )
+    )
+    epoch = [crops(position) for position in range(crops.epoch_length)]
+    assert Counter(crop.pixels.min() for crop in epoch) == {len("a"): 6, len("empty"): 1}
+    assert {crop.pixels.shape for crop in epoch} == {(64, 64, 3)}
+
+
+def test_a_rare_object_in_a_large_scene_is_seen(tmp_path):
+    common = [
+        (x, y, x + 4, y + 4, "common", 0) for x in range(0, 200, 20) for y in range(0, 200, 20)
+    ]
+    crops = sampler(
+        samples_of(tmp_path, {"a": ((2000, 2000), [*common, (1500, 1500, 1504, 1504, "rare", 0)])}),
+        object_share=0.8,
+    )
+    assert sum(1 in crops(position).classes for position in range(500)) == pytest.approx(
+        500 * 0.8 / 11, rel=0.35
+    )
+
+
+def test_ignored_regions_are_not_shown_as_background(tmp_path):
+    crop = sampler(
+        samples_of(
+            tmp_path, {"a": ((64, 64), [(5, 5, 30, 30, "dot", 1), (10, 10, 14, 14, "dot", 0)])}
+        )
+    )(0)
+    assert crop.boxes.tolist() == [[10, 10, 14, 14]]
+    np.testing.assert_array_equal(crop.pixels, spots([(10, 10, 14, 14)], 64, 64, dark=1))
+
+
+def test_anchors_follow_the_data():
+    shapes = [[3, 6], [10, 8], [20, 40], [50, 30]]
+    jittered = np.repeat(shapes, 100, axis=0) * np.random.default_rng(0).uniform(
+        0.95, 1.05, (400, 2)
+    )
+    np.testing.assert_allclose(
+        fit_anchor_shapes(jittered, 2, 2), np.reshape(shapes, (2, 2, 2)), rtol=0.02
+    )
+    assert fit_anchor_sizes(np.full((1, 2), 10.0), 2, 2) == [[10, 13], [16.9, 22]]
