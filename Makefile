@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .conda/bin
 READY := .conda/.ready
 
-.PHONY: env demo test
+.PHONY: env demo lint quick test
 env: $(READY)
 
 $(READY): environment.yml setup.py
@@ -15,8 +15,16 @@ $(READY): environment.yml setup.py
 demo: $(READY)
 	$(BIN)/speckdet demo --output runs/demo
 
-test: $(READY)
+# One process per core, each with one thread.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+
+quick: lint
+	$(PYTEST) -m "not trains"
+
+test: lint
+	$(PYTEST)

@@ -36,7 +36,16 @@ setup(
     ],
     extras_require={
         "onnx": ["onnx>=1.16", "onnxruntime>=1.18"],
-        "test": ["hypothesis", "mypy", "playwright", "pyproj", "pytest", "ruff", "types-PyYAML"],
+        "test": [
+            "hypothesis",
+            "mypy",
+            "playwright",
+            "pyproj",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-PyYAML",
+        ],
     },
     entry_points={
         "console_scripts": ["speckdet = speckdet.cli.main:main"],

@@ -9,7 +9,8 @@ from measure import median_seconds, tensor_megabytes, tiny_objects
 
 from dcedet import NDDMMatcher
 from dcedet.matching.windowed import AnchorGrid
-from speckdet.config.loading import build, load_config
+from speckdet.config.building import build
+from speckdet.config.loading import load_config
 
 
 def main() -> None:

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import rasterio
 
-from speckdet.data.dataset import Labels
 from speckdet.data.opening import open_dataset
 from speckdet.evaluation.scoring import score
-from speckdet.imagery.raster import FileRaster
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import areas, clipped
+from speckdet.structures.labels import Labels
+from speckdet.structures.shapes import Shapes
 
 CELL = 300
 
@@ -18,8 +17,8 @@ CELL = 300
 def write_mosaic(path: Path, side: int) -> Labels:
     """Tiled and uncompressed, in UTM."""
     samples = open_dataset("airport-tiny").split("test")
-    images = [FileRaster(sample.path).read().pixels for sample in samples]
-    rng, boxes = np.random.default_rng(0), []
+    images = [sample.scene.read().pixels for sample in samples]
+    rng, parts = np.random.default_rng(0), []
     profile = {"width": side, "height": side, "count": 3, "dtype": "uint8", "tiled": True}
     place = {"crs": "EPSG:32633", "transform": rasterio.Affine(1, 0, 400_000, 0, -1, 5_000_000)}
     with rasterio.Env(GDAL_CACHEMAX=2**28), rasterio.open(path, "w", **profile, **place) as file:
@@ -27,20 +26,19 @@ def write_mosaic(path: Path, side: int) -> Labels:
             chosen = rng.integers(len(samples), size=-(-side // CELL))
             strip = np.hstack([images[index] for index in chosen])[: side - y, :side]
             file.write(strip.transpose(2, 0, 1), window=((y, y + len(strip)), (0, side)))
-            boxes += [samples[i].labels.boxes + [CELL * x, y] * 2 for x, i in enumerate(chosen)]
-    whole = np.concatenate(boxes)
-    shown = clipped(whole, side, side)
-    shown = shown[areas(shown) > areas(whole) / 2]
-    return Labels(shown, np.zeros(len(shown), np.int64), np.zeros(len(shown), bool), areas(shown))
+            parts += [samples[i].labels.shift(CELL * x, y) for x, i in enumerate(chosen)]
+    whole = Labels.join(parts)
+    shown = whole.clip(side, side).with_fields(stated_areas=np.nan)
+    return shown[shown.areas > whole.areas / 2]
 
 
 def score_mosaic(truth: Labels, found: Detections) -> dict[str, float]:
     """Cell by cell, since the protocol counts only 1,500 detections in one image."""
 
-    def cells(boxes: np.ndarray) -> np.ndarray:
-        return ((boxes[:, :2] + boxes[:, 2:]) // (2 * CELL)) @ [1, 1000]
+    def cells(shapes: Shapes) -> np.ndarray:
+        return (shapes.centres // CELL) @ [1, 1000]
 
-    objects, detections = cells(truth.boxes), cells(found.boxes)
+    objects, detections = cells(truth), cells(found)
     every = np.union1d(objects, detections)
     metrics = score(
         [truth[objects == c] for c in every], [found[detections == c] for c in every], ["airplane"]

@@ -29,7 +29,6 @@ from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import score
 from speckdet.files import read_json, write_json
 from speckdet.model_files.model_file import load_model
-from speckdet.structures.shapes import centres, sides
 from speckdet.training.metrics import read_metrics
 from speckdet.training.run import train
 
@@ -107,8 +106,8 @@ def write_yolo(data: Dataset, folder: Path) -> None:
         labels.mkdir(parents=True)
         for number, sample in enumerate(data.split(split)):
             shutil.copyfile(sample.path, images / f"{number}{sample.path.suffix}")
-            objects, size = sample.labels.objects, [sample.image.width, sample.image.height]
-            columns = objects.classes, centres(objects.boxes) / size, sides(objects.boxes) / size
+            objects, size = sample.labels.objects, [sample.scene.width, sample.scene.height]
+            columns = objects.classes, objects.centres / size, objects.sides / size
             np.savetxt(labels / f"{number}.txt", np.column_stack(columns), "%g")
     listing = {split: f"images/{split}" for split in ("train", "val", "test")}
     (folder / "data.yaml").write_text(yaml.safe_dump({**listing, "names": list(data.classes)}))

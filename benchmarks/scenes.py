@@ -12,10 +12,10 @@ from measure import in_new_process, process_megabytes
 from mosaic import score_mosaic, write_mosaic
 
 from speckdet import Detections, Detector
-from speckdet.imagery.raster import FileRaster
+from speckdet.imagery.opening import open_scene
 from speckdet.inference.reading import DEFAULT_TILE, Options
 from speckdet.prediction.predict import Outputs, predict
-from speckdet.structures.shapes import from_xywh
+from speckdet.structures.shapes import Shapes
 
 THRESHOLD = 0.1
 
@@ -69,7 +69,7 @@ def versus(args: argparse.Namespace, scene: Path) -> None:
         seconds = float(subprocess.check_output([*command, f"--threshold={THRESHOLD}"]).split()[-1])
         rows = json.loads(output.read_text())
         found = one_class(
-            from_xywh(np.array([row["bbox"] for row in rows])), [row["score"] for row in rows]
+            Shapes.from_xywh([row["bbox"] for row in rows]).boxes, [row["score"] for row in rows]
         )
         show(f"SAHI, {size} px slices", {"seconds": seconds} | score_mosaic(truth, found))
 
@@ -86,7 +86,7 @@ def scale(args: argparse.Namespace, scene: Path) -> None:
 
 
 def seams(args: argparse.Namespace, scene: Path) -> None:
-    truth, pixels = write_mosaic(scene, 2880), FileRaster(scene).read().pixels
+    truth, pixels = write_mosaic(scene, 2880), open_scene(scene).read().pixels
     for model in args.models:
         detector = Detector.load(model)
         # Tiles are spread evenly: three a side by default, and four at 800 px, so every seam moves.

@@ -9,7 +9,7 @@ from measure import in_new_process, process_megabytes, tiny_boxes
 
 from speckdet.evaluation.coco_results import score_files
 from speckdet.files import write_json
-from speckdet.structures.shapes import to_xywh
+from speckdet.structures.shapes import Shapes
 
 IMAGES, OBJECTS, DETECTIONS = 14_000, 350_000, 1_500_000
 
@@ -20,7 +20,7 @@ def write_case(folder: Path) -> None:
     weights = rng.lognormal(0, 1.5, IMAGES).clip(max=300)
     images = rng.choice(IMAGES, OBJECTS, p=weights / weights.sum())
     classes = np.where(rng.random(OBJECTS) < 0.87, 5, rng.integers(8, size=OBJECTS))
-    boxes = to_xywh(tiny_boxes(rng, OBJECTS))
+    boxes = Shapes(tiny_boxes(rng, OBJECTS)).xywh
     sources = rng.integers(OBJECTS, size=DETECTIONS)
     errors = rng.exponential(1.5, (DETECTIONS, 1)) * rng.normal(size=(DETECTIONS, 4))
     scores = (rng.uniform(0.5, 1, DETECTIONS) / (1 + abs(errors).mean(axis=1))).tolist()

@@ -11,9 +11,11 @@ import torch
 from detectron2.utils.events import EventStorage
 from measure import in_new_process, median_seconds, process_megabytes, stock_config, tiny_objects
 
-from speckdet.config.loading import build, load_config
+from speckdet.config.building import build
+from speckdet.config.loading import load_config
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.modeling.devices import accelerate, choose_device, keep_freed_memory, native_half
+from speckdet.modeling.devices import choose_device, keep_freed_memory
+from speckdet.modeling.precision import accelerate, native_half
 from speckdet.profiling import untrained_model
 
 SETTINGS = ["model.backbone.bottom_up.depth=18", "train.max_iter=100", "optimizer.lr=0"]

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import pytest
 import torch
 from detectron2.utils.events import EventStorage
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from speckdet.cli.main import main
 from speckdet.data.synthetic import write_scenes
 from speckdet.training.run import train
+from speckdet.training.trainer import Trainer
 from support.models import PRESETS, quick_config
 
 settings.register_profile(
@@ -22,6 +24,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "runs" in item.fixturenames:
+            item.add_marker("trains")
+
+
+@pytest.fixture(autouse=True)
+def only_marked_tests_train(request, monkeypatch):
+    if not request.node.get_closest_marker("trains"):
+        message = "mark this test `trains`, so that `make quick` leaves it out"
+        monkeypatch.setattr(Trainer, "run_step", lambda _: pytest.fail(message))
 
 
 def pytest_runtest_setup(item):
@@ -54,26 +70,35 @@ def cli(capsys):
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scenes")
-    write_scenes(folder, {"train": 60, "val": 6, "test": 6}, size=128)
-    return folder
+def made_once(tmp_path_factory):
+    """A folder that the first process to need it fills, and that all then share."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def get(name, fill):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / f"{name}.done").exists():
+                fill(shared / name)
+                (shared / f"{name}.done").touch()
+        return shared / name
+
+    return get
 
 
 @pytest.fixture(scope="session")
-def runs(scenes, tmp_path_factory):
+def scenes(made_once):
+    counts = {"train": 60, "val": 6, "test": 6}
+    return made_once("scenes", lambda folder: write_scenes(folder, counts, size=128))
+
+
+@pytest.fixture(scope="session")
+def runs(scenes, made_once):
     """The folder of a preset's run on the generated scenes, long enough to detect most objects."""
-    folders = {}
-
-    def get(preset):
-        if preset not in folders:
-            folder = tmp_path_factory.mktemp("runs") / "run"
-            length = ["train.max_iter=250", "train.validations=2", "dataloader.batch_size=6"]
-            train(quick_config(preset, scenes, folder, *length))
-            folders[preset] = folder
-        return folders[preset]
-
-    return get
+    length = ["train.max_iter=250", "train.validations=2", "dataloader.batch_size=6"]
+    return lambda preset: made_once(
+        preset.replace("/", "-"),
+        lambda folder: train(quick_config(preset, scenes, folder, *length)),
+    )
 
 
 @pytest.fixture(params=PRESETS)

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from speckdet.data.synthetic import generate_scene
 from support.datasets import write_raster
 from support.models import QUICK
@@ -13,6 +15,7 @@ from support.models import QUICK
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.trains
 def test_training_and_predicting_from_an_installed_wheel(scenes, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(

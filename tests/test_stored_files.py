@@ -26,6 +26,7 @@ def test_a_stored_model(name):
     assert agree(detector(STORED / "scenes/images/val/generated_0002.png", threshold=0.1), expected)
 
 
+@pytest.mark.trains
 def test_a_stored_run_resumes(cli, tmp_path):
     """It stopped after 3 of its 4 steps. `run-1-end.safetensors` is what the fourth gave."""
     folder = shutil.copytree(STORED / "run-1", tmp_path / "run")

@@ -2,9 +2,9 @@
 """Draw detections, labels, training batches, anchors or features, with Detectron2's flags."""
 
 from dcedet import GLFFM, GSCEM
-from dcedet.matching.comparison import anchor_picture
+from dcedet.matching.comparison import positive_anchors
 from dcn_yolo.context import Context
 from speckdet.cli.pictures import main
 
 if __name__ == "__main__":
-    raise SystemExit(main(anchor_picture, blocks=(GSCEM, GLFFM, Context)))
+    raise SystemExit(main(positive_anchors, blocks=(GSCEM, GLFFM, Context)))

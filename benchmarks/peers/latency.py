@@ -10,7 +10,6 @@ from offline import import_ultralytics
 
 from speckdet import Detector
 from speckdet.data.opening import open_dataset
-from speckdet.imagery.raster import FileRaster
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -20,7 +19,7 @@ if __name__ == "__main__":
     ours = Detector.load(args.model, "cpu", mixed_precision=False).network
     peer = import_ultralytics().YOLO(args.peer_weights).model.fuse().eval()
     peer.to(memory_format=torch.channels_last).requires_grad_(False)
-    cells = [FileRaster(s.path).read().pixels for s in open_dataset("airport-tiny").split("test")]
+    cells = [s.scene.read().pixels for s in open_dataset("airport-tiny").split("test")]
     mosaic = np.vstack([np.hstack(cells[first : first + 4]) for first in range(0, 16, 4)])
 
     for side in (320, 640, 1024):

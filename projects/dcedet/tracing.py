@@ -13,24 +13,16 @@ from torch.nn import functional as F
 from torchvision.ops import nms
 
 from dcedet.heads.quality import QualityOutputLayers
+from speckdet.modeling.traceable import Found, box_limits, class_nms, clip_boxes, pad_to_multiple
 
 Pair = tuple[torch.Tensor, torch.Tensor]
-Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 
 def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor) -> Found:
     """(1, C, H, W) to boxes, scores and classes."""
-    height, width = image.shape[2:]
-    multiple = model.backbone.size_divisibility
-    padding = [
-        0,
-        (multiple - width % multiple) % multiple,
-        0,
-        (multiple - height % multiple) % multiple,
-    ]
-    features = model.backbone(F.pad((image - model.pixel_mean) / model.pixel_std, padding))
-    limits = torch.stack([torch.as_tensor(side) for side in (width, height) * 2]).float()
-
+    normalised = (image - model.pixel_mean) / model.pixel_std
+    features = model.backbone(pad_to_multiple(normalised, model.backbone.size_divisibility))
+    limits = box_limits(*image.shape[2:])
     proposals, objectness = _propose(model.proposal_generator, features, limits)
     heads, predictor = model.roi_heads, model.roi_heads.box_predictor
     # One more box keeps the second stage from ever being empty, which ONNX can't reshape.
@@ -52,7 +44,7 @@ def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor)
     passed = (table > predictor.test_score_thresh) & (table >= threshold) & real[:, None]
     row, classes = passed.nonzero().unbind(1)
     boxes, scores = boxes.expand(-1, heads.num_classes, -1)[row, classes], table[row, classes]
-    kept = _nms(boxes, scores, classes, limits, predictor.test_nms_thresh)[
+    kept = class_nms(boxes, scores, classes, limits, predictor.test_nms_thresh)[
         : predictor.test_topk_per_image
     ]
     return boxes[kept], scores[kept], classes[kept]
@@ -105,15 +97,4 @@ def _decode(
     sides = boxes[..., 2:] - boxes[..., :2]
     centres = boxes[..., :2] + (deltas[..., :2] + 0.5) * sides
     halves = deltas[..., 2:].clamp(max=transform.scale_clamp).exp() * sides / 2
-    return torch.cat([centres - halves, centres + halves], dim=-1).clamp(min=0).minimum(limits)
-
-
-def _nms(
-    boxes: torch.Tensor,
-    scores: torch.Tensor,
-    classes: torch.Tensor,
-    limits: torch.Tensor,
-    iou: float,
-) -> torch.Tensor:
-    """Within each class, by moving the classes apart."""
-    return nms(boxes + classes[:, None] * (limits.max() + 1), scores, iou)
+    return clip_boxes(torch.cat([centres - halves, centres + halves], dim=-1), limits)

@@ -25,7 +25,9 @@ class Context(nn.Module):
         affinity = self.affinity(features).flatten(2).softmax(dim=2, dtype=torch.float32)
         # A (X W) is (A X) W: pooling first projects one vector per head, not one per pixel.
         pooled = affinity.to(features.dtype) @ features.flatten(2).transpose(1, 2)
-        values = torch.einsum("nmc,mdc->nmd", pooled, self.value.weight.view(heads, -1, channels))
+        # The CPU's autocast doesn't always reach into einsum.
+        weights = self.value.weight.view(heads, -1, channels).to(pooled.dtype)
+        values = torch.einsum("nmc,mdc->nmd", pooled, weights)
         return features + self.project(values.flatten(1))[..., None, None]
 
 

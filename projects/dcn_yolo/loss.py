@@ -1,6 +1,5 @@
 """The loss: BCE for objectness and class, CIoU for boxes. Equations 9 to 19."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -11,6 +10,7 @@ from torch.nn import functional as F
 
 from dcn_yolo.assignment import assign
 from dcn_yolo.head import decode_boxes
+from speckdet.modeling.box_losses import complete_iou
 
 
 class YOLOLoss:
@@ -86,19 +86,3 @@ class YOLOLoss:
         return {
             name: self.scale * gain * loss for (name, gain), loss in zip(self.gains.items(), losses)
         }
-
-
-def complete_iou(boxes: torch.Tensor, targets: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:
-    """CIoU of (P, 4) corners, pair by pair. Equations 15 to 17."""
-    low, high, target_low, target_high = boxes[:, :2], boxes[:, 2:], targets[:, :2], targets[:, 2:]
-    sides, target_sides = high - low, target_high - target_low
-    overlap = (high.minimum(target_high) - low.maximum(target_low)).clamp(min=0)
-    shared = overlap[:, 0] * overlap[:, 1]
-    iou = shared / (sides[:, 0] * sides[:, 1] + target_sides.prod(dim=1) - shared + eps)
-
-    diagonal = (high.maximum(target_high) - low.minimum(target_low)).square().sum(dim=1)
-    apart = (low + high - target_low - target_high).square().sum(dim=1) / 4
-    angles = [torch.atan(wh[:, 0] / (wh[:, 1] + eps)) for wh in (sides, target_sides)]
-    v = (2 / math.pi * (angles[0] - angles[1])).square()
-    alpha = (v / (1 - iou + v + eps)).detach()
-    return iou - apart / (diagonal + eps) - alpha * v

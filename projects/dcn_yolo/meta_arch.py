@@ -1,20 +1,16 @@
 """DCN-YOLO with the inputs and outputs of any Detectron2 detector."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 import torch
-from detectron2.modeling import Backbone, detector_postprocess
-from detectron2.structures import Boxes, Instances
+from detectron2.modeling import Backbone
 from torch import nn
-from torch.nn import functional as F
-from torchvision.ops import nms
 
 from dcn_yolo.head import AnchorHead, decode_boxes
 from dcn_yolo.loss import YOLOLoss
-
-Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+from speckdet.modeling.inputs import normalised_batch, output_for, same_size_groups
+from speckdet.modeling.traceable import Found, box_limits, class_nms, clip_boxes, pad_to_multiple
 
 
 class DCNYOLO(nn.Module):
@@ -67,46 +63,25 @@ class DCNYOLO(nn.Module):
             )
         # CONTEXT pools over the whole map, so no image may be padded to a neighbour's size.
         results = []
-        for _, same_size in groupby(batched_inputs, key=lambda item: item["image"].shape):
-            group = list(same_size)
+        for group in same_size_groups(batched_inputs):
             for item, *levels in zip(group, *self._predict(group)):
                 height, width = item["image"].shape[1:]
                 threshold = torch.tensor(float(item.get("score_threshold", 0)), device=self.device)
-                boxes, scores, classes = self._select(levels, height, width, threshold)
-                found = Instances(
-                    (height, width), pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes
-                )
-                size = item.get("height", height), item.get("width", width)
-                results.append({"instances": detector_postprocess(found, *size)})
+                results.append(output_for(item, self._select(levels, height, width, threshold)))
         return results
 
     def detect(self, image: torch.Tensor, threshold: torch.Tensor) -> Found:
         """Inference on tensors alone, for export: (1, C, H, W) to boxes, scores and classes."""
         height, width = image.shape[2:]
-        multiple = self.backbone.size_divisibility
-        right, below = ((multiple - side % multiple) % multiple for side in (width, height))
-        levels = self._network(
-            F.pad((image - self.pixel_mean) / self.pixel_std, [0, right, 0, below])
-        )
+        normalised = (image - self.pixel_mean) / self.pixel_std
+        levels = self._network(pad_to_multiple(normalised, self.backbone.size_divisibility))
         return self._select([level[0] for level in levels], height, width, threshold)
 
     def _predict(self, batched_inputs: list[dict[str, Any]]) -> list[torch.Tensor]:
-        """Normalises whole rows straight into a padded, channels-last batch.
-
-        Doing it by channel, and copying between layouts, took a fifth of the preset's time.
-        """
-        images = [item["image"].to(self.device) for item in batched_inputs]
-        multiple, channels = self.backbone.size_divisibility, len(self.pixel_mean)
-        height, width = (
-            -(-max(x.shape[axis] for x in images) // multiple) * multiple for axis in (1, 2)
+        multiple = self.backbone.size_divisibility
+        return self._network(
+            normalised_batch(batched_inputs, self.pixel_mean, self.pixel_std, multiple)
         )
-        batch = self.pixel_mean.new_zeros(len(images), height, width * channels)
-        mean, std = (values.flatten().repeat(width) for values in (self.pixel_mean, self.pixel_std))
-        for image, slot in zip(images, batch):
-            rows = image.permute(1, 2, 0).flatten(1)
-            length = rows.shape[1]
-            slot[: len(rows), :length].copy_(rows).sub_(mean[:length]).div_(std[:length])
-        return self._network(batch.unflatten(2, (width, channels)).permute(0, 3, 1, 2))
 
     def _network(self, images: torch.Tensor) -> list[torch.Tensor]:
         features = self.backbone(images)
@@ -133,9 +108,8 @@ class DCNYOLO(nn.Module):
         row, classes = (table >= threshold).nonzero().unbind(1)
         best = table[row, classes].argsort(descending=True)[: self.max_candidates]
         row, classes = row[best], classes[best]
-        limits = torch.stack([torch.as_tensor(side) for side in (width, height) * 2]).to(table)
-        boxes, scores = torch.cat(decoded)[row].clamp(min=0).minimum(limits), table[row, classes]
-        # Moving the classes apart lets one NMS serve them all.
-        kept = nms(boxes + classes[:, None] * (limits.max() + 1), scores, self.nms_threshold)
+        limits = box_limits(height, width).to(table)
+        boxes, scores = clip_boxes(torch.cat(decoded)[row], limits), table[row, classes]
+        kept = class_nms(boxes, scores, classes, limits, self.nms_threshold)
         kept = kept[: self.max_detections]
         return boxes[kept], scores[kept], classes[kept]

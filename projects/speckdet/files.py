@@ -47,6 +47,12 @@ def read_json(path: Path) -> Any:
         raise SpeckDetError(f"{path}: not valid JSON ({error}). Export it again.") from error
 
 
+def read_for_search(path: Path) -> bytes:
+    """A JSON or XML file without its NUL bytes, so that its keys show in UTF-16 too."""
+    limit = MAX_DOCUMENT_BYTES if path.suffix.lower().endswith("json") else MAX_TEXT_BYTES
+    return read_bytes(path, limit).replace(b"\0", b"")
+
+
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from speckdet.config.loading import build
+from speckdet.config.building import build
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.training.plan import fit_model
 

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from speckdet.config.loading import build, load_config
+from speckdet.config.building import build
+from speckdet.config.loading import load_config
 from speckdet.profiling import untrained_model
 from support.models import training_input
 
@@ -20,6 +21,7 @@ def test_the_modules_have_the_expected_sizes():
 
 
 @pytest.mark.parametrize("images", [1, 2])
+@pytest.mark.trains
 def test_the_papers_model_takes_a_step(images, storage):
     settings = ["train.max_iter=10", "model.roi_heads.batch_size_per_image=32"]
     # Weight decay would change a tensor that learns nothing.

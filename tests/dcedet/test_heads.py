@@ -14,7 +14,8 @@ from dcedet.heads import sparse_head
 from dcedet.heads.quality import giou_loss
 from dcedet.heads.sampling import draw
 from dcedet.matching.windowed import AnchorGrid
-from speckdet.config.loading import build, load_config
+from speckdet.config.building import build
+from speckdet.config.loading import load_config
 from speckdet.profiling import untrained_model
 from speckdet.training.plan import fit_model
 from support.models import randomize, training_input

@@ -9,7 +9,8 @@ from torchvision.ops import complete_box_iou_loss
 from dcn_yolo import YOLOLoss
 from dcn_yolo.assignment import assign
 from dcn_yolo.loss import complete_iou
-from speckdet.config.loading import build, load_config
+from speckdet.config.building import build
+from speckdet.config.loading import load_config
 from speckdet.profiling import untrained_model
 from support.models import random_boxes, training_input
 

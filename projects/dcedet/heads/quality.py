@@ -10,25 +10,12 @@ from detectron2.structures import Instances
 from torch.nn import functional as F
 
 from dcedet.heads.rpn import WindowedRPN
+from speckdet.modeling.box_losses import giou_loss
 
 #: The refined box's GIoU at which its class's target leaves 0, and at which it reaches 1.
 _POOR, _PERFECT = 0.25, 0.9
 #: The GIoU at which a proposal's target reaches 1, and a floor that keeps a poor one proposed.
 _GOOD_PROPOSAL, _LEAST_OBJECTNESS = 0.85, 0.2
-
-
-def giou_loss(boxes: torch.Tensor, objects: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:
-    """1 - GIoU of (P, 4) corners, pair by pair. torchvision's masks would make a GPU wait."""
-
-    def area(low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
-        width, height = (high - low).clamp(min=0).unbind(1)
-        return width * height
-
-    (low, high), (object_low, object_high) = boxes.split(2, dim=1), objects.split(2, dim=1)
-    shared = area(low.maximum(object_low), high.minimum(object_high))
-    union = area(low, high) + area(object_low, object_high) - shared
-    hull = area(low.minimum(object_low), high.maximum(object_high))
-    return 1 - shared / (union + eps) + (hull - union) / (hull + eps)
 
 
 class QualityRPN(WindowedRPN):

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from speckdet import __version__
-from speckdet.format_names import LABEL_FORMATS, OUTPUT_FORMATS
+from speckdet.data.formats import LABEL_FORMATS
 from speckdet.model_files.lookup import shipped_models
+from speckdet.prediction.formats import OUTPUT_FORMATS
 
 _DATA = "a folder, an annotation file, a data.yaml, or a benchmark's name"
 _TRAINED = f"a model file, a run folder or a shipped model ({', '.join(shipped_models())})"
@@ -74,7 +75,9 @@ def _bands(text: str) -> list[int]:
 
 def _label_format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--format", choices=LABEL_FORMATS, help="the labels to read, if there are several kinds"
+        "--format",
+        choices=sorted(LABEL_FORMATS),
+        help="the labels to read, if there are several kinds",
     )
 
 

@@ -3,31 +3,40 @@
 import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from omegaconf import DictConfig
 from torch import nn
 
 from speckdet.cli.arguments import add_reading_flags, number
 from speckdet.cli.detector_flags import reading_options
 from speckdet.cli.main import guarded
+from speckdet.config.building import build
 from speckdet.config.loading import load_config, set_text
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.opening import open_scene
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.inference.reading import Options, read_pieces
 from speckdet.own_files import make_output_folder
 from speckdet.prediction.predict import Outputs, find_images, predict
+from speckdet.structures.shapes import Shapes
 from speckdet.training.plan import Plan, make_plan
-from speckdet.visualization.drawing import save_picture, to_rgb
-from speckdet.visualization.inspection import batch_picture, feature_picture, truth_picture
+from speckdet.visualization.drawing import save_picture
+from speckdet.visualization.inspection import (
+    anchor_picture,
+    batch_picture,
+    feature_picture,
+    truth_picture,
+)
 
-AnchorPicture = Callable[[DictConfig, np.ndarray, np.ndarray], np.ndarray]
+#: From an anchor generator, an image's size and its objects, to each matcher's positive anchors.
+Matchers = Callable[[Any, tuple[int, int], Shapes], dict[str, Shapes]]
 Pictures = Iterator[tuple[str, np.ndarray]]
 
 
-def main(anchor_picture: AnchorPicture, blocks: tuple[type[nn.Module], ...]) -> int:
-    """The detectors supply how to draw anchors, and the `blocks` whose features to draw."""
+def main(matchers: Matchers, blocks: tuple[type[nn.Module], ...]) -> int:
+    """The detectors supply the `matchers` to compare, and the `blocks` whose features to draw."""
     parser = argparse.ArgumentParser(
         description="Draw detections, labels, batches, anchors or features."
     )
@@ -52,12 +61,10 @@ def main(anchor_picture: AnchorPicture, blocks: tuple[type[nn.Module], ...]) -> 
     parser.add_argument("--output", required=True, type=Path, metavar="DIR")
     parser.add_argument("--opts", nargs="*", default=[], metavar="key=value")
     args = parser.parse_args()
-    return guarded(lambda: _run(args, anchor_picture, blocks))
+    return guarded(lambda: _run(args, matchers, blocks))
 
 
-def _run(
-    args: argparse.Namespace, anchor_picture: AnchorPicture, blocks: tuple[type[nn.Module], ...]
-) -> int:
+def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Module], ...]) -> int:
     cfg = load_config(args.config_file, args.opts)
     if args.show in ("detections", "features"):
         model = args.model or cfg.train.init_checkpoint
@@ -72,7 +79,7 @@ def _run(
     else:
         if args.data:
             set_text(cfg, "data.source", args.data)
-        pictures = _training_data(make_plan(cfg), args.show, args.count, anchor_picture)
+        pictures = _training_data(make_plan(cfg), args.show, args.count, matchers)
 
     make_output_folder(args.output)
     for position, (name, image) in enumerate(pictures, start=1):
@@ -87,12 +94,12 @@ def _features(
     if not isinstance(detector.network, TorchNetwork):
         raise SpeckDetError("An exported model doesn't show its features. Pass the model file.")
     for path in paths:
-        pieces = read_pieces(path, detector.info, options)
+        pieces = read_pieces(open_scene(path), detector.info, options)
         if (pixels := next((p.pixels for p in pieces if p.pixels is not None), None)) is not None:
             yield path.stem, feature_picture(detector.network, pixels, blocks)
 
 
-def _training_data(plan: Plan, show: str, count: int, anchor_picture: AnchorPicture) -> Pictures:
+def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pictures:
     size, classes = plan.cfg.dataloader.batch_size, plan.info.classes
     if show == "truth":
         for sample in plan.division.train[:count]:
@@ -101,5 +108,10 @@ def _training_data(plan: Plan, show: str, count: int, anchor_picture: AnchorPict
         for step in range(count):
             yield "", batch_picture(plan.crops, range(step * size, (step + 1) * size), classes)
     else:
+        if "proposal_generator" not in plan.cfg.model:
+            raise SpeckDetError(
+                "This config has no RPN whose anchors could be drawn. Use a dcedet one."
+            )
+        generator = build(plan.cfg.model.proposal_generator.anchor_generator)
         for crop in map(plan.crops, range(count)):
-            yield "", anchor_picture(plan.cfg, to_rgb(crop.pixels), crop.boxes)
+            yield "", anchor_picture(crop, matchers(generator, crop.pixels.shape[:2], crop.labels))

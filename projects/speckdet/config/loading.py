@@ -1,4 +1,4 @@
-"""Load LazyConfig files, and turn them into plain data."""
+"""Loading LazyConfig files."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from typing import Any
 
 from detectron2.config import LazyConfig
 from detectron2.utils.file_io import PathManager
-from detectron2.utils.registry import locate
 from omegaconf import DictConfig, OmegaConf
 
 from speckdet.config.overrides import apply_overrides
@@ -47,37 +46,15 @@ def _load(path: Path) -> DictConfig:
     return LazyConfig.load(str(path))
 
 
-def resolved(node: Any) -> Any:
-    """A config node as dicts and lists, with its references filled in."""
-    return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
-
-
-def build(node: Any, **extra: Any) -> Any:
-    """Like Detectron2's `instantiate`, but arguments arrive as plain lists and dicts."""
-    node = resolved(node)
-    if isinstance(node, list | tuple):
-        return [build(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    arguments = {key: build(value) for key, value in node.items() if key != "_target_"}
-    if "_target_" not in node:
-        return arguments
-    target = node["_target_"]
-    if isinstance(target, str):  # LazyCall names dataclasses rather than holding them.
-        target = locate(target)
-    try:
-        return target(**arguments, **extra)
-    except (TypeError, ValueError, AssertionError, KeyError) as error:
-        raise SpeckDetError(
-            f"{target.__qualname__} does not accept its settings: {error}. Check the config and "
-            "its overrides."
-        ) from error
-
-
 def set_text(cfg: DictConfig, key: str, text: str) -> None:
     """Set a path or a name, in which `${` is just text."""
     OmegaConf.update(cfg, key, literal(text))
 
 
-def literal(text: str) -> str:
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+def literal(value: Any) -> Any:
+    """Plain data with each `${` escaped, so that a config takes it as text."""
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

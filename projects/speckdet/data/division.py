@@ -32,8 +32,8 @@ def divide(dataset: Dataset, train_split: str = "train", val_split: str | None =
     unseen = [] if val_split == train_split else val
     others = [name for name in ("val", "test") if name not in train_split]
     unseen = unseen + [sample for name in others for sample in dataset.splits.get(name, [])]
-    digests = {sample.image.digest for sample in unseen}
-    train = [sample for sample in train if sample.image.digest not in digests]
+    digests = {sample.digest for sample in unseen}
+    train = [sample for sample in train if sample.digest not in digests]
     if not any(len(sample.labels.objects) for sample in train):
         raise SpeckDetError(
             f"{dataset.root}: the {train_split} split has no objects of its own to learn from. "
@@ -48,15 +48,15 @@ def _hold_out(samples: list[Sample]) -> Division:
     Images with and without objects are drawn apart, so that both sides get some objects.
     """
     chosen = set()
-    occupied = {sample.image.digest for sample in samples if len(sample.labels.objects)}
-    empty = {sample.image.digest for sample in samples} - occupied
+    occupied = {sample.digest for sample in samples if len(sample.labels.objects)}
+    empty = {sample.digest for sample in samples} - occupied
     for digests, least in ((occupied, 1), (empty, 0)) if len(occupied) > 1 else ():
         order = sorted(
             digests, key=lambda d: hashlib.sha256(f"{HOLD_OUT_SEED}{d}".encode()).digest()
         )
         chosen.update(order[: max(least, round(HOLD_OUT_SHARE * len(order)))])
-    train = [sample for sample in samples if sample.image.digest not in chosen]
-    val = [sample for sample in samples if sample.image.digest in chosen]
+    train = [sample for sample in samples if sample.digest not in chosen]
+    val = [sample for sample in samples if sample.digest in chosen]
     return Division(train, val, bool(val))
 
 
@@ -65,7 +65,7 @@ def fingerprint(samples: Sequence[Sample]) -> str:
     digest = hashlib.sha256()
     for sample in samples:
         labels = sample.labels
-        digest.update(sample.image.digest.encode())
+        digest.update(sample.digest.encode())
         for array in (labels.boxes, labels.classes, labels.ignored):
             digest.update(array.tobytes())
     return digest.hexdigest()

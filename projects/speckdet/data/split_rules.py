@@ -1,44 +1,118 @@
-"""Which split an image is in, where its label file doesn't say."""
+"""Which split each image is in, for every format."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from speckdet.data.discovery.file_index import FileIndex
-from speckdet.data.formats.records import Reading
+from speckdet.data.formats import Format
+from speckdet.data.formats.label_file import LabelFile
+from speckdet.data.problems import Problems
+from speckdet.data.record import Record
+
+Splits = dict[str, list[Record]]
 
 
-def apply_lists(tree: FileIndex, by_folder: dict[str, list[Path]]) -> dict[str, list[Path]]:
-    """Lists override folders. If none is for training, the training images are those left over."""
-    if not tree.listed or tree.listed.keys() & {"train", "trainval"}:
-        return tree.listed or by_folder
-    listed = {image for images in tree.listed.values() for image in images}
-    return {"train": [i for i in by_folder.get("train", []) if i not in listed], **tree.listed}
+def assign_splits(
+    records: Sequence[Record],
+    files: Sequence[LabelFile],
+    format: Format,
+    index: FileIndex,
+    problems: Problems,
+) -> Splits:
+    """Names and folders give the splits, and lists override them, unless the labels are divided.
+
+    The label files' own problems join `problems` here, once it is known which split they spoil.
+    """
+    per_image = format.per_image
+    named = {} if per_image else {f.path: index.split_of(f.path, by_name=True) for f in files}
+    divided = bool(set(named.values()) - {None, "train"})
+    splits = _by_names(records, index, listed_by_file=format.labels == "listed")
+    if index.listed and not divided:
+        splits = _by_lists(splits, records, index, in_list_order=per_image)
+    splits = {split: held for split, held in splits.items() if any(record.file for record in held)}
+    _report_left_out(records, splits, problems)
+    if per_image:
+        splits = _without_other_formats(splits, index, problems)
+        for split, held in splits.items():
+            problems += [replace(p, split=split) for r in held if r.file for p in r.file.problems]
+    else:
+        for file in files:
+            own = named[file.path] if divided else None
+            problems += [replace(problem, split=own) for problem in file.problems]
+    return splits
 
 
-def split_undivided(reading: Reading, tree: FileIndex) -> Reading:
-    """Labels of many images that have no splits of their own take those of lists or folders."""
-    if list(reading.splits) != ["train"]:
-        return reading
-    records, by_folder = reading.splits["train"], defaultdict(list)
-    for record in records:
-        named = tree.split_of(record.source, by_name=True)
-        by_folder[named or tree.split_of(record.image) or "train"].append(record.image)
-    if len(by_folder) == 1:  # One folder divides nothing, whatever it is called.
-        if not tree.listed:
-            return reading
-        by_folder = defaultdict(list, train=[record.image for record in records])
+def _by_names(records: Sequence[Record], index: FileIndex, listed_by_file: bool) -> Splits:
+    """Where a whole folder has no label file, its images are unlabelled rather than empty."""
+    labelled = {record.image.parent for record in records if record.file}
+    folders = [index.split_of(record.image) for record in records]
+    # A file that lists its images is divided by their folders only if these differ.
+    in_file = defaultdict(set)
+    for record, folder in zip(records, folders):
+        in_file[record.source].add(folder)
+    claimed = {(record.image, record.label_split) for record in records}
+    splits = defaultdict(list)
+    for record, folder in zip(records, folders):
+        split = folder or record.label_split
+        if listed_by_file:
+            if not record.label_split and folder and (record.image, folder) in claimed:
+                continue  # That split's own file has it.
+            split = record.label_split or (folder if len(in_file[record.source]) > 1 else None)
+        if record.image.parent in labelled:
+            splits[split or "train"].append(record)
+    return splits
 
-    members = {split: set(images) for split, images in apply_lists(tree, by_folder).items()}
-    reading.splits = {}
-    for record in records:
-        splits = [split for split, images in members.items() if record.image in images]
-        for split in splits:
-            reading.add(split, record)
-        if not splits:
-            message = "left out: it is in no split. Add it to train, val or test."
-            reading.report("unlabelled", record.image, message, severity="warning")
-    # A fault in the one label file now concerns every split.
-    reading.problems = [replace(problem, split=None) for problem in reading.problems]
-    reading.category_ids = dict.fromkeys(reading.splits, reading.category_ids.get("train", []))
-    return reading
+
+def _by_lists(
+    by_names: Splits, records: Sequence[Record], index: FileIndex, in_list_order: bool
+) -> Splits:
+    """If no list is for training, the training images are those that the lists leave over."""
+    rows = defaultdict(list)
+    for row, record in enumerate(records):
+        rows[record.image].append(row)
+    splits = {}
+    if not index.listed.keys() & {"train", "trainval"}:
+        listed = {image for images in index.listed.values() for image in images}
+        splits["train"] = [r for r in by_names.get("train", []) if r.image not in listed]
+    for split, images in index.listed.items():
+        chosen = [row for image in images for row in rows[image]]
+        splits[split] = [records[row] for row in (chosen if in_list_order else sorted(set(chosen)))]
+    return splits
+
+
+def _report_left_out(records: Sequence[Record], splits: Splits, problems: Problems) -> None:
+    used = {record.image for held in splits.values() for record in held}
+    labelled = {record.image.parent for record in records if record.file}
+    for split, held in splits.items():
+        for folder in sorted({record.image.parent for record in held} - labelled):
+            message = "no image here has a label file, so all count as showing no objects."
+            problems.report("all-empty", folder, message, "", split, "warning")
+    left_out = Counter((r.image.parent, bool(r.file)) for r in records if r.image not in used)
+    for (folder, has_labels), count in left_out.items():
+        cause = (
+            "they are in no split. Add them to train, val or test."
+            if has_labels
+            else "they have no label files. If they show no objects, give them empty ones."
+        )
+        message = f"{count} image(s) left out: {cause}"
+        problems.report("unlabelled", folder, message, severity="warning")
+
+
+def _without_other_formats(splits: Splits, index: FileIndex, problems: Problems) -> Splits:
+    """An image whose labels we didn't read must not be learned as empty."""
+
+    def key(path: Path) -> tuple:
+        return index.place(path), path.stem.casefold()
+
+    others = {key(path): path for path in index.with_suffix(".txt", ".xml", ".json")}
+    kept: Splits = {split: [] for split in splits}
+    for split, held in splits.items():
+        for record in held:
+            if not record.file and (other := others.get(key(record.image))):
+                message = f"left out: its labels, {other}, are in another format. Convert them."
+                problems.report("other-format", record.image, message, "", split, "warning")
+            else:
+                kept[split].append(record)
+    return kept

@@ -23,7 +23,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
 
 def _counts(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, Any]:
     objects = [sample.truth.objects for sample in samples]
-    areas = np.concatenate([np.zeros(0), *(labels.areas for labels in objects)])
+    areas = np.concatenate([np.zeros(0), *(labels.stated_areas for labels in objects)])
     classes = np.concatenate([np.zeros(0, int), *(labels.classes for labels in objects)])
     return {
         "images": len(samples),

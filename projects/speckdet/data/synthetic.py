@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from speckdet.files import write_bytes
+from speckdet.structures.shapes import Shapes
 
 CLASSES = ("airplane", "ship", "vehicle")
 #: Each class's outline, nose to the right, and the range of its length in px.
@@ -66,7 +67,7 @@ def write_scenes(folder: Path, counts: dict[str, int], size: int = 192) -> None:
     splits = [split for split, count in counts.items() for _ in range(count)]
     for seed, split in enumerate(splits):
         image, boxes, classes = generate_scene(seed, size)
-        rows = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]) / size
+        rows = np.hstack([Shapes(boxes).centres, Shapes(boxes).sides]) / size
         lines = [f"{k} {x:.6f} {y:.6f} {w:.6f} {h:.6f}\n" for k, (x, y, w, h) in zip(classes, rows)]
         name = f"generated_{seed:04d}"
         write_bytes(folder / "labels" / split / f"{name}.txt", "".join(lines).encode())

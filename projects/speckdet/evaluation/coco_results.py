@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from speckdet.data.dataset import raise_errors
-from speckdet.data.formats.coco import id_key, parse_coco
-from speckdet.data.formats.records import Reading, numbers
+from speckdet.data.classes import Classes
+from speckdet.data.formats import coco
+from speckdet.data.formats.coco import id_key
+from speckdet.data.formats.fields import numbers
+from speckdet.data.formats.label_file import Hints
+from speckdet.data.problems import raise_errors
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.files import read_json
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import from_xywh, to_xywh
 
 
 def coco_results(
     found: Detections, image_id: int | str, category_ids: Sequence[int | str]
 ) -> list[dict[str, Any]]:
-    boxes = to_xywh(found.boxes).round(9).tolist()
+    boxes = found.xywh.tolist()
     return [
         {"image_id": image_id, "category_id": category_ids[k], "bbox": box, "score": value}
         for k, box, value in zip(found.classes.tolist(), boxes, found.scores.tolist())
@@ -27,16 +29,15 @@ def coco_results(
 
 
 def score_files(truth_path: Path, results_path: Path) -> Evaluation:
-    reading = Reading()
-    records = reading.splits["test"] = parse_coco(truth_path, "test", reading)
-    raise_errors(reading.problems, truth_path)
-    classes, index = reading.classes()
-    if not records or not classes:
+    truth = coco.read(truth_path, Hints())
+    raise_errors(truth.problems, truth_path)
+    classes = Classes.of([truth], truth.images)
+    if not truth.images or not classes.names:
         raise SpeckDetError(f"{truth_path} has no images or no categories. Pass the full labels.")
-    images = {id_key(record.image_id): number for number, record in enumerate(records)}
-    categories = {id_key(id_): index[name] for id_, name in reading.category_ids["test"]}
+    images = {id_key(image.id): number for number, image in enumerate(truth.images)}
+    categories = {id_key(id_): classes.numbers[name] for id_, name in truth.category_ids}
     found = _read_results(results_path, truth_path, images, categories)
-    return score([record.labels(index) for record in records], found, classes)
+    return score([classes.labels(image) for image in truth.images], found, classes.names)
 
 
 def _read_results(
@@ -68,4 +69,4 @@ def _read_results(
 
     table = table[np.argsort(table[:, 0], kind="stable")]
     parts = np.split(table, np.searchsorted(table[:, 0], np.arange(1, len(images))))
-    return [Detections(from_xywh(p[:, 2:6]), p[:, 6], p[:, 1].astype(np.int64)) for p in parts]
+    return [Detections.from_xywh(p[:, 2:6], scores=p[:, 6], classes=p[:, 1]) for p in parts]

@@ -12,7 +12,8 @@ import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.evaluation.evaluate import evaluate
-from speckdet.inference.detector import Detector, Network
+from speckdet.inference.backends import Network
+from speckdet.inference.detector import Detector
 from speckdet.inference.reading import Options
 from speckdet.structures.detections import Detections
 

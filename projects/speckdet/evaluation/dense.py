@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.data.dataset import Labels
 from speckdet.evaluation.matching import DETECTION_LIMITS
 from speckdet.evaluation.mistakes import Verdicts, verdicts
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import centres
+from speckdet.structures.labels import Labels
 
 #: The other half of the limit is room for false alarms.
 MAX_OBJECTS = DETECTION_LIMITS[-1] // 2
@@ -26,9 +25,9 @@ class Uncapped(NamedTuple):
         stream = verdicts(self.evaluation)
         for count in self.parts:
             found, hit, objects, found_at = zip(*islice(stream, count))
-            columns = zip(*((o.boxes, o.classes, o.ignored, o.areas) for o in objects))
-            joined = Labels(*map(np.concatenate, columns))
-            yield Verdicts(Detections.join(found), np.hstack(hit), joined, np.hstack(found_at))
+            yield Verdicts(
+                Detections.join(found), np.hstack(hit), Labels.join(objects), np.hstack(found_at)
+            )
 
 
 def without_limit(evaluation: Evaluation) -> Uncapped:
@@ -44,7 +43,7 @@ def without_limit(evaluation: Evaluation) -> Uncapped:
 
 
 def _halve(labels: Labels, found: Detections) -> Iterator[tuple[Labels, Detections]]:
-    points = centres(labels.objects.boxes)
+    points = labels.objects.centres
     if len(points) <= MAX_OBJECTS or not np.ptp(points, axis=0).any():
         yield labels, found
         return
@@ -54,6 +53,6 @@ def _halve(labels: Labels, found: Detections) -> Iterator[tuple[Labels, Detectio
     values = values[len(values) // 4 : len(values) - len(values) // 4]
     gap = np.diff(values).argmax()
     cut = values[gap : gap + 2].mean()
-    before, found_before = (centres(boxes)[:, axis] < cut for boxes in (labels.boxes, found.boxes))
+    before, found_before = (shapes.centres[:, axis] < cut for shapes in (labels, found))
     yield from _halve(labels[before | labels.ignored], found[found_before])
     yield from _halve(labels[~before | labels.ignored], found[~found_before])

@@ -7,8 +7,8 @@ from itertools import chain
 import numpy as np
 from detectron2.utils import comm
 
+from speckdet.data.classes import class_key
 from speckdet.data.dataset import Sample
-from speckdet.data.formats.records import class_key
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.inference.detector import Detector
@@ -31,10 +31,10 @@ def evaluate(
     # A labelled set may well hold a dark image of open water, so the range is not checked.
     options = replace(options or Options(), threshold=0, check_range=False)
     for part in track(
-        detector.stream([sample.path for sample in share], options), task, len(share)
+        detector.stream([sample.scene for sample in share], options), task, len(share)
     ):
         # Rounded as they will be written, so that scoring the written file gives the same figures.
-        part = replace(part.rounded(), classes=renumber[part.classes])
+        part = part.rounded().with_fields(classes=renumber[part.classes])
         found.append(part[part.classes >= 0])
     everyone = list(chain.from_iterable(comm.all_gather(found)))
     return score([sample.truth for sample in samples], everyone, classes)

@@ -8,9 +8,9 @@ from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import BoxMode
 from detectron2.utils import comm
 
-from speckdet.data.dataset import Labels
 from speckdet.evaluation.scoring import score
 from speckdet.structures.detections import Detections
+from speckdet.structures.labels import Labels
 
 
 class AITODEvaluator(DatasetEvaluator):
@@ -46,16 +46,18 @@ class AITODEvaluator(DatasetEvaluator):
 
 
 def _labels(annotations: list[dict[str, Any]]) -> Labels:
-    def convert(mode: BoxMode) -> np.ndarray:
-        rows = [
-            BoxMode.convert(np.array([a["bbox"]], float), a["bbox_mode"], mode) for a in annotations
-        ]
-        return np.array(rows).reshape(-1, 4)
-
-    areas = convert(BoxMode.XYWH_ABS)[:, 2:].prod(axis=1)
-    return Labels(
-        convert(BoxMode.XYXY_ABS),
-        np.array([a["category_id"] for a in annotations], np.int64),
-        np.array([a.get("iscrowd", 0) for a in annotations], bool),
-        np.array([a.get("area", area) for a, area in zip(annotations, areas)], np.float64),
+    return Labels.from_xywh(
+        [
+            BoxMode.convert(np.array([a["bbox"]], float), a["bbox_mode"], BoxMode.XYWH_ABS)
+            for a in annotations
+        ],
+        classes=[a["category_id"] for a in annotations],
+        ignored=[a.get("iscrowd", 0) for a in annotations],
+        stated_areas=[
+            a.get(
+                "area",
+                a["bbox"][2] * a["bbox"][3] if a["bbox_mode"] == BoxMode.XYWH_ABS else np.nan,
+            )
+            for a in annotations
+        ],
     )

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from ultrafast_pycocotools import COCO, COCOeval
 
-from speckdet.data.dataset import ANY_CLASS, Labels
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import to_xywh
+from speckdet.structures.labels import ANY_CLASS, Labels
 from speckdet.structures.sizes import AREA_RANGES
 
 #: Per image and class.
@@ -47,7 +46,7 @@ def match(truth: Sequence[Labels], found: Sequence[Detections], num_classes: int
         {"image_id": image, "category_id": category + 1, "bbox": box, "score": score}
         for image, part in enumerate(found, start=1)
         for category, box, score in zip(
-            part.classes.tolist(), _xywh(part.boxes), part.scores.tolist()
+            part.classes.tolist(), part.xywh.tolist(), part.scores.tolist()
         )
     ]
 
@@ -76,8 +75,8 @@ def _annotations(truth: Sequence[Labels], num_classes: int) -> tuple[list[dict],
     annotations: list[dict] = []
     rows, row = [], 0
     for image, labels in enumerate(truth, start=1):
-        columns = labels.classes.tolist(), labels.ignored.tolist(), labels.areas.tolist()
-        for box, category, ignored, area in zip(_xywh(labels.boxes), *columns):
+        columns = labels.classes.tolist(), labels.ignored.tolist(), labels.stated_areas.tolist()
+        for box, category, ignored, area in zip(labels.xywh.tolist(), *columns):
             for each in range(num_classes) if category == ANY_CLASS else [category]:
                 annotations.append(
                     {
@@ -92,8 +91,3 @@ def _annotations(truth: Sequence[Labels], num_classes: int) -> tuple[list[dict],
                 rows.append(row)
             row += 1
     return annotations, np.array(rows, np.int64)
-
-
-def _xywh(boxes: np.ndarray) -> list[list[float]]:
-    # Rounding undoes the error of (x + w) - x, which can move a box across a size boundary.
-    return to_xywh(boxes).round(9).tolist()

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.data.dataset import Labels
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.model_files.info import DEFAULT_THRESHOLD
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import overlaps
+from speckdet.structures.labels import Labels
 
 
 class Verdicts(NamedTuple):
@@ -56,7 +55,7 @@ def confusion_matrix(images: Sequence[Verdicts], thresholds: np.ndarray) -> np.n
         truth = np.full(len(alarms), background)
         explained = np.zeros(len(misses), bool)
         if len(alarms) and len(misses):
-            rows, columns, iou = overlaps(misses.boxes, alarms.boxes)
+            rows, columns, iou = misses.overlaps(alarms)
             likely = np.flatnonzero(
                 (iou >= 0.5) & (misses.classes[rows] != alarms.classes[columns])
             )

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speckdet.data.dataset import Labels
 from speckdet.evaluation.matching import DETECTION_LIMITS, Matches, match
 from speckdet.structures.detections import Detections
+from speckdet.structures.labels import Labels
 from speckdet.structures.sizes import AREA_RANGES
 
 logger = logging.getLogger(__name__)

@@ -1,13 +1,9 @@
-"""The one reader of pixels, for training and inference alike."""
+"""A scene that is one raster file."""
 
-import math
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, Self
 
 import numpy as np
 import rasterio
@@ -16,6 +12,8 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.georeference import Georeference
+from speckdet.imagery.scene import Patch, Scene, Window, make_patch, select_bands
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2"}
 MAX_PIXELS = 10**10
@@ -29,123 +27,18 @@ _RGB = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-class Window(NamedTuple):
-    x: int
-    y: int
-    width: int
-    height: int
-
-    @property
-    def slices(self) -> tuple[slice, slice]:
-        return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
-
-
-class Patch(NamedTuple):
-    pixels: np.ndarray  # (H, W, bands), in the file's own type
-    valid: np.ndarray | None  # (H, W) bool, False on nodata; None if there is none
-
-
-class Raster(ABC):
-    """An image that is read by windows."""
-
-    name: str
-    width: int
-    height: int
-    dtype: str
-    #: The numbers, from 1, of the bands that hold imagery: not alpha, and red first where tagged.
-    bands: list[int]
-    #: How many bands can be asked for by number.
-    count: int
-    crs: rasterio.crs.CRS | None = None
-    transform: rasterio.Affine = rasterio.Affine.identity()
-
-    @abstractmethod
-    def read(self, window: Window | None = None, bands: Sequence[int] | None = None) -> Patch:
-        """The pixels of a window that lies inside the image; by default, all of them."""
-
-    def close(self) -> None:  # noqa: B027
-        """Release the file, if there is one."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    @property
-    def georeferenced(self) -> bool:
-        return (
-            self.crs is not None
-            and (self.crs.is_projected or self.crs.is_geographic)
-            and not self.transform.is_identity
-        )
-
-    @property
-    def resolution(self) -> float | None:
-        """Metres on the ground per pixel at the centre, which is not Web Mercator's unit."""
-        if not self.georeferenced:
-            return None
-        x, y = self.width / 2, self.height / 2
-        xs, ys = transformed(np.array([(x, y), (x + 1, y), (x, y + 1)]), self.transform).T
-        try:
-            lon, lat = rasterio.warp.transform(self.crs, "EPSG:4326", xs, ys)
-            earth = np.transpose(rasterio.warp.transform(4326, 4978, lon, lat, [0, 0, 0]))
-        except Exception:  # GDAL's errors have no public base class.
-            return None
-        area = np.linalg.norm(np.cross(earth[1] - earth[0], earth[2] - earth[0]))
-        return math.sqrt(area) if 0 < area < math.inf else None
-
-    def windows(self, pixels: int = 2**22) -> Iterator[Window]:
-        """Strips that cover the image, of about `pixels` each."""
-        rows = max(1, pixels // self.width)
-        for y in range(0, self.height, rows):
-            yield Window(0, y, self.width, min(rows, self.height - y))
-
-    def spread_windows(self, per_side: int, size: int) -> list[Window]:
-        """A sample of the image: at most `per_side` squared windows of up to `size` px."""
-
-        def spans(length: int) -> list[tuple[int, int]]:
-            edges = np.linspace(0, length, min(per_side, -(-length // size)) + 1).astype(int)
-            return [
-                (max(a, (a + b - size) // 2), min(size, b - a)) for a, b in pairwise(edges.tolist())
-            ]
-
-        return [Window(x, y, w, h) for y, h in spans(self.height) for x, w in spans(self.width)]
-
-
-class ArrayRaster(Raster):
-    """Pixels that are already in memory: (H, W) or (H, W, bands), red first."""
-
-    def __init__(self, pixels: np.ndarray, valid: np.ndarray | None = None, name: str = "array"):
-        if pixels.ndim not in (2, 3) or 0 in pixels.shape or pixels.dtype.kind not in "uif":
-            raise SpeckDetError(
-                f"An array of shape {pixels.shape} and type {pixels.dtype} is not an image. Pass "
-                "numbers shaped (height, width) or (height, width, bands)."
-            )
-        self._pixels, self._valid = np.atleast_3d(pixels), valid
-        self.name, self.dtype = name, pixels.dtype.name
-        self.height, self.width, self.count = self._pixels.shape
-        self.bands = list(range(1, self.count + 1))
-
-    def read(self, window: Window | None = None, bands: Sequence[int] | None = None) -> Patch:
-        area = (window or Window(0, 0, self.width, self.height)).slices
-        valid = None if self._valid is None else self._valid[area]
-        return _patch(_select(self._pixels[area], bands or self.bands), valid)
-
-
-class FileRaster(Raster):
+class RasterScene(Scene):
     """Anything that GDAL opens. EXIF orientation is applied, as viewers and labelling tools do."""
 
     def __init__(self, path: Path):
-        self.name = str(path)
-        if not path.is_file():
-            raise SpeckDetError(f"{path}: no such image. Check the path.")
+        self.name, self.path = str(path), path
+        self._handle: rasterio.DatasetReader | None = None
         self._cache_bytes = MIN_CACHE_BYTES
         with self._decoding():
-            self._file = file = rasterio.open(path)
+            file = self._file
             self._refuse_unreadable()
             self.width, self.height, self.count = file.width, file.height, file.count
-            self.dtype, self.crs, self.transform = file.dtypes[0], file.crs, file.transform
+            self.dtype, self.ground = file.dtypes[0], _georeference(file)
             self._find_bands()
             self.orientation = _orientation(file)
         # GDAL would take 5 % of the machine's memory. One row of tiles is what gets read twice.
@@ -154,17 +47,28 @@ class FileRaster(Raster):
         if self.orientation > 4:
             self.width, self.height = self.height, self.width
 
+    @property
+    def _file(self) -> rasterio.DatasetReader:
+        if self._handle is None:
+            if not self.path.is_file():
+                raise SpeckDetError(f"{self.name}: no such image. Check the path.")
+            self._handle = rasterio.open(self.path)
+        return self._handle
+
     def close(self) -> None:
-        self._file.close()
+        if self._handle is not None:
+            self._handle.close()
+            self._handle = None
 
     def read(self, window: Window | None = None, bands: Sequence[int] | None = None) -> Patch:
-        file, bands = self._file, list(bands or self.bands)
+        bands = list(bands or self.bands)
         stored = rasterio.windows.Window(
             *self._stored(window or Window(0, 0, self.width, self.height))
         )
         with self._decoding():
+            file = self._file
             if self._palette is not None:
-                pixels = _select(self._palette[file.read(1, window=stored)], bands)
+                pixels = select_bands(self._palette[file.read(1, window=stored)], bands)
             else:
                 pixels = file.read(bands, window=stored).transpose(1, 2, 0)
             valid = None
@@ -172,7 +76,7 @@ class FileRaster(Raster):
                 valid = file.read(self._alpha, window=stored) > 0
             elif self._masked:
                 valid = file.read_masks(sorted(set(self._masked)), window=stored).any(axis=0)
-        return _patch(self._upright(pixels), None if valid is None else self._upright(valid))
+        return make_patch(self._upright(pixels), None if valid is None else self._upright(valid))
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
@@ -252,16 +156,11 @@ class FileRaster(Raster):
         return array[::-1] if self.orientation in (3, 4, 7, 8) else array
 
 
-def open_raster(image: str | Path | np.ndarray) -> Raster:
-    if isinstance(image, str | Path):
-        return FileRaster(Path(image))
-    return ArrayRaster(np.asarray(image))
-
-
-def transformed(points: np.ndarray, transform: rasterio.Affine) -> np.ndarray:
-    """(..., 2) points as x and y."""
-    matrix = np.reshape(transform[:6], (2, 3))
-    return points @ matrix[:, :2].T + matrix[:, 2]
+def _georeference(file: rasterio.DatasetReader) -> Georeference | None:
+    on_earth = file.crs is not None and (file.crs.is_projected or file.crs.is_geographic)
+    if on_earth and not file.transform.is_identity:
+        return Georeference(file.crs, file.transform)
+    return None
 
 
 def _orientation(file: rasterio.DatasetReader) -> int:
@@ -270,15 +169,3 @@ def _orientation(file: rasterio.DatasetReader) -> int:
         return 1
     tag = file.tags().get("EXIF_Orientation", "1")
     return int(tag) if tag in list("12345678") else 1
-
-
-def _select(pixels: np.ndarray, bands: Sequence[int]) -> np.ndarray:
-    everything = list(bands) == list(range(1, pixels.shape[2] + 1))
-    return pixels if everything else pixels[..., [band - 1 for band in bands]]
-
-
-def _patch(pixels: np.ndarray, valid: np.ndarray | None) -> Patch:
-    if pixels.dtype.kind == "f":
-        finite = np.isfinite(pixels).all(axis=2)
-        valid = finite if valid is None else valid & finite
-    return Patch(pixels, None if valid is None or valid.all() else valid)

@@ -1,17 +1,13 @@
 """How a file's bands and values become a model's input. Learned once, then applied everywhere."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import cv2
 import numpy as np
 
-from speckdet.data.dataset import Sample
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.raster import FileRaster, Patch, Raster, Window
-from speckdet.structures.shapes import centres
+from speckdet.imagery.scene import Patch, Scene
 
 
 @dataclass(frozen=True)
@@ -37,55 +33,37 @@ class Scaling:
         """A single band is repeated, so that grey saved as RGB is the same input."""
         return 3 if self.bands_used == 1 else self.bands_used
 
-    @classmethod
-    def learn(cls, samples: Sequence[Sample], bands: list[int] | None = None) -> Self:
-        fewest = min(samples, key=lambda sample: sample.image.bands)
-        if bands is not None and not (bands and 1 <= min(bands) <= max(bands) <= _count(fewest)):
-            raise SpeckDetError(
-                f"{fewest.path} has {_count(fewest)} band(s), so bands {bands} can't be read. "
-                "Number them from 1."
-            )
-        source_bands = max(sample.image.bands for sample in samples)
-        if samples[0].image.dtype == "uint8":
-            return cls(source_bands, bands)
-        scene, objects = _sample_values(samples, cls(source_bands, bands))
-        low, high = np.percentile(scene, [0.5, 99.5], axis=0)
-        # Objects are too few to move a scene's percentiles, and are often its brightest pixels.
-        if len(objects):
-            high = np.maximum(high, np.percentile(objects, 90, axis=0))
-        return cls(source_bands, bands, low.tolist(), np.where(high > low, high, low + 1).tolist())
-
-    def select(self, raster: Raster, bands: Sequence[int] | None = None) -> list[int]:
-        """The raster's bands to read: `bands` if the user gave them, else the model's."""
-        found, needed = len(raster.bands), self.bands_used
+    def select(self, scene: Scene, bands: Sequence[int] | None = None) -> list[int]:
+        """The scene's bands to read: `bands` if the user gave them, else the model's."""
+        found, needed = len(scene.bands), self.bands_used
         example = f"--bands {','.join(str(band + 1) for band in range(needed))}"
         if bands:
-            if len(bands) != needed or not 1 <= min(bands) <= max(bands) <= raster.count:
+            if len(bands) != needed or not 1 <= min(bands) <= max(bands) <= scene.count:
                 raise SpeckDetError(
-                    f"{raster.name}: bands {list(bands)} don't fit. Name {needed} of its "
-                    f"{raster.count}, numbered from 1, as in {example}."
+                    f"{scene.name}: bands {list(bands)} don't fit. Name {needed} of its "
+                    f"{scene.count}, numbered from 1, as in {example}."
                 )
             return list(bands)
         if found == self.source_bands:
-            return self.bands or raster.bands
+            return self.bands or scene.bands
         if self.low is None and not self.bands and {found, needed} == {1, 3}:
-            return raster.bands  # Grey and colour photos stand in for each other.
+            return scene.bands  # Grey and colour photos stand in for each other.
         remedy = (
             f"Pass the {needed} to use, in the model's order, as in {example}."
-            if raster.count >= needed
+            if scene.count >= needed
             else "Use imagery like the training data, or train a model on this kind."
         )
         raise SpeckDetError(
-            f"{raster.name} has {found} band(s), but the model was trained on images with "
+            f"{scene.name} has {found} band(s), but the model was trained on images with "
             f"{self.source_bands}. {remedy}"
         )
 
-    def check_values(self, raster: Raster, bands: list[int], check_range: bool) -> None:
+    def check_values(self, scene: Scene, bands: list[int], check_range: bool) -> None:
         """Refuse imagery on another scale than the model's, on which it would find nonsense."""
-        same_type = (raster.dtype == "uint8") == (self.high is None)
+        same_type = (scene.dtype == "uint8") == (self.high is None)
         if same_type and (self.high is None or not check_range):
             return
-        values = _grid_values(raster, bands, 8)
+        values = grid_values(scene, bands, 8)
         if not values.size:
             return
         expected = max(self.high or [255])
@@ -95,7 +73,7 @@ class Scaling:
         if not same_type or dark or middle > max(expected, 2 * expected):
             guess = f" (about {expected / top:.3g} by brightness)" if min(expected, top) > 0 else ""
             raise SpeckDetError(
-                f"{raster.name} is {raster.dtype} with values up to about {top:.5g}, but the model "
+                f"{scene.name} is {scene.dtype} with values up to about {top:.5g}, but the model "
                 f"was trained on {'values' if self.high else '8-bit values'} up to {expected:.5g}. "
                 "Pass --value-scale with the factor that brings it to the model's scale"
                 f"{guess}, or 1 if the scale is the same."
@@ -115,11 +93,6 @@ class Scaling:
         return np.ascontiguousarray(pixels)
 
 
-def _count(sample: Sample) -> int:
-    with FileRaster(sample.path) as raster:
-        return raster.count
-
-
 def _fill_nodata(patch: Patch) -> np.ndarray:
     """Give nodata the nearest valid pixel's value, so that its border is no edge to detect."""
     pixels, valid = patch
@@ -133,32 +106,13 @@ def _fill_nodata(patch: Patch) -> np.ndarray:
     return pixels[valid][nearest - 1]
 
 
-def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
-    """(N, bands) values from all over the images, and (M, bands) from the centres of objects."""
-    rng = np.random.default_rng(0)
-    chosen = rng.permutation(len(samples))[:100]
-    repeats = -(-200 // len(chosen))
-    scene, objects = [], []
-    for index in chosen:
-        with FileRaster(samples[index].path) as raster:
-            bands = scaling.select(raster)
-            scene.append(_grid_values(raster, bands, math.isqrt(repeats) + 1))
-            points = rng.permutation(centres(samples[index].labels.objects.boxes))[: 2 * repeats]
-            for x, y in points.astype(int).tolist():
-                objects.append(_valid_values(raster.read(Window(x, y, 1, 1), bands)))
-    values = np.concatenate(scene + objects)
-    if not len(values):
-        raise SpeckDetError(f"{samples[0].path.parent}: the training images hold only nodata.")
-    return values, np.concatenate([values[:0], *objects])
-
-
-def _grid_values(raster: Raster, bands: list[int], per_side: int) -> np.ndarray:
+def grid_values(scene: Scene, bands: list[int], per_side: int) -> np.ndarray:
     """(N, bands) values from at most `per_side` squared windows, spread evenly over the image."""
-    windows = raster.spread_windows(per_side, 128)
-    return np.concatenate([_valid_values(raster.read(window, bands)) for window in windows])
+    windows = scene.spread_windows(per_side, 128)
+    return np.concatenate([valid_values(scene.read(window, bands)) for window in windows])
 
 
-def _valid_values(patch: Patch) -> np.ndarray:
+def valid_values(patch: Patch) -> np.ndarray:
     pixels, valid = patch
     values = pixels.reshape(-1, pixels.shape[2]) if valid is None else pixels[valid]
     return values.astype(np.float64)

@@ -4,26 +4,21 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
 
 from speckdet.files import digest
+from speckdet.imagery.opening import Image, open_scene
+from speckdet.imagery.scene import Scene
+from speckdet.inference.backends import Network
 from speckdet.inference.backends.onnx_runtime import OnnxNetwork
-from speckdet.inference.reading import Image, Options, Piece, read_pieces
+from speckdet.inference.reading import Options, Piece, read_pieces
 from speckdet.inference.tiling import merge, to_scene
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import areas, clipped, outward
-
-
-class Network(Protocol):
-    batch_pixels: int
-
-    def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
-        """(H, W, channels) tiles to their detections. Some may score under `threshold`."""
 
 
 class Detector:
@@ -52,20 +47,20 @@ class Detector:
 
     def __call__(self, image: Image, **options: Any) -> Detections:
         """`image` is a path, or (height, width, bands) with red first. `options`: see `Options`."""
-        (found,) = self.stream([image], Options(**options))
+        (found,) = self.stream([open_scene(image)], Options(**options))
         return found
 
     def stream(
         self,
-        images: Iterable[Image],
+        scenes: Iterable[Scene],
         options: Options,
         watch: Callable[[Piece], None] = lambda piece: None,
     ) -> Iterator[Detections]:
-        """One result per image, in order. Tiles are read ahead, and batched across images."""
+        """One result per scene, in order. Tiles are read ahead, and batched across scenes."""
         thresholds = self.info.thresholds
         if options.threshold is not None:
             thresholds = [options.threshold] * len(self.classes)
-        pieces = (piece for image in images for piece in read_pieces(image, self.info, options))
+        pieces = (piece for scene in scenes for piece in read_pieces(scene, self.info, options))
         parts = []
         for batch in _read_ahead(_batches(pieces, self.network.batch_pixels)):
             tiles = [piece.pixels for piece in batch if piece.pixels is not None]
@@ -104,10 +99,10 @@ def _read_ahead(batches: Iterator[list[Piece]], depth: int = 2) -> Iterator[list
 def _in_window(found: Detections, piece: Piece, shape: tuple[int, ...]) -> Detections:
     """At the image's own resolution, and without the boxes that lie mostly on nodata."""
     _, _, width, height = piece.tile.window
-    boxes = clipped(found.boxes * ([width / shape[1], height / shape[0]] * 2), width, height)
-    found = Detections(boxes, found.scores, found.classes)
+    found = found.scale(width / shape[1], height / shape[0]).clip(width, height)
     if piece.valid is None:
         return found
-    sums, whole = cv2.integral(piece.valid.astype(np.uint8)), outward(boxes)
-    x0, y0, x1, y1 = whole.T
-    return found[sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0] > areas(whole) / 2]
+    sums = cv2.integral(piece.valid.astype(np.uint8))
+    x0, y0, x1, y1 = found.pixel_bounds.T
+    valid = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
+    return found[valid > (x1 - x0) * (y1 - y0) / 2]

@@ -19,9 +19,8 @@ from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.model_files.header import HEADER_KEY, write_header
 from speckdet.model_files.lookup import is_exported
 from speckdet.model_files.model_file import load_model
-from speckdet.modeling.devices import fold_norms
+from speckdet.modeling.folding import fold_norms
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import overlaps
 
 OPSET = 17  # RoIAlign's half-pixel mode needs 16.
 #: (height, width) of the images that the graph is checked on. None is the size it was traced at.
@@ -70,7 +69,7 @@ def export_onnx(model: str | Path, path: Path) -> int:
 
 def agree(first: Detections, second: Detections) -> bool:
     """Rounding may tip a rare box over the threshold, or through NMS, in one and not the other."""
-    rows, columns, iou = overlaps(first.boxes, second.boxes)
+    rows, columns, iou = first.overlaps(second)
     same = (
         (iou > 0.99)
         & (first.classes[rows] == second.classes[columns])

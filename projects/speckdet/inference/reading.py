@@ -3,18 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.raster import Raster, open_raster
+from speckdet.imagery.scene import Scene
 from speckdet.inference.tiling import ALIGNMENT, Tile, overlap_for, plan_tiles
 from speckdet.model_files.info import ModelInfo
-
-Image = str | Path | np.ndarray
 
 DEFAULT_TILE = 1024
 #: Training varies the scale by about this much, so a scene this near is left as it is.
@@ -55,31 +52,31 @@ class Piece(NamedTuple):
     total: int
 
 
-def read_pieces(image: Image, info: ModelInfo, options: Options) -> Iterator[Piece]:
-    with open_raster(image) as raster:
-        bands = info.scaling.select(raster, options.bands)
+def read_pieces(scene: Scene, info: ModelInfo, options: Options) -> Iterator[Piece]:
+    with scene:
+        bands = info.scaling.select(scene, options.bands)
         if options.value_scale is None:
-            info.scaling.check_values(raster, bands, options.check_range)
-        zoom = _zoom(raster, info, options)
-        tiles = plan_tiles(raster.width, raster.height, *_tile_and_overlap(info, options, zoom))
+            info.scaling.check_values(scene, bands, options.check_range)
+        zoom = _zoom(scene, info, options)
+        tiles = plan_tiles(scene.width, scene.height, *_tile_and_overlap(info, options, zoom))
         for number, tile in enumerate(tiles, start=1):
-            patch, pixels = raster.read(tile.window, bands), None
+            patch, pixels = scene.read(tile.window, bands), None
             if patch.valid is None or patch.valid.any():
                 pixels = _resized(info.scaling.apply(patch, options.value_scale or 1), zoom)
             yield Piece(tile, pixels, patch.valid, number, len(tiles))
 
 
-def _zoom(raster: Raster, info: ModelInfo, options: Options) -> float:
+def _zoom(scene: Scene, info: ModelInfo, options: Options) -> float:
     if options.zoom is not None:
         if not MIN_ZOOM <= options.zoom <= MAX_ZOOM:
             raise SpeckDetError(f"Choose a zoom from {MIN_ZOOM} to {MAX_ZOOM}, not {options.zoom}.")
         return options.zoom
-    if not options.resample or not info.resolution or not (resolution := raster.resolution):
+    if not options.resample or not info.resolution or not (resolution := scene.resolution):
         return 1
     zoom = resolution / info.resolution
     if zoom > MAX_ZOOM:
         raise SpeckDetError(
-            f"{raster.name} has pixels of {resolution:.3g} m, and the model needs "
+            f"{scene.name} has pixels of {resolution:.3g} m, and the model needs "
             f"{info.resolution:.3g} m: its objects can't be seen in this scene. If the "
             "georeferencing is wrong, pass --native-resolution."
         )

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.imagery.raster import Window
+from speckdet.imagery.scene import Window
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import centres, overlaps, sides
 
 #: Tiles start on multiples of the coarsest stride, so that all share the whole image's grid.
 ALIGNMENT = 32
@@ -51,8 +50,8 @@ def _spans(length: int, size: int, overlap: int) -> list[tuple[int, int, float, 
 
 def to_scene(found: Detections, tile: Tile) -> Detections:
     """Move a tile's detections into the image's coordinates, and keep those in its charge."""
-    boxes = found.boxes + [tile.window.x, tile.window.y] * 2
-    return Detections(boxes, found.scores, found.classes)[_depth(boxes, tile) >= -tile.margin]
+    found = found.shift(tile.window.x, tile.window.y)
+    return found[_depth(found, tile) >= -tile.margin]
 
 
 def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
@@ -62,12 +61,12 @@ def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
     if len(parts) < 2:
         return found[order]
     owners = np.repeat(np.arange(len(parts)), [len(part) for _, part in parts])[order]
-    depths = np.concatenate([_depth(part.boxes, tile) for tile, part in parts])[order]
+    depths = np.concatenate([_depth(part, tile) for tile, part in parts])[order]
     found = found[order]
 
     # Only boxes that reach a seam's margin can be repeats, and an index pairs them with neighbours.
-    near = np.flatnonzero(depths <= parts[0][0].margin + sides(found.boxes).max(axis=1))
-    rows, columns, iou = overlaps(found.boxes[near], found.boxes[near])
+    near = np.flatnonzero(depths <= parts[0][0].margin + found.sides.max(axis=1))
+    rows, columns, iou = found[near].overlaps(found[near])
     better, worse = near[rows], near[columns]
     repeats = (
         (better < worse)
@@ -81,7 +80,7 @@ def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
     return found[kept]
 
 
-def _depth(boxes: np.ndarray, tile: Tile) -> np.ndarray:
+def _depth(found: Detections, tile: Tile) -> np.ndarray:
     """How far inside the core each centre lies; negative outside."""
-    points = centres(boxes)
+    points = found.centres
     return np.minimum(points - tile.core[:2], tile.core[2:] - points).min(axis=1)

@@ -1,4 +1,4 @@
-"""A model's architecture as JSON, in which `_target_` may only name a known building block."""
+"""A config as JSON, in which `_target_` may only name a known building block."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,8 +7,10 @@ from typing import Any
 
 from detectron2.utils.registry import locate
 
-from speckdet.config.loading import resolved
+from speckdet.config.building import resolved
 from speckdet.config.packaged import detector_packages
+
+Blocks = dict[str, Callable[..., Any]]
 
 _DETECTRON2_BLOCKS = {
     "layers": ["ShapeSpec"],
@@ -24,7 +26,7 @@ _DETECTRON2_BLOCKS = {
 
 
 @cache
-def building_blocks() -> dict[str, Callable[..., Any]]:
+def building_blocks() -> Blocks:
     """By the names in model files. These leave out the module, so code is free to move."""
     blocks = {
         f"detectron2.{name}": getattr(import_module(f"detectron2.{module}"), name)
@@ -53,14 +55,25 @@ def describe(node: Any) -> Any:
     return node if isinstance(node, str | int | float | None) else str(node)
 
 
-def assemble(description: Any) -> Any:
-    """Build what `describe` wrote. Raises ValueError on any other `_target_`."""
+def revive(description: Any, blocks: Blocks | None = None) -> Any:
+    """What `describe` wrote, as a config to `build`. Nothing is imported or called by its name.
+
+    Raises ValueError if a `_target_` is not among `blocks`, by default the building blocks.
+    """
+    blocks = building_blocks() if blocks is None else blocks
     if isinstance(description, list):
-        return [assemble(item) for item in description]
+        return [revive(item, blocks) for item in description]
     if not isinstance(description, dict):
         return description
-    target = description.get("_target_")
-    if "_target_" in description and str(target) not in building_blocks():
-        raise ValueError(f"{target} is not a known building block")
-    arguments = {key: assemble(value) for key, value in description.items() if key != "_target_"}
-    return arguments if target is None else building_blocks()[target](**arguments)
+    node = {key: revive(value, blocks) for key, value in description.items()}
+    if "_target_" in node:
+        if (name := block_name(node["_target_"])) not in blocks:
+            raise ValueError(f"{node['_target_']} is not a known building block")
+        node["_target_"] = blocks[name]
+    return node
+
+
+def block_name(target: Any) -> str:
+    """A block counts by its package and its own name, since its module may move."""
+    parts = str(target).split(".")
+    return f"{parts[0]}.{parts[-1]}"

@@ -7,8 +7,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from speckdet.config.building import build
 from speckdet.errors import SpeckDetError
-from speckdet.model_files.architecture import assemble
+from speckdet.model_files.architecture import revive
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model
 from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
@@ -31,7 +32,7 @@ def load_model(name: str | Path) -> tuple[nn.Module, ModelInfo]:
     """The file's own architecture, with its weights. None of the file's content is run as code."""
     weights, info = read_model(name)
     try:
-        model = assemble(info.architecture)
+        model = build(revive(info.architecture))
     except Exception as error:  # The blocks' constructors are handed a stranger's arguments.
         raise SpeckDetError(
             f"{find_model(name)} is refused: {error}. If the model has parts of your own, score it "

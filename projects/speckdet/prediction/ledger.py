@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from speckdet.files import digest, read_json, whole_file, write_json
-from speckdet.format_names import OUTPUT_FORMATS
 from speckdet.own_files import PREVIEW_SUFFIX, RECORDS, untouched
+from speckdet.prediction.formats import OUTPUT_FORMATS
 
-_SUFFIXES = [PREVIEW_SUFFIX, *OUTPUT_FORMATS.values()]
+_SUFFIXES = [PREVIEW_SUFFIX, *(format.suffix for format in OUTPUT_FORMATS.values())]
 
 
 class Ledger:

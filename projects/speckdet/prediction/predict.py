@@ -10,13 +10,15 @@ from typing import Any
 from speckdet import progress
 from speckdet.data.discovery.file_index import walk
 from speckdet.errors import SpeckDetError
-from speckdet.format_names import OUTPUT_FORMATS
-from speckdet.imagery.raster import IMAGE_SUFFIXES, FileRaster
+from speckdet.imagery.opening import open_scene
+from speckdet.imagery.raster import IMAGE_SUFFIXES
+from speckdet.imagery.scene import Scene
 from speckdet.inference.detector import Detector
 from speckdet.inference.reading import Options, Piece
 from speckdet.own_files import PREVIEW_SUFFIX, make_output_folder
+from speckdet.prediction.formats import OUTPUT_FORMATS, writer
 from speckdet.prediction.ledger import Ledger
-from speckdet.prediction.writers import NEED_A_MAP, WRITERS, Result
+from speckdet.prediction.result import Result
 from speckdet.visualization.drawing import Overview, class_layers, encode
 
 logger = logging.getLogger(__name__)
@@ -49,7 +51,10 @@ def predict(
         try:
             outcome = outputs.skip_finished and path.exists() and ledger.finished(path, name)
             entry: dict[str, Any] = {"skipped": bool(outcome)}
-            entry |= outcome or _predict_one(detector, path, name, outputs, options, ledger)
+            if not outcome:
+                with open_scene(path) as scene:
+                    outcome = _predict_one(detector, scene, name, outputs, options, ledger)
+            entry |= outcome
         except SpeckDetError as error:
             logger.error("%s", error)
             entry = {"error": str(error)}
@@ -72,11 +77,11 @@ def find_images(inputs: Sequence[Path]) -> list[Path]:
 
 
 def _predict_one(
-    detector: Detector, path: Path, name: str, outputs: Outputs, options: Options, ledger: Ledger
+    detector: Detector, scene: Scene, name: str, outputs: Outputs, options: Options, ledger: Ledger
 ) -> dict[str, Any]:
-    with FileRaster(path) as scene:
-        formats = dict.fromkeys(["geojson" if scene.georeferenced else "json", *outputs.formats])
-    if not scene.georeferenced and NEED_A_MAP.intersection(formats):
+    path, wanted = scene.path, ["geojson" if scene.ground else "json", *outputs.formats]
+    formats = {name: OUTPUT_FORMATS[name] for name in wanted}
+    if not scene.ground and any(format.needs_map for format in formats.values()):
         raise SpeckDetError(f"{path} has no CRS and transform to map it by. Ask for csv or coco.")
     overview = Overview(scene.width, scene.height)
 
@@ -86,16 +91,17 @@ def _predict_one(
         if piece.total > 16:
             progress.report(f"Tiles of {path.name}", piece.number, piece.total)
 
-    (found,) = detector.stream([path], options, watch)
+    (found,) = detector.stream([scene], options, watch)
     found = found.rounded()
     result = Result(scene, detector.classes, found)
 
-    for format in formats:
-        with ledger.writing(path, name, OUTPUT_FORMATS[format]) as partial:
-            WRITERS[format](partial, result)
-    suffixes = [OUTPUT_FORMATS[format] for format in formats] + [PREVIEW_SUFFIX] * outputs.preview
+    for kind, format in formats.items():
+        with ledger.writing(path, name, format.suffix) as partial:
+            writer(kind).write(partial, result)
+    suffixes = [format.suffix for format in formats.values()]
     if outputs.preview:
-        layers = class_layers(found.boxes, found.classes, detector.classes)
+        suffixes.append(PREVIEW_SUFFIX)
+        layers = class_layers(found, detector.classes)
         with ledger.writing(path, name, PREVIEW_SUFFIX) as partial:
             partial.write_bytes(encode(overview.picture(layers), ".jpg"))
     outcome = {"counts": result.counts, "files": [f"{name}{suffix}" for suffix in suffixes]}

@@ -1,14 +1,15 @@
-"""The one type that carries detections."""
+"""What a model found in an image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from speckdet.structures.shapes import Shapes
 
 
-@dataclass(frozen=True)
-class Detections:
+class Detections(Shapes):
     """What a model found in one image.
 
     Attributes:
@@ -17,24 +18,18 @@ class Detections:
         classes: (N,) int64, indices into the model's class names.
     """
 
-    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
-    scores: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    classes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    scores: np.ndarray
+    classes: np.ndarray
 
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def __getitem__(self, index: np.ndarray | slice) -> Self:
-        return type(self)(self.boxes[index], self.scores[index], self.classes[index])
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        parts = [cls(), *parts]
-        return cls(
-            np.concatenate([part.boxes for part in parts]),
-            np.concatenate([part.scores for part in parts]),
-            np.concatenate([part.classes for part in parts]),
-        )
+    def __init__(
+        self,
+        boxes: ArrayLike = (),
+        scores: ArrayLike = (),
+        classes: ArrayLike = (),
+        **fields: ArrayLike,
+    ):
+        scores, classes = np.asarray(scores, np.float64), np.asarray(classes, np.int64)
+        super().__init__(boxes, scores=scores, classes=classes, **fields)
 
     @classmethod
     def from_instances(cls, instances: Any) -> Self:
@@ -48,9 +43,12 @@ class Detections:
 
     def rounded(self) -> Self:
         """To the precision at which they are written."""
-        return type(self)(self.boxes.round(3), self.scores.round(6), self.classes)
+        return self.round(3).with_fields(scores=self.scores.round(6))
 
     def above(self, thresholds: Sequence[float]) -> Self:
         """Those that score at least their own class's threshold."""
         # Thresholds are rounded scores, and the detection that set one has to pass it.
         return self[self.scores.round(6) >= np.asarray(thresholds)[self.classes]]
+
+    def best_first(self) -> Self:
+        return self[np.argsort(-self.scores, kind="stable")]

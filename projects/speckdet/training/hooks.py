@@ -12,7 +12,7 @@ import torch
 from detectron2.engine import HookBase
 from detectron2.utils import comm
 
-from speckdet.config.loading import build
+from speckdet.config.building import build
 from speckdet.errors import Interrupted
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluate import evaluate

@@ -3,24 +3,22 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
-from speckdet.config.loading import build, resolved
-from speckdet.data.dataset import Dataset, Sample
+from speckdet.config.building import build, resolved
+from speckdet.data.dataset import Dataset
 from speckdet.data.division import Division, divide, fingerprint
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.opening import open_dataset
+from speckdet.data.statistics import common_resolution, learn_scaling
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scaling import Scaling
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
-from speckdet.structures.shapes import sides
 
 logger = logging.getLogger(__name__)
 BASE_IMAGES = 200
@@ -42,8 +40,8 @@ def make_plan(cfg: DictConfig) -> Plan:
     division = divide(dataset, cfg.data.train_split, cfg.data.val_split)
     _log_data(dataset, division, wants_validation=cfg.data.val_split is not None)
 
-    scaling = Scaling.learn(division.train, resolved(cfg.data.bands))
-    object_sides = np.concatenate([sides(s.labels.objects.boxes) for s in division.train])
+    scaling = learn_scaling(division.train, resolved(cfg.data.bands))
+    object_sides = np.concatenate([s.labels.objects.sides for s in division.train])
     fit_model(cfg, len(dataset.classes), scaling.channels, object_sides)
 
     images = ImageCache(division.train, scaling, cfg.dataloader.cache_megabytes)
@@ -54,7 +52,7 @@ def make_plan(cfg: DictConfig) -> Plan:
         classes=dataset.classes,
         scaling=scaling,
         thresholds=[DEFAULT_THRESHOLD] * len(dataset.classes),
-        resolution=_resolution(division.train),
+        resolution=common_resolution(division.train),
         largest_side=float(np.percentile(object_sides.max(axis=1), 99.9)),
         trained_on=fingerprint(division.train),
     )
@@ -111,15 +109,6 @@ def _length(cfg: DictConfig, images: int, epoch_length: int) -> int:
         # A handful of scenes may hold as much as hundreds of small images.
         return round(train.base_iter * max(1, images / BASE_IMAGES) ** (1 / 3))
     raise SpeckDetError("The run has no length. Set train.epochs or train.max_iter.")
-
-
-def _resolution(samples: Sequence[Sample]) -> float | None:
-    known = [sample.image.resolution for sample in samples if sample.image.resolution]
-    if len(known) < len(samples):
-        return None
-    low, middle, high = np.percentile(known, [5, 50, 95])
-    # A model that saw many resolutions has none to resample to.
-    return float(middle) if high <= 2 * low else None
 
 
 def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> None:

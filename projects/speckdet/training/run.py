@@ -6,13 +6,13 @@ from pathlib import Path
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
-from speckdet.config.loading import build
+from speckdet.config.building import build
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
-from speckdet.model_files.architecture import assemble
+from speckdet.model_files.architecture import revive
 from speckdet.model_files.lookup import find_model
 from speckdet.model_files.model_file import load_weights, read_model
 from speckdet.training.metrics import read_metrics
@@ -63,9 +63,10 @@ def _detector(plan: Plan, model_file: str | Path) -> Detector:
     """The file's own model or, if that has parts of the user's, its weights in the config's."""
     weights, info = read_model(model_file)
     try:
-        model = assemble(info.architecture)
+        architecture = revive(info.architecture)
     except ValueError:
-        model = build(plan.cfg.model)
+        architecture = plan.cfg.model
+    model = build(architecture)
     load_weights(model, weights, model_file)
     return Detector(
         TorchNetwork(model, plan.cfg.train.device, plan.cfg.train.mixed_precision), info

@@ -17,7 +17,7 @@ from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.crops import CropSampler
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json, write_json
-from speckdet.model_files.architecture import building_blocks, describe
+from speckdet.model_files.architecture import block_name, building_blocks, describe, revive
 from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
 from speckdet.training.muon import Muon
 from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
@@ -113,30 +113,13 @@ def _read_record(path: Path) -> dict[str, Any]:
 def recorded_config(folder: Path) -> DictConfig:
     """The config that a run was started with, even if its file or the preset has changed since."""
     path = folder / RUN_RECORD
-    blocks = [*building_blocks().values(), *_TRAINING_BLOCKS]
-    known = {block.__name__: block for block in blocks}
-
-    def revive(node: Any, key: str = "") -> Any:
-        if key == "_target_":
-            if _short_name(node) not in known:
-                raise SpeckDetError(
-                    f"{path} uses {node}, which is not ours. Pass the config's file."
-                )
-            return known[_short_name(node)]
-        if isinstance(node, dict):
-            return {name: revive(child, name) for name, child in node.items()}
-        if isinstance(node, list):
-            return [revive(child) for child in node]
-        return literal(node) if isinstance(node, str) else node
-
-    cfg = DictConfig(revive(_read_record(path)["config"]), flags={"allow_objects": True})
-    cfg.train.output_dir = literal(str(folder))
-    return cfg
-
-
-def _short_name(target: Any) -> str:
-    """A class counts by its own name, since its module may move between releases."""
-    return str(target).rpartition(".")[2]
+    blocks = building_blocks() | {f"speckdet.{block.__name__}": block for block in _TRAINING_BLOCKS}
+    try:
+        settings = revive(_read_record(path)["config"], blocks)
+    except ValueError as error:
+        raise SpeckDetError(f"{path}: {error}. Pass the config's file instead.") from error
+    settings["train"]["output_dir"] = str(folder)
+    return DictConfig(literal(settings), flags={"allow_objects": True})
 
 
 def _check_same_run(path: Path, new: dict[str, Any]) -> None:
@@ -162,7 +145,7 @@ def _check_same_run(path: Path, new: dict[str, Any]) -> None:
 
 def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if not isinstance(node, dict):
-        yield key, _short_name(node) if key.endswith("_target_") else node
+        yield key, block_name(node) if key.endswith("_target_") else node
         return
     for name, child in node.items():
         yield from _leaves(child, f"{key}.{name}".lstrip("."))

@@ -16,10 +16,11 @@ from omegaconf import DictConfig
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from speckdet.config.loading import build
+from speckdet.config.building import build
 from speckdet.data.loading.batches import Batch, batches
 from speckdet.errors import SpeckDetError
-from speckdet.modeling.devices import accelerate, choose_device, keep_freed_memory, native_half
+from speckdet.modeling.devices import choose_device, keep_freed_memory
+from speckdet.modeling.precision import accelerate, native_half
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
 from speckdet.training.hooks import KeepBest, SaveCheckpoints

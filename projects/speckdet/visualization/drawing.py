@@ -16,8 +16,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from speckdet.files import write_bytes
-from speckdet.imagery.raster import Window
-from speckdet.structures.shapes import outward
+from speckdet.imagery.scene import Window
+from speckdet.structures.detections import Detections
+from speckdet.structures.labels import Labels
+from speckdet.structures.shapes import Shapes
 
 Colour = tuple[int, int, int]
 GREEN, BLUE, RED, GREY = (40, 230, 60), (40, 140, 255), (255, 45, 45), (190, 190, 190)
@@ -29,7 +31,7 @@ ENLARGE_TO, SHRINK_TO = 1280, 2048
 class Layer(NamedTuple):
     name: str
     colour: Colour
-    boxes: np.ndarray
+    shapes: Shapes
 
 
 def class_colour(number: int) -> Colour:
@@ -38,9 +40,9 @@ def class_colour(number: int) -> Colour:
     return int(red), int(green), int(blue)
 
 
-def class_layers(boxes: np.ndarray, classes: np.ndarray, names: Sequence[str]) -> list[Layer]:
-    present = np.unique(classes).tolist()
-    return [Layer(names[k], class_colour(k), boxes[classes == k]) for k in present]
+def class_layers(shapes: Labels | Detections, names: Sequence[str]) -> list[Layer]:
+    present = np.unique(shapes.classes).tolist()
+    return [Layer(names[k], class_colour(k), shapes[shapes.classes == k]) for k in present]
 
 
 def to_rgb(pixels: np.ndarray) -> np.ndarray:
@@ -52,8 +54,10 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
 def draw_outlines(image: np.ndarray, layers: Sequence[Layer], zoom: float) -> None:
     """In place, just outside each box, on an image `zoom` times the boxes' scale."""
     for layer, ring in product(layers, range(2 if zoom >= 3 else 1)):
-        corners = outward(layer.boxes * zoom) + np.array([-1 - ring, -1 - ring, ring, ring])
-        rings = corners[:, [[0, 1], [2, 1], [2, 3], [0, 3]]].astype(np.int32)
+        bounds = layer.shapes.scale(zoom, zoom).pixel_bounds + np.array(
+            [-1 - ring, -1 - ring, ring, ring]
+        )
+        rings = Shapes(bounds).corners.astype(np.int32)
         for start in range(0, len(rings), 10_000):
             cv2.polylines(image, list(rings[start : start + 10_000]), True, layer.colour)
 
@@ -65,7 +69,7 @@ def picture(
     factor = max(1, side // max(image.shape[:2]))
     image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
     draw_outlines(image, layers, zoom * factor)
-    entries = [(f"{layer.name}: {len(layer.boxes):,}", layer.colour) for layer in layers]
+    entries = [(f"{layer.name}: {len(layer.shapes):,}", layer.colour) for layer in layers]
     return np.vstack([image, legend(entries or [("no objects", GREY)], image.shape[1])])
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.evaluation.mistakes import Verdicts
-from speckdet.imagery.raster import FileRaster, Window
 from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.scene import Scene, Window
 from speckdet.inference.reading import Options
 from speckdet.inference.tiling import plan_tiles
-from speckdet.structures.shapes import centres
+from speckdet.structures.shapes import Shapes
 from speckdet.visualization.drawing import encode, to_rgb
 
 #: Larger images are cut into windows of at most this side, so that every card has true pixels.
@@ -36,12 +36,9 @@ def gallery(
     by_class: dict[int, Counter[tuple[int, Window]]] = defaultdict(Counter)
     for number, (sample, image) in enumerate(zip(samples, images)):
         alarms, misses = image.false_alarms(thresholds), image.misses(thresholds)
-        boxes, classes = (
-            np.vstack([alarms.boxes, misses.boxes]),
-            np.hstack([alarms.classes, misses.classes]),
-        )
-        points = centres(boxes).clip(0, [sample.image.width - 1, sample.image.height - 1])
-        for tile in plan_tiles(sample.image.width, sample.image.height, WINDOW, 0):
+        classes = np.hstack([alarms.classes, misses.classes])
+        points = np.vstack([_centres(alarms, sample.scene), _centres(misses, sample.scene)])
+        for tile in plan_tiles(sample.scene.width, sample.scene.height, WINDOW, 0):
             inside = classes[_within(points, tile.window)].tolist()
             totals[number, tile.window] = len(inside)
             for k in inside:
@@ -63,22 +60,25 @@ def gallery(
 def _card(
     sample: Sample, image: Verdicts, window: Window, scaling: Scaling, options: Options
 ) -> dict[str, Any]:
-    with FileRaster(sample.path) as raster:
-        patch = raster.read(window, scaling.select(raster, options.bands))
+    with sample.scene as scene:
+        patch = scene.read(window, scaling.select(scene, options.bands))
     pixels = to_rgb(scaling.apply(patch, options.value_scale or 1))
 
-    def rows(boxes: np.ndarray, *columns: np.ndarray) -> list[list[float]]:
-        points = centres(boxes).clip(0, [raster.width - 1, raster.height - 1])
-        table = np.column_stack([(boxes - [window.x, window.y] * 2).round(1), *columns])
-        return table[_within(points, window)].tolist()
+    def rows(shapes: Shapes, *columns: np.ndarray) -> list[list[float]]:
+        table = np.column_stack([shapes.shift(-window.x, -window.y).round(1).boxes, *columns])
+        return table[_within(_centres(shapes, scene), window)].tolist()
 
-    whole = (window.width, window.height) == (raster.width, raster.height)
+    whole = (window.width, window.height) == (scene.width, scene.height)
     return {
         "name": sample.path.name + ("" if whole else f" at x {window.x}, y {window.y}"),
         "image": "data:image/jpeg;base64," + base64.b64encode(encode(pixels, ".jpg")).decode(),
-        "found": rows(image.found.boxes, image.found.classes, image.found.scores, image.hit),
-        "objects": rows(image.objects.boxes, image.objects.classes, image.found_at),
+        "found": rows(image.found, image.found.classes, image.found.scores, image.hit),
+        "objects": rows(image.objects, image.objects.classes, image.found_at),
     }
+
+
+def _centres(shapes: Shapes, scene: Scene) -> np.ndarray:
+    return shapes.centres.clip(0, [scene.width - 1, scene.height - 1])
 
 
 def _within(points: np.ndarray, window: Window) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Pictures for looking inside training: the labels, the batches and the features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -8,16 +8,20 @@ import numpy as np
 import torch
 from torch import nn
 
-from speckdet.data.dataset import Labels, Sample
-from speckdet.data.loading.crops import CropSampler
+from speckdet.data.dataset import Sample
+from speckdet.data.loading.crops import Crop, CropSampler
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.raster import FileRaster
 from speckdet.imagery.scaling import Scaling
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.reading import DEFAULT_TILE
 from speckdet.inference.tiling import plan_tiles
+from speckdet.structures.labels import Labels
+from speckdet.structures.shapes import Shapes
 from speckdet.visualization.drawing import (
+    BLUE,
+    GREEN,
     GREY,
+    RED,
     Layer,
     Overview,
     class_layers,
@@ -29,10 +33,10 @@ from speckdet.visualization.drawing import (
 
 
 def truth_picture(sample: Sample, scaling: Scaling, classes: Sequence[str]) -> np.ndarray:
-    overview = Overview(sample.image.width, sample.image.height)
-    with FileRaster(sample.path) as raster:
-        for tile in plan_tiles(raster.width, raster.height, DEFAULT_TILE, 0):
-            patch = raster.read(tile.window, scaling.select(raster))
+    overview = Overview(sample.scene.width, sample.scene.height)
+    with sample.scene as scene:
+        for tile in plan_tiles(scene.width, scene.height, DEFAULT_TILE, 0):
+            patch = scene.read(tile.window, scaling.select(scene))
             overview.add(tile.window, scaling.apply(patch), patch.valid)
     return overview.picture(_label_layers(sample.truth, classes))
 
@@ -40,10 +44,24 @@ def truth_picture(sample: Sample, scaling: Scaling, classes: Sequence[str]) -> n
 def batch_picture(crops: CropSampler, positions: range, classes: Sequence[str]) -> np.ndarray:
     """Training examples exactly as the model gets them."""
     panels = [
-        picture(to_rgb(crop.pixels), class_layers(crop.boxes, crop.classes, classes), side=400)
+        picture(to_rgb(crop.pixels), class_layers(crop.labels, classes), side=400)
         for crop in map(crops, positions)
     ]
     return side_by_side(panels, min(4, len(panels)))
+
+
+def anchor_picture(crop: Crop, positives: Mapping[str, Shapes]) -> np.ndarray:
+    """One panel per matcher. The field `owners` of its positive anchors is each one's object."""
+    panels = []
+    for name, anchors in positives.items():
+        covered = np.isin(np.arange(len(crop.labels)), anchors.fields["owners"])
+        layers = [
+            Layer(f"{name} positives", BLUE, anchors),
+            Layer("objects with one", GREEN, crop.labels[covered]),
+            Layer("without", RED, crop.labels[~covered]),
+        ]
+        panels.append(picture(to_rgb(crop.pixels), layers))
+    return side_by_side(panels)
 
 
 def feature_picture(
@@ -78,8 +96,8 @@ def feature_picture(
 
 
 def _label_layers(labels: Labels, classes: Sequence[str]) -> list[Layer]:
-    ignored = [Layer("ignored", GREY, labels.boxes[labels.ignored])] * bool(labels.ignored.any())
-    return ignored + class_layers(labels.objects.boxes, labels.objects.classes, classes)
+    ignored = [Layer("ignored", GREY, labels[labels.ignored])] if labels.ignored.any() else []
+    return ignored + class_layers(labels.objects, classes)
 
 
 def _heat(features: torch.Tensor, rgb: np.ndarray, multiple: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from detectron2.utils.visualizer import VisImage, Visualizer
 from matplotlib.colors import to_rgb
 
+from speckdet.structures.shapes import Shapes
 from speckdet.visualization.drawing import Layer, class_colour, draw_outlines, legend
 
 
@@ -44,7 +45,9 @@ class TinyVisualizer(Visualizer):
                 red, green, blue = (round(255 * value) for value in to_rgb(assigned_colors[row]))
                 colour = red, green, blue
             groups.setdefault((name, colour), []).append(row)
-        layers = [Layer(name, colour, corners[rows]) for (name, colour), rows in groups.items()]
+        layers = [
+            Layer(name, colour, Shapes(corners[rows])) for (name, colour), rows in groups.items()
+        ]
         self._show(layers, with_legend=labels is not None)
         return self.output
 

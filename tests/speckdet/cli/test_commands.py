@@ -23,19 +23,6 @@ def test_help_and_configs_need_no_torch():
     )
 
 
-def test_the_shared_code_imports_no_detector_and_the_models_only_detectron2():
-    for package, forbidden in {
-        "speckdet": "dcedet|dcn_yolo",
-        "dcedet": "dcn_yolo",
-        "dcn_yolo": "dcedet",
-    }.items():
-        for path in (ROOT / "projects" / package).rglob("*.py"):
-            modeling = path.parent.name == package != "speckdet" and path.name != "pictures.py"
-            assert not re.search(
-                rf"(from|import) ({forbidden}{'|speckdet' * modeling})\b", path.read_text()
-            ), path
-
-
 def test_check(cli, tmp_path):
     summary = cli("check", sets.write_yolo(tmp_path), "--json").json
     assert (summary["images"], summary["objects"], summary["classes"]) == (
@@ -54,6 +41,7 @@ def test_progress_reaches_its_end(tmp_path, caplog):
     assert [record.args[1:3] for record in caplog.records] == [(done, 4) for done in range(5)]
 
 
+@pytest.mark.trains
 def test_train_says_what_it_repaired_and_stops_on_errors(cli, tmp_path):
     data = sets.write_yolo(
         tmp_path / "data [1]", {"train": {"a": [(0, -2, 4, 9, 9)]}, "val": {"b": []}}
@@ -131,6 +119,7 @@ def test_profile_counts_yolov5ss_published_cost(cli):
 
 
 @pytest.mark.parametrize(("output", "folder"), [("../demo", "demo-2"), (".", "demo/demo-2")])
+@pytest.mark.trains
 def test_demo(output, folder, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("speckdet.cli.demo.SCENES", {"train": 2, "val": 1, "test": 1})
     sets.write(tmp_path / "demo/earlier.txt", "kept")

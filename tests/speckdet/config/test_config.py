@@ -3,10 +3,11 @@ import json
 import pytest
 import torch
 
-from speckdet.config.loading import build, load_config, resolved, set_text
+from speckdet.config.building import build, resolved
+from speckdet.config.loading import load_config, set_text
 from speckdet.config.packaged import packaged_configs
 from speckdet.errors import SpeckDetError
-from speckdet.model_files.architecture import assemble, describe
+from speckdet.model_files.architecture import describe, revive
 from speckdet.profiling import untrained_model
 
 
@@ -15,7 +16,7 @@ def test_every_config_builds_and_fits_in_a_model_file(name):
     cfg = load_config(name, ["train.max_iter=100"])
     with torch.device("meta"):
         model = untrained_model(cfg, 8)
-        again = assemble(json.loads(json.dumps(describe(cfg.model))))
+        again = build(revive(json.loads(json.dumps(describe(cfg.model)))))
     assert repr(again) == repr(model)
     assert 0 < build(cfg.lr_multiplier)(0.5) <= 1
 

@@ -313,3 +313,34 @@ def test_folders_split_a_coco_file_that_names_no_split(name, folders, splits, tm
         write_image(tmp_path / f"{stem}.png")
     write(tmp_path / name, sets.coco_document(dict.fromkeys(stems, BOX)))
     assert {split: list(held) for split, held in contents(open_dataset(tmp_path)).items()} == splits
+
+
+@pytest.mark.parametrize("format", ["coco", "yolo", "dota", "visdrone", "vector"])
+def test_a_folder_that_names_no_split_is_trained_on(format, tmp_path):
+    scenes = {"extra": {"a": BOX}, "train": {"b": BOX}, "val": {"c": BOX}}
+    if format == "coco":
+        stems = [f"{folder}/{stem}" for folder, held in scenes.items() for stem in held]
+        write(tmp_path / "labels.json", sets.coco_document(dict.fromkeys(stems, BOX)))
+        for stem in stems:
+            write_image(tmp_path / f"{stem}.png")
+    else:
+        getattr(sets, f"write_{format}")(tmp_path, scenes)
+    assert contents(open_dataset(tmp_path)) == {"train": {"a": BOX, "b": BOX}, "val": {"c": BOX}}
+
+
+@pytest.mark.parametrize("format", ["yolo", "vector"])
+def test_lists_override_folders(format, tmp_path):
+    getattr(sets, f"write_{format}")(tmp_path, {"train": {"a": BOX}, "val": {"b": BOX}})
+    write(tmp_path / "train.txt", "b")
+    write(tmp_path / "val.txt", "a")
+    assert contents(open_dataset(tmp_path)) == {"train": {"b": BOX}, "val": {"a": BOX}}
+
+
+def test_a_coco_file_of_everything_beside_one_for_validation(tmp_path):
+    sets.write_coco(tmp_path, {"train": {"a": BOX}, "val": {"b": BOX}, "test": {"c": BOX}})
+    for split in ("train", "test"):
+        (tmp_path / f"annotations/instances_{split}.json").unlink()
+    write(tmp_path / "annotations/all.json", sets.coco_document(dict.fromkeys("abc", BOX)))
+    expected = {"train": {"a": BOX}, "val": {"b": BOX}, "test": {"c": BOX}}
+    dataset = open_dataset(tmp_path)
+    assert contents(dataset) == expected and len(dataset.split("val")) == 1

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from speckdet.data.dataset import ANY_CLASS, Labels
 from speckdet.evaluation.coco_results import score_files
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluator import AITODEvaluator
 from speckdet.evaluation.mistakes import confusion_matrix, verdicts
 from speckdet.evaluation.scoring import score
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import areas, from_xywh
+from speckdet.structures.labels import ANY_CLASS, Labels
+from speckdet.structures.shapes import Shapes
 from support.datasets import write
 
 CASE = Path(__file__).parents[2] / "files/scoring"
@@ -40,8 +40,7 @@ def flat(metrics):
 
 
 def labels(boxes, classes, ignored=False):
-    boxes = np.array(boxes, float).reshape(-1, 4)
-    return Labels(boxes, np.array(classes), np.broadcast_to(ignored, len(boxes)), areas(boxes))
+    return Labels(boxes, classes, ignored)
 
 
 def found(boxes, classes, scores=0.9):
@@ -74,9 +73,7 @@ def test_the_detectron2_evaluator_agrees(tmp_path):
         rows = [row for row in RESULTS if row["image_id"] == image["id"]]
         instances = Instances(
             (800, 800),
-            pred_boxes=Boxes(
-                torch.tensor(from_xywh(np.reshape([row["bbox"] for row in rows], (-1, 4))))
-            ),
+            pred_boxes=Boxes(torch.tensor(Shapes.from_xywh([row["bbox"] for row in rows]).boxes)),
             scores=torch.tensor([row["score"] for row in rows]),
             pred_classes=torch.tensor([row["category_id"] for row in rows], dtype=torch.int64),
         )

@@ -5,15 +5,16 @@ from PIL import Image, ImageOps
 from rasterio.enums import ColorInterp
 
 from speckdet.data.opening import open_dataset
+from speckdet.data.statistics import learn_scaling
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.raster import FileRaster, Window
-from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.opening import open_scene
+from speckdet.imagery.scene import Window
 from support import datasets as sets
 from support.datasets import noise, write, write_image, write_raster
 
 
 def read(path, window=None):
-    with FileRaster(path) as raster:
+    with open_scene(path) as raster:
         return raster.read(window)
 
 
@@ -86,18 +87,18 @@ def test_the_limit_on_pixels(tmp_path):
 
     assert read(sparse(50_000), Window(49_000, 49_000, 8, 8)).pixels.shape == (8, 8, 1)
     with pytest.raises(SpeckDetError, match="over the limit of 10,000 megapixels"):
-        FileRaster(sparse(100_001))
+        open_scene(sparse(100_001))
 
 
 def test_resolution_is_on_the_ground(tmp_path):
     at_60_north = rasterio.Affine(10, 0, 0, 0, -10, 8_399_738)
-    assert FileRaster(
+    assert open_scene(
         write_raster(tmp_path / "a.tif", noise(0), "EPSG:3857", at_60_north)
     ).resolution == pytest.approx(5, rel=0.01)
-    assert FileRaster(write_raster(tmp_path / "b.tif", noise(0))).resolution == pytest.approx(
+    assert open_scene(write_raster(tmp_path / "b.tif", noise(0))).resolution == pytest.approx(
         0.5, rel=0.01
     )
-    assert FileRaster(write_image(tmp_path / "c.png")).resolution is None
+    assert open_scene(write_image(tmp_path / "c.png")).resolution is None
 
 
 @pytest.mark.parametrize(
@@ -109,9 +110,9 @@ def test_scaling_is_learned_per_band_without_nodata(dtype, top, nodata, tmp_path
     pixels[:, 40:] = nodata
     path = write_raster(tmp_path / "a.tif", pixels, nodata=nodata)
     write(tmp_path / "a.txt", "0 0.2 0.2 0.1 0.1")
-    scaling = Scaling.learn(open_dataset(tmp_path).split("train"), [5, 1])
+    scaling = learn_scaling(open_dataset(tmp_path).split("train"), [5, 1])
     assert scaling.high == pytest.approx([top / 5, top], rel=0.02)
-    with FileRaster(path) as raster:
+    with open_scene(path) as raster:
         bands = scaling.select(raster)
         whole, part = (scaling.apply(raster.read(w, bands)) for w in (None, Window(3, 3, 2, 2)))
     np.testing.assert_allclose(whole[:, :40], noise(0, bands=5)[:, :40, [4, 0]], atol=4)

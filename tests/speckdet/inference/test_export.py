@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -42,6 +40,7 @@ def test_onnx_agrees_with_torch_at_any_size(trained, cli, tmp_path):
     assert sum(result.json["counts"].values()) == len(original(scene))
 
 
+@pytest.mark.trains
 def test_a_pyramid_of_many_levels_exports(scenes, tmp_path):
     settings = [
         "data.train_split=train",
@@ -60,7 +59,7 @@ def test_a_graph_that_disagrees_is_not_written(runs, tmp_path, monkeypatch):
     monkeypatch.setattr(
         export.OnnxNetwork,
         "__call__",
-        lambda *args: [replace(d, boxes=d.boxes + 0.5) for d in run(*args)],
+        lambda *args: [d.shift(0.5, 0.5) for d in run(*args)],
     )
     with pytest.raises(SpeckDetError, match="was not written"):
         export_onnx(runs("dcn_yolo/lite"), tmp_path / "m.onnx")

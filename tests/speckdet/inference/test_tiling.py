@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.raster import FileRaster
+from speckdet.imagery.raster import RasterScene
 from speckdet.imagery.scaling import Scaling
 from speckdet.inference.tiling import merge, plan_tiles, to_scene
 from speckdet.structures.detections import Detections
 from support.datasets import write_raster
-from support.models import spot_detector, spots
+from support.models import BrightSpots, spot_detector, spots
 
 DEEP = Scaling(4, None, [0.0] * 4, [30_000.0] * 4)
 
@@ -47,6 +47,22 @@ def test_every_object_is_found_once_and_whole(seed, width, height, tile):
     assert boxes_of(spot_detector()(spots(boxes, width, height), tile=tile)) == sorted(boxes)
 
 
+@pytest.mark.parametrize("zoom", [None, 2])
+def test_an_extra_field_survives_tiling_and_merging(zoom):
+    def network(tiles, threshold):
+        found = BrightSpots()(tiles, threshold)
+        centres = (part.centres.astype(int).T for part in found)
+        return [f.with_fields(shade=t[y, x, 0]) for f, t, (x, y) in zip(found, tiles, centres)]
+
+    image, detector = np.zeros((200, 300, 3), np.uint8), spot_detector()
+    for shade, (x, y) in enumerate(np.ndindex(12, 8), start=150):
+        image[25 * y : 25 * y + 12, 25 * x : 25 * x + 12] = shade
+    detector.network, network.batch_pixels = network, 0
+    found = detector(image, tile=96, zoom=zoom)
+    x, y = found.centres.astype(int).T
+    assert sorted(found.shade) == list(range(150, 246)) and (image[y, x, 0] == found.shade).all()
+
+
 @pytest.mark.parametrize("shift", [-1.5, 1.5])
 def test_tiles_that_disagree_on_an_objects_side_of_the_seam(shift):
     tiles = plan_tiles(160, 64, 96, 32)
@@ -61,9 +77,9 @@ def test_tiles_that_disagree_on_an_objects_side_of_the_seam(shift):
 def test_a_scene_is_read_by_windows_and_nodata_finds_nothing(tmp_path, monkeypatch):
     pixels = spots([(10, 10, 20, 20), (190, 50, 198, 58)], 900, 128)
     pixels[:, 200:] = 255
-    windows, read = [], FileRaster.read
+    windows, read = [], RasterScene.read
     monkeypatch.setattr(
-        FileRaster, "read", lambda self, w, bands: windows.append(w) or read(self, w, bands)
+        RasterScene, "read", lambda self, w, bands: windows.append(w) or read(self, w, bands)
     )
     detector = spot_detector()
     found = detector(write_raster(tmp_path / "a.tif", pixels, nodata=255), tile=128)

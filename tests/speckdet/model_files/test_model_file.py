@@ -73,6 +73,7 @@ def test_weights_that_do_not_fit_are_an_error(stored, tmp_path):
         Detector.load(tmp_path / "m")
 
 
+@pytest.mark.trains
 def test_later_formats_are_refused(scenes, tmp_path, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(model_file, "FORMAT_VERSION", 99)
@@ -84,6 +85,7 @@ def test_later_formats_are_refused(scenes, tmp_path, monkeypatch):
         train(quick_config("dcn_yolo/lite", scenes, tmp_path), resume=True)
 
 
+@pytest.mark.trains
 def test_a_checkpoint_made_to_run_code_is_refused(scenes, tmp_path):
     train(quick_config("dcn_yolo/lite", scenes, tmp_path / "run"))
     (path,) = checkpoint.checkpoints(tmp_path / "run")

@@ -8,7 +8,8 @@ from speckdet.config.packaged import packaged_configs
 from speckdet.data.synthetic import generate_scene
 from speckdet.model_files.model_file import load_model
 from speckdet.modeling import devices
-from speckdet.modeling.devices import accelerate, fold_norms, native_half
+from speckdet.modeling.folding import fold_norms
+from speckdet.modeling.precision import accelerate, native_half
 from speckdet.profiling import untrained_model
 from support.models import PRESETS, training_input
 
@@ -68,6 +69,7 @@ def test_any_batch_trains_every_parameter(preset, half, objects, storage):
 
 
 @pytest.mark.parametrize("name", ["dcedet/aitodv2_r50_plus", "dcn_yolo/aitodv2_plus"])
+@pytest.mark.trains
 def test_the_full_size_presets_train_every_parameter(name, storage):
     model = untrained_model(load_config(name), 8).train()
     accelerate(model, CPU, None)
@@ -119,3 +121,15 @@ def test_each_process_under_torchrun_has_its_own_gpu(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "2")
     chosen = [str(devices.choose_device(name)) for name in ("auto", "cuda", "cuda:1", "cpu")]
     assert chosen == ["cuda:2", "cuda:2", "cuda:1", "cpu"]
+
+
+def test_precision_replaces_no_method_and_ends_with_the_backbone():
+    model = untrained_model(load_config("dcn_yolo/lite"), 3).eval()
+    accelerate(model, CPU, torch.bfloat16)
+    assert "forward" not in vars(model.backbone)
+    assert {map.dtype for map in model.backbone(torch.zeros(1, 3, 32, 32)).values()} == {
+        torch.float32
+    }
+    with pytest.raises(RuntimeError, match="channels"):
+        model.backbone(torch.zeros(1, 5, 32, 32))
+    assert not torch.is_autocast_enabled("cpu")

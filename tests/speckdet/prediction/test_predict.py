@@ -12,9 +12,8 @@ from rasterio import Affine
 from speckdet import Detector, SpeckDetError
 from speckdet.data.opening import open_dataset
 from speckdet.data.synthetic import generate_scene
-from speckdet.format_names import OUTPUT_FORMATS
 from speckdet.inference.reading import Options
-from speckdet.prediction import writers
+from speckdet.prediction.formats import OUTPUT_FORMATS, geojson
 from speckdet.prediction.predict import Outputs, predict
 from support.datasets import SCENES, contents, write, write_image, write_raster, write_vector
 from support.models import spot_detector, spots
@@ -135,7 +134,7 @@ def test_a_failed_write_leaves_no_half_file(tmp_path, monkeypatch):
     def fail(ring):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(writers, "geometry", fail)
+    monkeypatch.setattr(geojson, "geometry", fail)
     (entry,) = run([write_raster(tmp_path / "a.tif", IMAGE)], tmp_path / "out")
     assert "No space left" in entry["error"]
     assert not list(tmp_path.glob("out/*.geojson"))
@@ -219,3 +218,10 @@ def test_corrected_predictions_are_labels(tmp_path):
     path = tmp_path / "labels/scene.geojson"
     path.write_text(path.read_text().replace("spot", "ship"))
     assert open_dataset(tmp_path).classes == ["ship"]
+
+
+def test_a_scene_is_opened_once(tmp_path, monkeypatch):
+    path, opened, real = write_raster(tmp_path / "a.tif", IMAGE), [], rasterio.open
+    monkeypatch.setattr(rasterio, "open", lambda name, **k: opened.append(name) or real(name, **k))
+    run([path], tmp_path / "out", formats=list(OUTPUT_FORMATS))
+    assert opened == [path]

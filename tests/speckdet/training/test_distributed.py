@@ -14,6 +14,7 @@ from speckdet.training.metrics import read_metrics
 from speckdet.training.run import train
 from support.models import PRESETS, QUICK, quick_config
 
+pytestmark = pytest.mark.trains
 TOOLS = Path(__file__).parents[3] / "tools"
 # Batch norm sees only its own process's images, so a config of the user's own freezes it.
 FROZEN = """

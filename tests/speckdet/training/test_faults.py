@@ -24,6 +24,7 @@ from speckdet.training.trainer import Trainer
 from support import datasets as sets
 from support.models import PRESETS, QUICK, quick_config
 
+pytestmark = pytest.mark.trains
 OFTEN = [
     "train.max_iter=30",
     "train.checkpoint_minutes=0",

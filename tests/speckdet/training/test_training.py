@@ -49,6 +49,7 @@ def test_the_length_of_a_run(settings, steps, scenes):
     assert cfg.train.max_iter == cfg.model.proposal_generator.anchor_matcher.alpha.max_iter == steps
 
 
+@pytest.mark.trains
 def test_the_best_weights_are_kept_across_a_resume(scenes, tmp_path, monkeypatch):
     scores, seen, metrics = iter([10.0, 30.0, None, 20.0, 5.0]), {}, Evaluation.metrics.fget
     validate = hooks.KeepBest._validate

@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath, PurePosixPath
 
-from speckdet.data.dataset import Problem
+from speckdet.data.problems import Problem
+from speckdet.imagery.opening import open_scene
 from speckdet.imagery.raster import IMAGE_SUFFIXES
+from speckdet.imagery.scene import Scene
 from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
 
 SPLIT_WORDS = {
@@ -28,6 +30,8 @@ LABEL_FOLDERS = {"labels", "label", "labeltxt", "annotations", "annotation", "an
 
 
 class FileIndex:
+    """The files under a folder, and what a data.yaml or lists say of them."""
+
     def __init__(self, root: Path):
         self.root = root
         self.files = list(walk(root))
@@ -39,6 +43,7 @@ class FileIndex:
         #: Whether YOLO lines end in keypoints, and so are no polygons.
         self.keypoints = False
         self.problems: list[Problem] = []
+        self._scenes: dict[Path, Scene] = {}
         self._depth = len(root.parts)
         # Video frames repeat their names in every folder, so a name alone may match thousands.
         self._by_ending, self._by_place = defaultdict(list), defaultdict(list)
@@ -51,6 +56,12 @@ class FileIndex:
                 self._folder_endings.add(folders[:depth])
         self.image_places = {place for _, place in self._by_place}
         self._image_splits = {self.split_of(images[0]) for images in self._by_place.values()}
+
+    def scene(self, image: Path) -> Scene:
+        """An image's scene, which is opened the first time that it is asked for."""
+        if image not in self._scenes:
+            self._scenes[image] = open_scene(image)
+        return self._scenes[image]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]

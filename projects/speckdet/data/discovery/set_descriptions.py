@@ -3,13 +3,14 @@
 import os
 import re
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from speckdet.data.dataset import Problem, Severity
 from speckdet.data.discovery.file_index import IMAGE_FOLDERS, SPLIT_WORDS, FileIndex
+from speckdet.data.problems import Problem, Severity
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes, read_text
 
@@ -17,7 +18,7 @@ CLASS_FILES = {"classes.txt", "classes.names", "obj.names", "_darknet.labels"}
 MAX_YAML_BYTES = 2**20
 
 
-def tree_from_folder(folder: Path) -> FileIndex:
+def index_folder(folder: Path) -> FileIndex:
     yamls = sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".yaml", ".yml"))
     described = [path for path in yamls if path.stem.lower() in ("data", "dataset")] or [
         path for path in yamls if re.search(rb"(?m)^\W*names\s*:", read_bytes(path))
@@ -27,20 +28,20 @@ def tree_from_folder(folder: Path) -> FileIndex:
             f"{described[0]} and {described[1]} both describe data. Pass the one to use."
         )
     if described:
-        return tree_from_yaml(described[0])
-    tree = FileIndex(folder)
-    tree.class_names = _class_file(tree)
-    for path in tree.with_suffix(".txt"):
+        return index_yaml(described[0])
+    index = FileIndex(folder)
+    index.class_names = _class_file(index)
+    for path in index.with_suffix(".txt"):
         split = SPLIT_WORDS.get(path.stem.lower())
         in_image_sets = [part.lower() for part in path.parts[-3:-1]] == ["imagesets", "main"]
         if split and (
-            in_image_sets or (path.parent == folder and not tree.find_image(path.name, None, path))
+            in_image_sets or (path.parent == folder and not index.find_image(path.name, None, path))
         ):
-            tree.listed[split] = _listed_images(tree, path, split)
-    return tree
+            index.listed[split] = _listed_images(index, path, split)
+    return index
 
 
-def tree_from_yaml(path: Path) -> FileIndex:
+def index_yaml(path: Path) -> FileIndex:
     try:
         # Every scalar stays text, so that a class called "no" or "007" keeps its name.
         settings = yaml.load(read_bytes(path, MAX_YAML_BYTES), yaml.BaseLoader)
@@ -60,24 +61,24 @@ def tree_from_yaml(path: Path) -> FileIndex:
                 entries += [(split, found)] if found else []
                 missing += [] if found else [(split, entry)]
 
-    tree = FileIndex(_root(path.parent, [found for _, found in entries]))
-    tree.class_names = _yaml_names(path, settings.get("names")) or _class_file(tree)
+    index = FileIndex(_root(path.parent, [found for _, found in entries]))
+    index.class_names = _yaml_names(path, settings.get("names")) or _class_file(index)
     under = defaultdict(list)
-    for image in tree.images:
+    for image in index.images:
         for folder in image.parents:
             under[folder].append(image)
     for split, found in entries:
-        images = under[found] if found.is_dir() else _listed_images(tree, found, split)
-        tree.listed.setdefault(split, []).extend(images)
-    if "val" in tree.listed and tree.listed["val"] == tree.listed.get("train"):
-        del tree.listed["val"]  # One folder named for both is no validation split.
+        images = under[found] if found.is_dir() else _listed_images(index, found, split)
+        index.listed.setdefault(split, []).extend(images)
+    if "val" in index.listed and index.listed["val"] == index.listed.get("train"):
+        del index.listed["val"]  # One folder named for both is no validation split.
     for split, entry in missing:
         # Roboflow names a test folder whether or not it made one.
         severity: Severity = "warning" if split == "test" else "error"
         message = f"{entry} is not there. Correct the entry, or remove it."
-        tree.problems.append(Problem(severity, "missing-split", path, message, split, split))
-    tree.keypoints = "kpt_shape" in settings
-    return tree
+        index.problems.append(Problem(severity, "missing-split", path, message, split, split))
+    index.keypoints = "kpt_shape" in settings
+    return index
 
 
 def _locate(folder: Path, base: str, entry: str) -> Path | None:
@@ -120,10 +121,10 @@ def _yaml_names(path: Path, names: Any) -> list[str]:
     return [name.strip() for name in names]
 
 
-def _class_file(tree: FileIndex) -> list[str]:
+def _class_file(index: FileIndex) -> list[str]:
     lists = {
         tuple(filter(None, map(str.strip, read_text(path).splitlines()))): path
-        for path in tree.files
+        for path in index.files
         if path.name.lower() in CLASS_FILES
     }
     if len(lists) > 1:
@@ -135,16 +136,18 @@ def _class_file(tree: FileIndex) -> list[str]:
     return list(next(iter(lists), ()))
 
 
-def _listed_images(tree: FileIndex, path: Path, split: str) -> list[Path]:
+def _listed_images(index: FileIndex, path: Path, split: str) -> list[Path]:
     images = []
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         if name := line.strip():
             # A bare name may hold dots, which must not be taken for a suffix.
-            found = tree.find_image(f"{name}.txt", split, path) or tree.find_image(
-                name, split, path
-            )
+            # A list may take an image out of another split's folder.
+            tries = product((split, None), (f"{name}.txt", name))
+            found = next(filter(None, (index.find_image(n, s, path) for s, n in tries)), [])
             if len(found) == 1:
                 images += found
             else:
-                tree.problems.append(tree.image_problem(name, found, path, split, f"line {number}"))
+                index.problems.append(
+                    index.image_problem(name, found, path, split, f"line {number}")
+                )
     return list(dict.fromkeys(images))

@@ -1,1 +1,38 @@
-"""One reader per label format. Each turns files into `Record`s, and opens no pixels."""
+"""The label formats. Each is the module of its name, with two functions:
+
+    recognises(path) -> bool             whether a file looks like this format
+    read(path, hints) -> LabelFile       what the file holds
+
+A reader sees one file. It finds no image, decides no split and repairs nothing.
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Literal, NamedTuple
+
+
+class Format(NamedTuple):
+    #: Those of its files. Of the formats that recognise a file, the first in the table has it.
+    suffixes: tuple[str, ...]
+    #: What one file labels: the image of its own name, the images that it lists, or whichever
+    #: scenes its shapes lie on.
+    labels: Literal["namesake", "listed", "ground"]
+
+    @property
+    def per_image(self) -> bool:
+        return self.labels == "namesake"
+
+
+LABEL_FORMATS = {
+    "vector": Format((".geojson", ".gpkg", ".shp", ".json"), "ground"),
+    "coco": Format((".json",), "listed"),
+    "voc": Format((".xml",), "namesake"),
+    "visdrone": Format((".txt",), "namesake"),
+    "dota": Format((".txt",), "namesake"),
+    "yolo": Format((".txt",), "namesake"),
+}
+
+
+def reader(format: str) -> ModuleType:
+    """Imported when it is needed, so that `--help` can list the formats at once."""
+    return import_module(f"{__name__}.{format}")

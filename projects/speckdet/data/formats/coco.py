@@ -1,35 +1,24 @@
 """COCO JSON."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from speckdet.data.discovery.file_index import FileIndex
-from speckdet.data.formats.records import Box, Reading, Record, flag, numbers
+from speckdet.data.discovery.file_index import LABEL_FOLDERS
+from speckdet.data.formats.fields import flag, numbers
+from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
-from speckdet.files import read_json
+from speckdet.files import read_for_search, read_json
 
 T = TypeVar("T")
 
 
-def read_coco(tree: FileIndex, files: Sequence[Path]) -> Reading:
-    reading = Reading()
-    for split, path in _one_file_per_split(tree, files).items():
-        try:
-            records = parse_coco(path, split, reading)
-        except SpeckDetError as error:
-            reading.report("unreadable-labels", path, str(error), split=split)
-            continue
-        for record in records:
-            found = tree.find_image(str(record.image), split, near=path)
-            if len(found) == 1:
-                record.image = found[0]
-                reading.add(split, record)
-            else:
-                reading.problems.append(
-                    tree.image_problem(record.image, found, path, split, f"image {record.image_id}")
-                )
-    return reading
+def recognises(path: Path) -> bool:
+    content = read_for_search(path)
+    keys = sum(key in content for key in (b'"images"', b'"annotations"', b'"categories"'))
+    # One key is enough where labels belong: the file may be cut short, which must be reported.
+    expected = path.parent.name.lower() in LABEL_FOLDERS or b'"file_name"' in content
+    return keys >= 2 or (expected and (keys > 0 or not content.strip()))
 
 
 def id_key(value: Any) -> int | str:
@@ -41,9 +30,9 @@ def id_key(value: Any) -> int | str:
     return int(whole) if whole.isdecimal() and str(int(whole)) == whole else text
 
 
-def parse_coco(path: Path, split: str, reading: Reading) -> list[Record]:
-    """One file's records, by image id. Its classes and problems go into `reading`."""
-    document = read_json(path)
+def read(path: Path, hints: Hints) -> LabelFile:
+    """The images come in the order of their ids."""
+    file, document = LabelFile(path), read_json(path)
     for key in ("images", "annotations", "categories"):
         entries = document.get(key) if isinstance(document, dict) else None
         if not isinstance(entries, list) or not all(isinstance(item, dict) for item in entries):
@@ -54,7 +43,7 @@ def parse_coco(path: Path, split: str, reading: Reading) -> list[Record]:
 
     def report(kind: str, where: str, error: Exception) -> None:
         message = f"it has no {error}. Add it." if isinstance(error, KeyError) else str(error)
-        reading.report(kind, path, message, where, split)
+        file.report(kind, message, where)
 
     def by_id(entries: list[dict], what: str, parse: Callable[[dict], T]) -> dict[int | str, T]:
         table: dict[int | str, T] = {}
@@ -68,28 +57,31 @@ def parse_coco(path: Path, split: str, reading: Reading) -> list[Record]:
         return table
 
     categories = by_id(document["categories"], "category", _category)
-    records = by_id(document["images"], "image", lambda image: _record(image, path))
+    images = by_id(document["images"], "image", _image)
     used = set()
     for position, annotation in enumerate(document["annotations"]):
         where = f"annotation {annotation.get('id', position)}"
         try:
             image, category = id_key(annotation["image_id"]), id_key(annotation["category_id"])
-            for id_, known, name in ((image, records, "image"), (category, categories, "category")):
+            for id_, known, name in ((image, images, "image"), (category, categories, "category")):
                 if id_ not in known:
                     raise ValueError(f"no {name} has the id {id_}. Add it, or remove the box.")
-            records[image].boxes.append(_box(annotation, categories[category]["name"], where))
+            images[image].annotations.append(
+                _annotation(annotation, categories[category]["name"], where)
+            )
             used.add(category)
         except (KeyError, ValueError) as error:
             report("bad-annotation", where, error)
 
     ordered = sorted(categories, key=_id_order)
-    reading.names += [categories[key]["name"] for key in ordered]
+    file.class_names = [categories[key]["name"] for key in ordered]
     # Roboflow repeats a name as an empty parent category; the id with boxes has to win.
-    reading.category_ids[split] = [
+    file.category_ids = [
         (categories[key]["id"], categories[key]["name"])
         for key in sorted(ordered, key=used.__contains__)
     ]
-    return [records[key] for key in sorted(records, key=_id_order)]
+    file.images = [images[key] for key in sorted(images, key=_id_order)]
+    return file
 
 
 def _id_order(key: int | str) -> tuple[bool, Any]:
@@ -100,14 +92,14 @@ def _category(entry: dict[str, Any]) -> dict[str, Any]:
     return {"id": entry["id"], "name": str(entry.get("name") or entry["id"]).strip("\0 \t\r\n")}
 
 
-def _record(image: dict[str, Any], source: Path) -> Record:
+def _image(image: dict[str, Any]) -> ImageEntry:
     width, height = numbers([image.get("width") or 0, image.get("height") or 0])
     name = str(image.get("file_name", image["id"])).strip().replace("\\", "/")
     size = (width, height) if width and height else None
-    return Record(Path(name), source, image_id=image["id"], size=size)
+    return ImageEntry(name=name, id=image["id"], size=size)
 
 
-def _box(annotation: dict[str, Any], name: str, where: str) -> Box:
+def _annotation(annotation: dict[str, Any], name: str, where: str) -> Annotation:
     bbox = annotation["bbox"]
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise ValueError(f"its bbox is {str(bbox)[:60]}. Write it as [x, y, width, height].")
@@ -115,17 +107,4 @@ def _box(annotation: dict[str, Any], name: str, where: str) -> Box:
     # Tools that don't compute an area write 0.
     area = numbers([annotation.get("area") or 0])[0] or max(width, 0) * max(height, 0)
     ignored = any(flag(value) for key in ("iscrowd", "ignore") if (value := annotation.get(key)))
-    return Box((x, y, x + width, y + height), name, ignored, where, area)
-
-
-def _one_file_per_split(tree: FileIndex, files: Sequence[Path]) -> dict[str, Path]:
-    by_split: dict[str, Path] = {}
-    for path in files:
-        split = tree.split_of(path, by_name=True) or "train"
-        if split in by_split:
-            raise SpeckDetError(
-                f"{by_split[split]} and {path} are both COCO labels for the {split} split. Pass "
-                "the one to use as the data, or put train, val or test in their names."
-            )
-        by_split[split] = path
-    return dict(sorted(by_split.items(), key=lambda item: item[0] != "train"))
+    return Annotation((x, y, x + width, y + height), name, ignored, where, area)

@@ -1,38 +1,34 @@
 """Pascal VOC XML. Corners are pixel edges as written, which is how today's tools export them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from speckdet.data.discovery.file_index import FileIndex
-from speckdet.data.formats.records import Box, Reading, Record, flag, numbers
-from speckdet.data.pairing import pair_with_images
+from speckdet.data.formats.fields import flag, numbers
+from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
-from speckdet.files import read_bytes
+from speckdet.files import read_bytes, read_for_search
 
 
-def read_voc(tree: FileIndex, files: Sequence[Path]) -> Reading:
-    reading = Reading(names=list(tree.class_names))
-    for split, image, path in pair_with_images(tree, files, reading):
-        record = Record(image, path or image)
-        reading.add(split, record)
-        if path is None:
-            continue
+def recognises(path: Path) -> bool:
+    return b"<annotation" in read_for_search(path).lower()
+
+
+def read(path: Path, hints: Hints) -> LabelFile:
+    try:
+        root = _parse(path)
+        sides = [root.findtext(f"size/{side}", "").strip() for side in ("width", "height")]
+        width, height = numbers(side or 0 for side in sides)
+    except ValueError as error:
+        raise SpeckDetError(f"{path}: {error}") from error
+    image = ImageEntry(size=(width, height) if width and height else None)
+    file = LabelFile(path, [image], class_names=hints.class_names)
+    for number, element in enumerate(root.iter("object"), start=1):
         try:
-            root = _parse(path)
-            sides = [root.findtext(f"size/{side}", "").strip() for side in ("width", "height")]
-            width, height = numbers(side or 0 for side in sides)
-        except (SpeckDetError, ValueError) as error:
-            reading.report("unreadable-labels", path, str(error), split=split)
-            continue
-        record.size = (width, height) if width and height else None
-        for number, element in enumerate(root.iter("object"), start=1):
-            try:
-                record.boxes.append(_box(element, f"object {number}"))
-            except ValueError as error:
-                reading.report("bad-object", path, str(error), f"object {number}", split)
-    return reading
+            image.annotations.append(_annotation(element, f"object {number}"))
+        except ValueError as error:
+            file.report("bad-object", str(error), f"object {number}")
+    return file
 
 
 def _parse(path: Path) -> Element:
@@ -47,10 +43,9 @@ def _parse(path: Path) -> Element:
     return root
 
 
-def _box(element: Element, where: str) -> Box:
+def _annotation(element: Element, where: str) -> Annotation:
     tags = ["name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax"]
     name, *corners = texts = [element.findtext(tag, "").strip() for tag in tags]
     if not all(texts):
         raise ValueError(f"it has no <{tags[texts.index('')]}>. Add it.")
-    x0, y0, x1, y1 = numbers(corners)
-    return Box((x0, y0, x1, y1), name, flag(element.findtext("difficult")), where)
+    return Annotation(numbers(corners), name, flag(element.findtext("difficult")), where)

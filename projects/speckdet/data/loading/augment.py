@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from speckdet.structures.labels import Labels
+
 
 class Augmentation:
     """
@@ -39,20 +41,19 @@ class Augmentation:
         return self.zoom * (1 + self.scale) ** rng.uniform(-1, 1)
 
     def turn(
-        self, pixels: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Flip and transpose (H, W, C) pixels and their (N, 4) boxes."""
+        self, pixels: np.ndarray, labels: Labels, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Labels]:
+        """Flip and transpose (H, W, C) pixels and their labels."""
         height, width = pixels.shape[:2]
         horizontal, vertical, transpose = rng.random(3) < self.chances
+        matrix = np.eye(2, 3)
         if horizontal:
-            pixels = pixels[:, ::-1]
-            boxes = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
+            pixels, matrix[0] = pixels[:, ::-1], (-1, 0, width)
         if vertical:
-            pixels = pixels[::-1]
-            boxes = boxes[:, [0, 3, 2, 1]] * [1, -1, 1, -1] + [0, height, 0, height]
+            pixels, matrix[1] = pixels[::-1], (0, -1, height)
         if transpose:
-            pixels, boxes = pixels.swapaxes(0, 1), boxes[:, [1, 0, 3, 2]]
-        return pixels, boxes
+            pixels, matrix = pixels.swapaxes(0, 1), matrix[::-1]
+        return pixels, labels.transform(matrix)
 
     def recolour(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(H, W, C) float32 in and out."""

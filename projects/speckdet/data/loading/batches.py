@@ -65,8 +65,8 @@ def model_inputs(crops: list[Crop]) -> Batch:
             "image": torch.from_numpy(crop.pixels).permute(2, 0, 1),
             "instances": Instances(
                 crop.pixels.shape[:2],
-                gt_boxes=Boxes(torch.as_tensor(crop.boxes, dtype=torch.float32)),
-                gt_classes=torch.as_tensor(crop.classes),
+                gt_boxes=Boxes(torch.as_tensor(crop.labels.boxes, dtype=torch.float32)),
+                gt_classes=torch.as_tensor(crop.labels.classes),
             ),
         }
         for crop in crops

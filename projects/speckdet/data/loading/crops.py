@@ -9,8 +9,8 @@ import numpy as np
 from speckdet.data.dataset import Sample
 from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.image_cache import ImageCache
-from speckdet.imagery.raster import Window
-from speckdet.structures.shapes import areas, centres, clipped, outward
+from speckdet.imagery.scene import Window
+from speckdet.structures.labels import Labels
 
 #: An object that a crop cuts is kept if this share of it shows.
 MIN_VISIBLE = 0.4
@@ -18,8 +18,7 @@ MIN_VISIBLE = 0.4
 
 class Crop(NamedTuple):
     pixels: np.ndarray  # (H, W, C) float32
-    boxes: np.ndarray  # (N, 4)
-    classes: np.ndarray  # (N,)
+    labels: Labels  # objects only
 
 
 class CropSampler:
@@ -50,7 +49,7 @@ class CropSampler:
         self.size, self.mosaic, self.augmentation = size, mosaic, augmentation
 
         covers = [
-            round(max(1, sample.image.width / size) * max(1, sample.image.height / size))
+            round(max(1, sample.scene.width / size) * max(1, sample.scene.height / size))
             for sample in samples
         ]
         self._slots = np.repeat(np.arange(len(samples)), covers)
@@ -59,7 +58,7 @@ class CropSampler:
         objects = [sample.labels.objects for sample in samples]
         classes = np.concatenate([labels.classes for labels in objects])
         self._owners = np.repeat(np.arange(len(samples)), [len(labels) for labels in objects])
-        self._centres = np.concatenate([centres(labels.boxes) for labels in objects])
+        self._centres = np.concatenate([labels.centres for labels in objects])
         self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
         self.object_share = object_share if len(classes) else 0.0
 
@@ -74,8 +73,8 @@ class CropSampler:
             crop = self._mosaic(image, rng)
         else:
             crop = self._piece(image, self.size, self.size, rng)
-        pixels, boxes = self.augmentation.turn(crop.pixels, crop.boxes, rng)
-        return Crop(np.ascontiguousarray(pixels), boxes, crop.classes)
+        pixels, labels = self.augmentation.turn(crop.pixels, crop.labels, rng)
+        return Crop(np.ascontiguousarray(pixels), labels)
 
     def _scheduled_image(self, position: int) -> int:
         epoch, place = divmod(position, self.epoch_length)
@@ -98,8 +97,8 @@ class CropSampler:
         for cell, piece in zip(cells, pieces):
             height, width = piece.pixels.shape[:2]
             canvas[Window(cell.x, cell.y, width, height).slices] = piece.pixels
-        boxes = [piece.boxes + [cell.x, cell.y] * 2 for cell, piece in zip(cells, pieces)]
-        return Crop(canvas, np.concatenate(boxes), np.concatenate([p.classes for p in pieces]))
+        labels = [piece.labels.shift(cell.x, cell.y) for cell, piece in zip(cells, pieces)]
+        return Crop(canvas, Labels.join(labels))
 
     def _piece(self, image: int, width: int, height: int, rng: np.random.Generator) -> Crop:
         """A crop of the given size, or less if the image is smaller."""
@@ -107,11 +106,11 @@ class CropSampler:
         image, window = self._place(image, np.array([width, height]) / zoom, rng)
         pixels = self.images.read(image, window)
 
-        labels = self.samples[image].labels
-        boxes = clipped(labels.boxes - [window.x, window.y] * 2, window.width, window.height)
-        shown = areas(boxes)
-        kept = ~labels.ignored & (shown >= MIN_VISIBLE * areas(labels.boxes))
-        _erase(pixels, boxes[labels.ignored & (shown > 0)], boxes[kept])
+        whole = self.samples[image].labels
+        cut = whole.shift(-window.x, -window.y).clip(window.width, window.height)
+        shown = cut.areas
+        labels = cut[~cut.ignored & (shown >= MIN_VISIBLE * whole.areas)]
+        _erase(pixels, cut[cut.ignored & (shown > 0)], labels)
 
         if zoom != 1:
             width = width if window.width >= round(width / zoom) else int(window.width * zoom)
@@ -120,16 +119,16 @@ class CropSampler:
             pixels = cv2.resize(
                 pixels, (width, height), interpolation=self.augmentation.interpolation
             )
-            boxes = boxes * ([width / window.width, height / window.height] * 2)
-        return Crop(self.augmentation.recolour(pixels, rng), boxes[kept], labels.classes[kept])
+            labels = labels.scale(width / window.width, height / window.height)
+        return Crop(self.augmentation.recolour(pixels, rng), labels)
 
     def _place(self, image: int, span: np.ndarray, rng: np.random.Generator) -> tuple[int, Window]:
         target = None
         if rng.random() < self.object_share:
             chosen = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
             image, target = int(self._owners[chosen]), self._centres[chosen]
-        info = self.samples[image].image
-        bounds = np.array([info.width, info.height])
+        scene = self.samples[image].scene
+        bounds = np.array([scene.width, scene.height])
         span = np.minimum(span.round(), bounds).astype(int)
         if target is None:
             corner = rng.integers(bounds - span + 1)
@@ -138,12 +137,12 @@ class CropSampler:
         return image, Window(*corner.astype(int).tolist(), *span.tolist())
 
 
-def _erase(pixels: np.ndarray, regions: np.ndarray, objects: np.ndarray) -> None:
+def _erase(pixels: np.ndarray, regions: Labels, objects: Labels) -> None:
     """Paint over ignored regions, so that no detector learns their contents as background."""
     if not len(regions):
         return
     erased = np.zeros(pixels.shape[:2], bool)
-    for boxes, value in ((regions, True), (objects, False)):
-        for x0, y0, x1, y1 in outward(boxes).tolist():
+    for shapes, value in ((regions, True), (objects, False)):
+        for x0, y0, x1, y1 in shapes.pixel_bounds.tolist():
             erased[y0:y1, x0:x1] = value
     pixels[erased] = np.median(pixels, axis=(0, 1))

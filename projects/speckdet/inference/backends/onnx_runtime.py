@@ -9,7 +9,6 @@ from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes
 from speckdet.model_files.header import HEADER_KEY, read_header
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
-from speckdet.structures.shapes import areas
 
 FORMAT_VERSION = 1
 KIND = "exported model"
@@ -46,7 +45,6 @@ class OnnxNetwork:
         for pixels in tiles:
             image = np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)[None]
             inputs = {"image": image, "threshold": np.array(threshold, np.float32)}
-            boxes, scores, classes = self._session.run(None, inputs)
-            found = Detections(boxes.astype(np.float64), scores.astype(np.float64), classes)
-            results.append(found[areas(found.boxes) > 0])
+            found = Detections(*self._session.run(None, inputs))
+            results.append(found[found.areas > 0])
         return results

@@ -4,7 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from speckdet.modeling.devices import accelerate, choose_device, fold_norms, native_half
+from speckdet.modeling.devices import choose_device
+from speckdet.modeling.folding import fold_norms
+from speckdet.modeling.precision import accelerate, native_half
 from speckdet.structures.detections import Detections
 
 

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from speckdet.data.dataset import ANY_CLASS
 from speckdet.data.opening import open_dataset
 from speckdet.errors import SpeckDetError
+from speckdet.structures.labels import ANY_CLASS
 from support import datasets as sets
 from support.datasets import SCENES, contents, problems, write
 

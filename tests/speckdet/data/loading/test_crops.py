@@ -5,13 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from speckdet.data.dataset import Sample
 from speckdet.data.loading.anchors import fit_anchor_shapes, fit_anchor_sizes
 from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.opening import open_dataset
+from speckdet.imagery.opening import open_scene
 from speckdet.imagery.scaling import Scaling
-from speckdet.structures.shapes import outward, sides
+from speckdet.structures.labels import Labels
 from support.datasets import write, write_image
 from support.models import spots
 
@@ -53,8 +55,8 @@ def dotted(tmp_path_factory):
 @given(position=st.integers(0, 10**6), mosaic=st.sampled_from([0, 1]))
 def test_boxes_stay_on_their_pixels(dotted, position, mosaic):
     crop = sampler(dotted, object_share=0.5, mosaic=mosaic, **TURNS)(position)
-    assert len(crop.boxes)
-    for x0, y0, x1, y1 in crop.boxes.astype(int):
+    assert len(crop.labels.boxes)
+    for x0, y0, x1, y1 in crop.labels.boxes.astype(int):
         assert (crop.pixels[y0:y1, x0:x1] == 240).all()
 
 
@@ -63,10 +65,24 @@ def test_a_2_px_box_survives_every_augmentation(dotted, position):
     crop = sampler(
         dotted[1:], size=96, scale=0.5, brightness=0.2, contrast=0.2, colour=0.1, **TURNS
     )(position)
-    ((x0, y0, x1, y1),) = outward(crop.boxes)
+    ((x0, y0, x1, y1),) = crop.labels.pixel_bounds
     y, x = np.unravel_index(crop.pixels.sum(axis=2).argmax(), crop.pixels.shape[:2])
     assert x0 <= x < x1 and y0 <= y < y1
-    assert 1.25 < sides(crop.boxes).min() <= sides(crop.boxes).max() < 3.01
+    assert 1.25 < crop.labels.sides.min() <= crop.labels.sides.max() < 3.01
+
+
+@given(position=st.integers(0, 10**6), mosaic=st.sampled_from([0, 1]))
+def test_an_extra_field_stays_with_its_object(position, mosaic):
+    """Each object is painted in a shade of its own, which it also carries as a field."""
+    boxes = [(x, y, x + 9, y + 7) for x in range(3, 140, 20) for y in range(4, 110, 20)]
+    shades, pixels = np.arange(len(boxes)) + 200, np.zeros((120, 150, 3), np.uint8)
+    for (x0, y0, x1, y1), shade in zip(boxes, shades):
+        pixels[y0:y1, x0:x1] = shade
+    labels = Labels(boxes, shade=shades)
+    sample = Sample(open_scene(pixels), 1, "", labels, labels)
+    crop = sampler([sample], object_share=0.5, mosaic=mosaic, **TURNS)(position)
+    x, y = crop.labels.centres.astype(int).T
+    assert len(x) and crop.pixels[y, x, 0].tolist() == crop.labels.shade.tolist()
 
 
 def test_a_crop_depends_only_on_its_position(dotted):
@@ -75,7 +91,8 @@ def test_a_crop_depends_only_on_its_position(dotted):
     )
     backwards = [from_file(position) for position in reversed(range(30))]
     for position, expected in enumerate(reversed(backwards)):
-        np.testing.assert_equal(tuple(held(position)), tuple(expected))
+        pixels, labels = held(position)
+        np.testing.assert_equal((pixels, vars(labels)), (expected.pixels, vars(expected.labels)))
 
 
 def test_an_epoch_covers_every_image_and_shrinks_none(tmp_path):
@@ -97,7 +114,7 @@ def test_a_rare_object_in_a_large_scene_is_seen(tmp_path):
         samples_of(tmp_path, {"a": ((2000, 2000), [*common, (1500, 1500, 1504, 1504, "rare", 0)])}),
         object_share=0.8,
     )
-    assert sum(1 in crops(position).classes for position in range(500)) == pytest.approx(
+    assert sum(1 in crops(position).labels.classes for position in range(500)) == pytest.approx(
         500 * 0.8 / 11, rel=0.35
     )
 
@@ -108,7 +125,7 @@ def test_ignored_regions_are_not_shown_as_background(tmp_path):
             tmp_path, {"a": ((64, 64), [(5, 5, 30, 30, "dot", 1), (10, 10, 14, 14, "dot", 0)])}
         )
     )(0)
-    assert crop.boxes.tolist() == [[10, 10, 14, 14]]
+    assert crop.labels.boxes.tolist() == [[10, 10, 14, 14]]
     np.testing.assert_array_equal(crop.pixels, spots([(10, 10, 14, 14)], 64, 64, dark=1))
 
 

@@ -1,34 +1,31 @@
-"""From pixel boxes to the ground."""
+"""Shapes as the closed rings that map formats hold."""
 
 import numpy as np
-import rasterio.warp
 import shapely
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.raster import Raster, transformed
+from speckdet.imagery.scene import Scene
+from speckdet.structures.shapes import Shapes
 
 
-def scene_rings(boxes: np.ndarray, scene: Raster) -> np.ndarray:
-    """(N, 5, 2) closed rings in the scene's CRS. A transform maps pixel edges, as boxes have."""
-    return transformed(boxes[:, [[0, 1], [0, 3], [2, 3], [2, 1], [0, 1]]], scene.transform)
+def pixel_rings(shapes: Shapes) -> np.ndarray:
+    """(N, 5, 2), counter-clockwise on the screen."""
+    return shapes.corners[:, [0, 3, 2, 1, 0]]
 
 
-def lonlat_rings(boxes: np.ndarray, scene: Raster) -> np.ndarray:
+def lonlat_rings(shapes: Shapes, scene: Scene) -> np.ndarray:
     """(N, 5, 2) counter-clockwise rings of longitude and latitude in WGS 84.
 
     Each ring starts from -180 to 180 and is continuous, so one on the antimeridian runs past it.
     """
-    points = scene_rings(boxes, scene).reshape(-1, 2)
+    assert scene.ground is not None
     try:
-        lonlat = np.array(rasterio.warp.transform(scene.crs, "EPSG:4326", *points.T))
-        if not np.isfinite(lonlat).all() or (abs(lonlat[1]) > 90).any():
-            raise ValueError("they fall off the Earth")
-    except Exception as error:  # GDAL's errors have no public base class.
+        rings = scene.ground.to_lonlat(pixel_rings(shapes))
+    except ValueError as error:
         raise SpeckDetError(
             f"{scene.name}: its coordinates can't be turned into longitude and latitude ({error}). "
             "Correct its georeferencing."
         ) from error
-    rings = lonlat.T.reshape(-1, 5, 2)
     first = (rings[:, :1, 0] + 180) % 360 - 180
     rings[..., 0] = first + (rings[..., 0] - rings[:, :1, 0] + 180) % 360 - 180
     across, down = rings[:, 1] - rings[:, 0], rings[:, 3] - rings[:, 0]

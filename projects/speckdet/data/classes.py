@@ -1,0 +1,45 @@
+"""A data set's classes, from all the spellings in its label files."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from speckdet.data.formats.label_file import ImageEntry, LabelFile
+from speckdet.structures.labels import ANY_CLASS, Labels
+
+
+class Classes(NamedTuple):
+    names: list[str]
+    numbers: dict[str, int]  # of each spelling
+
+    @classmethod
+    def of(cls, files: Sequence[LabelFile], images: Sequence[ImageEntry]) -> Self:
+        """Those that the files declare come first, in their order."""
+        used = {a.name for image in images for a in image.annotations if a.name is not None}
+        declared = list(dict.fromkeys(name for file in files for name in file.class_names))
+        if any(file.numbered_classes for file in files):
+            declared = [str(number) for number in range(max(map(int, used), default=-1) + 1)]
+        spellings = [*declared, *sorted(used, key=lambda name: (class_key(name), name))]
+        first: dict[str, str] = {}
+        for name in spellings:
+            first.setdefault(class_key(name), name)
+        numbers = {key: number for number, key in enumerate(first)}
+        return cls(list(first.values()), {name: numbers[class_key(name)] for name in spellings})
+
+    def labels(self, image: ImageEntry, width: int = 1, height: int = 1) -> Labels:
+        """An image's annotations as they are written, in its pixels."""
+        rows = image.annotations
+        labels = Labels.from_outlines(
+            [row.outline for row in rows],
+            classes=[ANY_CLASS if row.name is None else self.numbers[row.name] for row in rows],
+            ignored=[row.ignored for row in rows],
+        )
+        if image.relative:
+            # Six decimals can't say 8 px exactly, and 8.0001 px is another size class.
+            labels = labels.scale(width, height).round(2)
+        return labels.with_fields(stated_areas=[row.area for row in rows])
+
+
+def class_key(name: str) -> str:
+    """Names that differ only in case, or in spaces, hyphens and underscores, are one class."""
+    return re.sub(r"[\s_-]+", " ", name.strip()).casefold()

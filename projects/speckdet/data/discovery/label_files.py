@@ -1,0 +1,62 @@
+"""Which of a set's files are labels, and in which format."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from speckdet.data.discovery.file_index import LABEL_FOLDERS, FileIndex
+from speckdet.data.discovery.set_descriptions import CLASS_FILES
+from speckdet.data.formats import LABEL_FORMATS, reader
+
+#: So many of a folder's files are enough to tell their format.
+_SAMPLE = 50
+
+
+def formats_for(suffix: str, per_image: bool) -> list[str]:
+    return [
+        name
+        for name, format in LABEL_FORMATS.items()
+        if suffix in format.suffixes and format.per_image == per_image
+    ]
+
+
+def format_of(path: Path, candidates: Sequence[str]) -> str | None:
+    return next((name for name in candidates if reader(name).recognises(path)), None)
+
+
+def label_files(index: FileIndex) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = defaultdict(list)
+    by_folder = defaultdict(list)
+    for path in index.with_suffix(*{s for f in LABEL_FORMATS.values() for s in f.suffixes}):
+        name, suffix = path.name.lower(), path.suffix.lower()
+        if name in CLASS_FILES or name.endswith(".aux.xml"):
+            continue
+        if format := format_of(path, formats_for(suffix, per_image=False)):
+            found[format].append(path)
+        elif formats_for(suffix, per_image=True):
+            by_folder[path.parent, suffix].append(path)
+    undecided: dict[str, list[Path]] = defaultdict(list)
+    for (folder, suffix), paths in by_folder.items():
+        candidates = formats_for(suffix, per_image=True)
+        # A file without its image still counts if it holds labels: the image is then missing.
+        paths = [p for p in paths if index.find_image(p.name, None, p) or format_of(p, candidates)]
+        format = _usual(paths[:: len(paths) // _SAMPLE + 1], candidates) or _usual(
+            paths, candidates
+        )
+        if format:
+            found[format] += paths
+        elif suffix == ".txt" or LABEL_FOLDERS & {folder.name.lower(), folder.parent.name.lower()}:
+            undecided[suffix] += paths
+    # Files that are all empty or all malformed are read as others of their suffix are. If there
+    # are no other labels at all, they are read as the table's last format for that suffix.
+    for suffix, paths in undecided.items():
+        candidates = formats_for(suffix, per_image=True)
+        known = [name for name in candidates if name in found]
+        if paths and (known or not found):
+            found[(known or candidates)[-1]] += paths
+    return dict(sorted(found.items()))
+
+
+def _usual(paths: Sequence[Path], candidates: Sequence[str]) -> str | None:
+    votes = Counter(filter(None, (format_of(path, candidates) for path in paths)))
+    return votes.most_common(1)[0][0] if votes else None

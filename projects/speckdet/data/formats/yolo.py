@@ -1,0 +1,43 @@
+"""YOLO text: a class, then a box or a polygon in fractions of the image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from speckdet.data.formats.fields import numbers
+from speckdet.data.formats.label_file import Annotation, Hints, LabelFile
+from speckdet.data.formats.lines import NUMBER, class_name, looks_like, read_lines
+
+
+def recognises(path: Path) -> bool:
+    return looks_like(path, rf"{NUMBER}(?:\s+{NUMBER}){{4,}}")
+
+
+def read(path: Path, hints: Hints) -> LabelFile:
+    parse = _parse_pose if hints.keypoints else _parse
+    file = read_lines(path, parse, hints.class_names, relative=True)
+    file.numbered_classes = not hints.class_names
+    return file
+
+
+def _parse(line: str, names: Sequence[str], where: str) -> Annotation:
+    fields = line.split()
+    if len(fields) < 5 or len(fields) % 2 == 0:
+        raise ValueError(
+            f"{len(fields)} value(s) in {line[:60]!r}. A YOLO line is `class x y width height`, or "
+            "a class and a polygon, separated by spaces."
+        )
+    number, *values = numbers(fields)
+    # A box may overhang its image, but not by half of it.
+    if max(values) > 1.5:
+        raise ValueError(
+            f"{max(values):g} looks like pixels, where YOLO has fractions. Divide by the image's "
+            "width and height."
+        )
+    if len(values) == 4:
+        x, y, width, height = values
+        values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+    return Annotation(values, class_name(number, names), False, where)
+
+
+def _parse_pose(line: str, names: Sequence[str], where: str) -> Annotation:
+    return _parse(" ".join(line.split()[:5]), names, where)

@@ -1,0 +1,20 @@
+"""An image with its labels, on the way from the label files to a data set."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from speckdet.data.formats.label_file import ImageEntry, LabelFile
+
+
+@dataclass
+class Record:
+    image: Path
+    file: LabelFile | None = None  # None: no file labels it
+    entry: ImageEntry = field(default_factory=ImageEntry)
+    #: The split that the label file's name or folder gives, if any.
+    label_split: str | None = None
+
+    @property
+    def source(self) -> Path:
+        """The file to name in a message about its labels."""
+        return self.file.path if self.file else self.image

@@ -1,0 +1,50 @@
+"""From Detectron2's list of inputs to a batch, and from boxes back to its outputs."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import torch
+from detectron2.modeling import detector_postprocess
+from detectron2.structures import Boxes, Instances
+
+from speckdet.modeling.traceable import Found
+
+Inputs = list[dict[str, Any]]
+
+
+def same_size_groups(inputs: Inputs) -> Iterator[Inputs]:
+    """Runs of images of one size. Padding one to a neighbour's size would change its result."""
+    for _, group in groupby(inputs, key=lambda item: item["image"].shape):
+        yield list(group)
+
+
+def normalised_batch(
+    inputs: Inputs, mean: torch.Tensor, std: torch.Tensor, multiple: int
+) -> torch.Tensor:
+    """(N, C, H, W), channels-last, on the device of `mean`, and padded to a multiple.
+
+    Whole rows are normalised straight into the batch. Doing it by channel, and copying between
+    layouts, takes a fifth of a small network's time.
+    """
+    images, channels = [item["image"].to(mean.device) for item in inputs], len(mean)
+    height, width = (
+        -(-max(x.shape[axis] for x in images) // multiple) * multiple for axis in (1, 2)
+    )
+    batch = mean.new_zeros(len(images), height, width * channels)
+    mean, std = (values.flatten().repeat(width) for values in (mean, std))
+    for image, slot in zip(images, batch):
+        rows = image.permute(1, 2, 0).flatten(1)
+        length = rows.shape[1]
+        slot[: len(rows), :length].copy_(rows).sub_(mean[:length]).div_(std[:length])
+    return batch.unflatten(2, (width, channels)).permute(0, 3, 1, 2)
+
+
+def output_for(item: dict[str, Any], found: Found) -> dict[str, Instances]:
+    """At the "height" and "width" that the input asks for, if it does."""
+    (height, width), (boxes, scores, classes) = item["image"].shape[1:], found
+    instances = Instances(
+        (height, width), pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes
+    )
+    size = item.get("height", height), item.get("width", width)
+    return {"instances": detector_postprocess(instances, *size)}

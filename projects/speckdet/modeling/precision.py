@@ -1,0 +1,47 @@
+"""Mixed precision and memory layout, for any Detectron2 model."""
+
+import torch
+from torch import nn
+
+Features = dict[str, torch.Tensor]
+
+
+def native_half(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that the hardware computes in itself. Emulation is slower than float32."""
+    if device.type == "cuda":
+        major = torch.cuda.get_device_capability(device)[0]
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else None
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+def accelerate(model: nn.Module, device: torch.device, half: torch.dtype | None) -> None:
+    """Move a model to `device` in its fastest layout, and run its `backbone` in the type `half`.
+
+    The heads stay in float32: Detectron2's RoIAlign casts boxes to the features' type, and bfloat16
+    rounds a coordinate past 512 to a multiple of 4 px, which is a whole object here.
+    """
+    # In float32 on a CPU, a wide convolution's weight gradient takes four times as long
+    # channels-last. All else is faster that way.
+    wide = any(isinstance(m, nn.Conv2d) and m.out_channels >= 256 for m in model.modules())
+    slow = wide and model.training and device.type == "cpu" and half is None
+    layout = torch.contiguous_format if slow else torch.channels_last
+    model.to(device, memory_format=layout)  # type: ignore[call-overload]
+    backbone, hooks = model.get_submodule("backbone"), _BackboneHooks(device.type, half, layout)
+    backbone.register_forward_pre_hook(hooks.before)
+    backbone.register_forward_hook(hooks.after, always_call=True)
+
+
+class _BackboneHooks:
+    def __init__(self, device_type: str, half: torch.dtype | None, layout: torch.memory_format):
+        self._device_type, self._half, self._layout = device_type, half, layout
+        self._entered: list[torch.autocast] = []
+
+    def before(self, _: nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+        context = torch.autocast(self._device_type, self._half, enabled=self._half is not None)
+        self._entered.append(context.__enter__())
+        return inputs[0].contiguous(memory_format=self._layout)
+
+    def after(self, _: nn.Module, _inputs: object, features: Features | None) -> Features | None:
+        """`features` is None if the backbone raised."""
+        self._entered.pop().__exit__(None, None, None)
+        return features and {name: feature.float() for name, feature in features.items()}
