@@ -14,21 +14,30 @@ def native_half(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
 
 
-def accelerate(model: nn.Module, device: torch.device, half: torch.dtype | None) -> None:
+def accelerate(
+    model: nn.Module, device: torch.device, half: torch.dtype | None
+) -> torch.dtype | None:
     """Move a model to `device` in its fastest layout, and run its `backbone` in the type `half`.
 
     The heads stay in float32: Detectron2's RoIAlign casts boxes to the features' type, and bfloat16
     rounds a coordinate past 512 to a multiple of 4 px, which is a whole object here.
+
+    Returns the 16-bit type that is used, if any.
     """
+    convs = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+    trains_on_cpu = model.training and device.type == "cpu"
+    # In bfloat16, oneDNN gives garbage as a dilated depthwise convolution's weight gradient.
+    if trains_on_cpu and any(conv.groups > 1 and max(conv.dilation) > 1 for conv in convs):
+        half = None
     # In float32 on a CPU, a wide convolution's weight gradient takes four times as long
     # channels-last. All else is faster that way.
-    wide = any(isinstance(m, nn.Conv2d) and m.out_channels >= 256 for m in model.modules())
-    slow = wide and model.training and device.type == "cpu" and half is None
+    slow = trains_on_cpu and half is None and any(conv.out_channels >= 256 for conv in convs)
     layout = torch.contiguous_format if slow else torch.channels_last
     model.to(device, memory_format=layout)  # type: ignore[call-overload]
     backbone, hooks = model.get_submodule("backbone"), _BackboneHooks(device.type, half, layout)
     backbone.register_forward_pre_hook(hooks.before)
     backbone.register_forward_hook(hooks.after, always_call=True)
+    return half
 
 
 class _BackboneHooks:

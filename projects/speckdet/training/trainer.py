@@ -38,7 +38,7 @@ class Trainer(DefaultTrainer):
         settings = self.cfg.train
         self.folder, self.max_iter = Path(settings.output_dir), settings.max_iter
         self.device = choose_device(settings.device)
-        self.half = native_half(self.device) if settings.mixed_precision else None
+        half = native_half(self.device) if settings.mixed_precision else None
         #: The signal that this process got, and the one that all processes have heard of.
         self.stop_requested = self.stop_agreed = 0
 
@@ -49,7 +49,7 @@ class Trainer(DefaultTrainer):
                 fine_tune(model, plan.info, settings.init_checkpoint)
             elif settings.backbone_weights:
                 load_imagenet(model, settings.backbone_weights)
-        accelerate(model.train(), self.device, self.half)
+        self.half = accelerate(model.train(), self.device, half)
         self.state = TrainingState(
             model,
             self.build_optimizer(self.cfg, model),

@@ -133,3 +133,11 @@ def test_precision_replaces_no_method_and_ends_with_the_backbone():
     with pytest.raises(RuntimeError, match="channels"):
         model.backbone(torch.zeros(1, 5, 32, 32))
     assert not torch.is_autocast_enabled("cpu")
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_mixed_precision_gives_sound_gradients_at_a_presets_crop_size(preset, storage):
+    model = untrained_model(load_config(preset, ["train.max_iter=10"]), 3).train()
+    accelerate(model, CPU, torch.bfloat16)
+    sum(model([training_input(3, size=128, seed=seed) for seed in range(2)]).values()).backward()
+    assert all(p.grad.abs().max() < 1e3 for p in model.parameters())
