@@ -13,7 +13,8 @@ from mosaic import score_mosaic, write_mosaic
 
 from speckdet import Detections, Detector
 from speckdet.imagery.opening import open_scene
-from speckdet.inference.reading import DEFAULT_TILE, Options
+from speckdet.inference.options import Options
+from speckdet.inference.reading import DEFAULT_TILE
 from speckdet.prediction.predict import Outputs, predict
 from speckdet.structures.shapes import Shapes
 
@@ -38,7 +39,7 @@ def run_ours(model: str, scene: Path) -> dict[str, float]:
     detector(np.zeros((DEFAULT_TILE, DEFAULT_TILE, 3), np.uint8))
     detector.network = network = _Timed(detector)
     started = time.perf_counter()
-    predict(detector, [scene], Outputs(scene.parent / "out"), Options(THRESHOLD))
+    predict(detector, [scene], Outputs(scene.parent / "out"), Options(threshold=THRESHOLD))
     seconds = time.perf_counter() - started
     return {
         "seconds": seconds,

@@ -38,9 +38,10 @@ def read_text(path: Path) -> str:
         raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, **options: Any) -> Any:
+    """`options` are those of `json.loads`."""
     try:
-        return json.loads(read_bytes(path, MAX_DOCUMENT_BYTES))
+        return json.loads(read_bytes(path, MAX_DOCUMENT_BYTES), **options)
     except UnicodeDecodeError as error:
         raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:

@@ -7,6 +7,8 @@ from detectron2.structures import Boxes, Instances
 
 from speckdet.config.loading import load_config
 from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.statements import Statements
+from speckdet.imagery.view import Needs, views_of
 from speckdet.inference.detector import Detector
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
@@ -98,3 +100,8 @@ def spots(boxes, width, height, bands=3, dtype=np.uint8, dark=20, bright=240):
     for x0, y0, x1, y1 in boxes:
         image[y0:y1, x0:x1] = bright
     return image
+
+
+def views(samples):
+    """As a model of 8-bit colour sees them."""
+    return views_of([sample.scene for sample in samples], Needs(Scaling()), Statements())

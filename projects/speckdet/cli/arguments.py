@@ -87,11 +87,32 @@ def _running(parser: argparse.ArgumentParser) -> None:
     add_reading_flags(parser)
 
 
+def _statements(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("for images that don't state these themselves")
+    group.add_argument(
+        "--band-names",
+        type=lambda text: text.replace(",", " ").split(),
+        metavar="NAMES",
+        help="in the file's order, as in blue,green,red,nir",
+    )
+    group.add_argument(
+        "--value-offset",
+        type=number(float, -1e12, 1e12),
+        metavar="X",
+        help="add X to the pixel values",
+    )
+    group.add_argument(
+        "--value-scale", type=number(float, 1e-12), metavar="X", help="then multiply them by X"
+    )
+    group.add_argument("--unit", help="what the values are after that, such as reflectance")
+    group.add_argument(
+        "--resolution", type=number(float, 1e-6), metavar="M", help="metres per pixel"
+    )
+
+
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bands", type=_bands, help="band numbers from 1, in the model's order")
-    parser.add_argument(
-        "--value-scale", type=number(float, 1e-12), metavar="X", help="multiply pixel values by X"
-    )
+    _statements(parser)
     size = parser.add_mutually_exclusive_group()
     size.add_argument(
         "--native-resolution", action="store_true", help="don't resample to the model's resolution"
@@ -110,6 +131,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="RUN", help="the folder for the run")
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
     parser.add_argument("--bands", type=_bands, help="band numbers from 1 (default: all)")
+    _statements(parser)
     _label_format(parser)
     add_process_flags(parser)
 
@@ -124,6 +146,9 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--corruptions", action="store_true", help="also score under blur, noise, stripes and fog"
     )
+    parser.add_argument(
+        "--find-scale", action="store_true", help="search for the scale, as predict does"
+    )
     _label_format(parser)
     _running(parser)
 
@@ -136,7 +161,7 @@ def _score(parser: argparse.ArgumentParser) -> None:
 def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
     parser.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help="images, scenes and folders"
+        "inputs", nargs="+", metavar="INPUT", help="images, folders, products, STAC items and URLs"
     )
     parser.add_argument("--output", required=True, type=Path, metavar="DIR")
     parser.add_argument(

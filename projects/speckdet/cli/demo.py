@@ -8,7 +8,7 @@ from speckdet.data.opening import open_dataset
 from speckdet.data.synthetic import write_scenes
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.inference.detector import Detector
-from speckdet.inference.reading import Options
+from speckdet.inference.options import Options
 from speckdet.prediction.predict import Outputs, predict
 from speckdet.training.run import train
 from speckdet.visualization.report import REPORT_NAME

@@ -16,6 +16,7 @@ from speckdet.evaluation.corruptions import score_corruptions
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
+from speckdet.imagery.view import log_notes, views_of
 from speckdet.own_files import RUN_RECORD, make_output_folder
 from speckdet.training.distributed import process_group
 from speckdet.training.metrics import read_metrics
@@ -38,9 +39,11 @@ def run(args: Namespace) -> None:
         wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
         split, samples = split_to_score(dataset, wanted, detector.info.trained_on)
         logger.info("Scoring the %s split: %d images", split, len(samples))
-        evaluation = evaluate(detector, samples, dataset.classes, options=options)
+        views = views_of([sample.scene for sample in samples], detector.info.needs, options)
+        log_notes(views)
+        evaluation = evaluate(detector, samples, dataset.classes, options=options, views=views)
         degraded = (
-            score_corruptions(detector, samples, dataset.classes, options)
+            score_corruptions(detector, samples, dataset.classes, options, views)
             if args.corruptions
             else []
         )
@@ -65,8 +68,7 @@ def run(args: Namespace) -> None:
         model = Path(args.model)
         history = read_metrics(model) if (model / RUN_RECORD).exists() else []
         title = f"{model.resolve().name} on {dataset.root.name}, {split} split"
-        scaling = detector.info.scaling
-        write_report(args.output, title, evaluation, samples, scaling, history, degraded, options)
+        write_report(args.output, title, evaluation, views, history, degraded)
         logger.info("Report: %s", args.output / REPORT_NAME)
 
 

@@ -15,11 +15,14 @@ from speckdet.config.building import build
 from speckdet.config.loading import load_config, set_text
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.opening import open_scene
+from speckdet.imagery.sources import Source, find_sources
+from speckdet.imagery.view import view_of
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
-from speckdet.inference.reading import Options, read_pieces
+from speckdet.inference.options import Options
+from speckdet.inference.reading import read_pieces
 from speckdet.own_files import make_output_folder
-from speckdet.prediction.predict import Outputs, find_images, predict
+from speckdet.prediction.predict import Outputs, predict
 from speckdet.structures.shapes import Shapes
 from speckdet.training.plan import Plan, make_plan
 from speckdet.visualization.drawing import save_picture
@@ -48,9 +51,7 @@ def main(matchers: Matchers, blocks: tuple[type[nn.Module], ...]) -> int:
     parser.add_argument(
         "--model", help="for detections and features; default: train.init_checkpoint"
     )
-    parser.add_argument(
-        "--input", nargs="+", type=Path, default=[], help="images and folders for those"
-    )
+    parser.add_argument("--input", nargs="+", default=[], help="images and folders for those")
     parser.add_argument("--confidence-threshold", dest="threshold", type=number(float, 0, 1))
     add_reading_flags(parser)
     parser.add_argument(
@@ -75,7 +76,7 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
             images = predict(detector, args.input, Outputs(args.output), options)
             print(f"Pictures: {args.output}")
             return int(any("error" in image for image in images))
-        pictures = _features(detector, find_images(args.input), options, blocks)
+        pictures = _features(detector, find_sources(args.input), options, blocks)
     else:
         if args.data:
             set_text(cfg, "data.source", args.data)
@@ -89,21 +90,22 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
 
 
 def _features(
-    detector: Detector, paths: list[Path], options: Options, blocks: tuple[type[nn.Module], ...]
+    detector: Detector, sources: list[Source], options: Options, blocks: tuple[type[nn.Module], ...]
 ) -> Pictures:
     if not isinstance(detector.network, TorchNetwork):
         raise SpeckDetError("An exported model doesn't show its features. Pass the model file.")
-    for path in paths:
-        pieces = read_pieces(open_scene(path), detector.info, options)
+    for source in sources:
+        view = view_of(open_scene(source), detector.info.needs, options)
+        pieces = read_pieces(view, detector.info.largest_side, options)
         if (pixels := next((p.pixels for p in pieces if p.pixels is not None), None)) is not None:
-            yield path.stem, feature_picture(detector.network, pixels, blocks)
+            yield view.scene.path.stem, feature_picture(detector.network, pixels, blocks)
 
 
 def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pictures:
     size, classes = plan.cfg.dataloader.batch_size, plan.info.classes
     if show == "truth":
-        for sample in plan.division.train[:count]:
-            yield sample.path.stem, truth_picture(sample, plan.info.scaling, classes)
+        for sample, view in zip(plan.division.train[:count], plan.crops.images.views):
+            yield sample.path.stem, truth_picture(sample, view, classes)
     elif show == "batches":
         for step in range(count):
             yield "", batch_picture(plan.crops, range(step * size, (step + 1) * size), classes)

@@ -4,7 +4,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from speckdet.cli.display import first_process, print_json, print_scores
-from speckdet.config.loading import load_config, set_text
+from speckdet.config.loading import literal, load_config, set_text
 from speckdet.config.overrides import apply_overrides
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.own_files import RUN_RECORD
@@ -27,8 +27,9 @@ def run(args: Namespace) -> None:
     ):
         if value is not None:
             set_text(cfg, key, value)
-    if args.bands is not None:
-        cfg.data.bands = args.bands
+    for key in ("bands", "band_names", "value_offset", "value_scale", "unit", "resolution"):
+        if getattr(args, key) is not None:
+            cfg.data[key] = literal(getattr(args, key))
     if not relaunched(args):
         train_and_print(cfg, args.resume, args.json)
 

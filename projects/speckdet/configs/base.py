@@ -11,6 +11,13 @@ data = dict(
     train_split="train",
     val_split="val",  # None: no validation, and the last weights are kept
     bands=None,  # band numbers, from 1; None: all of them
+    optional_bands=None,  # names of bands that the model learns to do without
+    # For images that don't state them. Each is the flag of its name.
+    band_names=None,
+    unit=None,
+    value_scale=None,
+    value_offset=None,
+    resolution=None,
     # Lazy calls that are given `sides`, the (N, 2) widths and heights of the training objects.
     # Each is replaced by its result, which the model reads as "${data.fit.NAME}".
     fit={},

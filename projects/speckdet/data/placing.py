@@ -51,7 +51,8 @@ def place_on_scenes(
                     )
                     problems.report("two-splits", image, message)
     for image in (image for image in scenes if image not in records):
-        cause = "no vector file goes with it" if scenes[image].ground else "it has no CRS"
+        fault = scenes[image].georeferencing_fault or "it has no CRS"
+        cause = "no vector file goes with it" if scenes[image].ground else fault
         problems.report("unlabelled", image, f"left out: {cause}.", severity="warning")
     return [records[image] for image in scenes if image in records]
 

@@ -1,58 +1,142 @@
 """What a model has to remember of its training imagery."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scaling import Scaling, grid_values, valid_values
-from speckdet.imagery.scene import Window
+from speckdet.imagery.band_choice import scene_band_names
+from speckdet.imagery.bands import SENTINEL2, band_name, common_names
+from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.scene import Encoding, Scene, Window
+from speckdet.imagery.statements import Statements
+from speckdet.imagery.tags import REFLECTANCE, unit_name
+from speckdet.imagery.values import UnsettledValuesError, grid_values, valid_values
+from speckdet.imagery.view import Needs, View, resolution_of, view_of, views_of
+
+#: So many images are looked at.
+_SAMPLE = 100
 
 
-def learn_scaling(samples: Sequence[Sample], bands: list[int] | None = None) -> Scaling:
-    fewest = min((sample.scene for sample in samples), key=lambda scene: len(scene.bands))
+def learn_needs(
+    samples: Sequence[Sample],
+    stated: Statements,
+    bands: list[int] | None = None,
+    optional_bands: Sequence[str] = (),
+) -> tuple[Needs, list[View]]:
+    """The model's needs, and each training image as it will see it."""
+    scenes = [sample.scene for sample in samples]
+    scaling = _with_bands(scenes, stated, bands, optional_bands)
+    if scenes[0].dtype != "uint8":
+        scaling = _with_unit(scaling, scenes, stated)
+        scaling = replace(scaling, low=[0.0] * scaling.bands_used, high=[1.0] * scaling.bands_used)
+    resolution = _common_resolution(scenes, stated)
+    views = views_of(scenes, Needs(scaling, resolution), stated)
+    if scaling.low:
+        scaling = _with_range(scaling, samples, views)
+    return Needs(scaling, resolution), [replace(view, scaling=scaling) for view in views]
+
+
+def _with_bands(
+    scenes: Sequence[Scene], stated: Statements, bands: list[int] | None, optional: Sequence[str]
+) -> Scaling:
+    fewest = min(scenes, key=lambda scene: len(scene.bands))
     if bands is not None and not (bands and 1 <= min(bands) <= max(bands) <= fewest.count):
         raise SpeckDetError(
             f"{fewest.name} has {fewest.count} band(s), so bands {bands} can't be read. "
             "Number them from 1."
         )
-    plain = Scaling(max(len(sample.scene.bands) for sample in samples), bands)
-    if samples[0].scene.dtype == "uint8":
-        return plain
-    ground, objects = _sample_values(samples, plain)
-    low, high = np.percentile(ground, [0.5, 99.5], axis=0)
-    # Objects are too few to move a scene's percentiles, and are often its brightest pixels.
-    if len(objects):
-        high = np.maximum(high, np.percentile(objects, 90, axis=0))
-    high = np.where(high > low, high, low + 1)
-    return Scaling(plain.source_bands, bands, low.tolist(), high.tolist())
+    fullest = max(scenes, key=lambda s: (len(s.bands), sum(bool(s.band(b).name) for b in s.bands)))
+    sensor = fullest.sensor or (
+        SENTINEL2 if {"B08", "B8A"} & set(stated.band_names or ()) else None
+    )
+    offered = scene_band_names(fullest, stated, sensor)
+    names = [offered.get(band) for band in bands or fullest.bands]
+    if len(set(filter(None, names))) < sum(map(bool, names)):  # Such as several dates of red.
+        names = []
+    optional = [str(name) for name in common_names([band_name(t) or t for t in optional], sensor)]
+    if unknown := [name for name in optional if name not in names]:
+        raise SpeckDetError(
+            f"data.optional_bands has {unknown[0]}, but {fullest.name} names no such band. Name "
+            "its bands with --band-names."
+        )
+    return Scaling(
+        len(fullest.bands), bands, None, None, names if any(names) else None, optional, sensor
+    )
 
 
-def common_resolution(samples: Sequence[Sample]) -> float | None:
-    known = [sample.scene.resolution for sample in samples if sample.scene.resolution]
-    if len(known) < len(samples):
-        return None
-    low, middle, high = np.percentile(known, [5, 50, 95])
-    # A model that saw many resolutions has none to resample to.
-    return float(middle) if high <= 2 * low else None
+def _with_unit(scaling: Scaling, scenes: Sequence[Scene], stated: Statements) -> Scaling:
+    """The model's numbers are those of the first file that states its own."""
+    unit = unit_name(stated.unit or "")
+    if stated.value_scale:
+        return replace(scaling, unit=unit, encoding=[1.0, 0.0] if unit else None)
+    optical = "red" in (scaling.band_names or ()) or scaling.sensor
+    for scene in scenes:
+        if encoding := scene.band((scaling.bands or scene.bands)[0]).encoding:
+            unit = (
+                unit
+                or scene.unit
+                or (REFLECTANCE if optical and encoding.scale < 1e-3 else "scaled values")
+            )
+            return replace(scaling, unit=unit, encoding=list(encoding))
+    unit = unit or scenes[0].unit
+    if unit == REFLECTANCE or (not unit and scaling.sensor == SENTINEL2):
+        guessed = replace(scaling, unit=REFLECTANCE, encoding=[1.0, 0.0])
+        if encoding := _usual_encoding(scenes, guessed, stated):
+            return replace(guessed, encoding=list(encoding))
+    return replace(scaling, unit=unit, encoding=[1.0, 0.0]) if unit else scaling
 
 
-def _sample_values(samples: Sequence[Sample], scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
-    """(N, bands) values from all over the images, and (M, bands) from the centres of objects."""
+def _usual_encoding(
+    scenes: Sequence[Scene], scaling: Scaling, stated: Statements
+) -> Encoding | None:
+    """The one that most scenes settle on. None if any allows none, and so is no reflectance."""
+    votes = Counter[Encoding | None]()
+    for scene in scenes[:: -(-len(scenes) // _SAMPLE)]:
+        try:
+            with scene:
+                votes[view_of(scene, Needs(scaling), stated).conversion.inferred] += 1
+        except UnsettledValuesError as error:
+            if not error.fitting:
+                return None
+    return next((encoding for encoding, _ in votes.most_common() if encoding), None)
+
+
+def _with_range(scaling: Scaling, samples: Sequence[Sample], views: Sequence[View]) -> Scaling:
     rng = np.random.default_rng(0)
-    chosen = rng.permutation(len(samples))[:100]
+    whole = [row for row, view in enumerate(views) if all(view.bands)]
+    chosen = np.array(whole)[rng.permutation(len(whole))[:_SAMPLE]]
     repeats = -(-200 // len(chosen))
-    ground, objects = [], []
+    ground, centres = [], []
     for index in chosen:
-        with samples[index].scene as scene:
-            bands = scaling.select(scene)
-            ground.append(grid_values(scene, bands, math.isqrt(repeats) + 1))
+        view = views[index]
+        offset, gain = view.conversion[:2]
+        with view.scene as scene:
+            ground.append(
+                (grid_values(scene, view.bands_read, math.isqrt(repeats) + 1) + offset) * gain
+            )
             points = rng.permutation(samples[index].labels.objects.centres)[: 2 * repeats]
             for x, y in points.astype(int).tolist():
-                objects.append(valid_values(scene.read(Window(x, y, 1, 1), bands)))
-    values = np.concatenate(ground + objects)
+                centres.append(
+                    (valid_values(scene.read(Window(x, y, 1, 1), view.bands_read)) + offset) * gain
+                )
+    values = np.concatenate(ground + centres)
     if not len(values):
         raise SpeckDetError(f"{samples[0].path.parent}: the training images hold only nodata.")
-    return values, np.concatenate([values[:0], *objects])
+    low, high = np.percentile(values, [0.5, 99.5], axis=0)
+    # Objects are too few to move a scene's percentiles, and are often its brightest pixels.
+    if len(objects := np.concatenate([values[:0], *centres])):
+        high = np.maximum(high, np.percentile(objects, 90, axis=0))
+    return replace(scaling, low=low.tolist(), high=np.where(high > low, high, low + 1).tolist())
+
+
+def _common_resolution(scenes: Sequence[Scene], stated: Statements) -> float | None:
+    """The median, if every scene has one."""
+    known = [metres for scene in scenes if (metres := resolution_of(scene, stated))]
+    if len(known) < len(scenes) or not stated.resample:
+        return None
+    return float(np.median(np.sqrt(np.prod(known, axis=1))))

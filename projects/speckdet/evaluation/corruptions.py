@@ -12,9 +12,10 @@ import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.evaluation.evaluate import evaluate
+from speckdet.imagery.view import View
 from speckdet.inference.backends import Network
 from speckdet.inference.detector import Detector
-from speckdet.inference.reading import Options
+from speckdet.inference.options import Options
 from speckdet.structures.detections import Detections
 
 Corruption = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
@@ -66,13 +67,19 @@ class _Corrupted:
 
 
 def score_corruptions(
-    detector: Detector, samples: Sequence[Sample], classes: Sequence[str], options: Options
+    detector: Detector,
+    samples: Sequence[Sample],
+    classes: Sequence[str],
+    options: Options,
+    views: Sequence[View],
 ) -> list[dict[str, Any]]:
     rows = []
     for name, (corruption, strengths) in CORRUPTIONS.items():
         for strength in strengths:
             degraded = Detector(_Corrupted(detector.network, corruption, strength), detector.info)
-            metrics = evaluate(degraded, samples, classes, f"{name} {strength}", options).metrics
+            metrics = evaluate(
+                degraded, samples, classes, f"{name} {strength}", options, views
+            ).metrics
             scores = {key: metrics[key] for key in ("AP", "AP50", "APvt")}
             rows.append({"corruption": name, "strength": strength, **scores})
     return rows

@@ -11,8 +11,9 @@ from speckdet.data.classes import class_key
 from speckdet.data.dataset import Sample
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
+from speckdet.imagery.view import View, views_of
 from speckdet.inference.detector import Detector
-from speckdet.inference.reading import Options
+from speckdet.inference.options import Options
 from speckdet.progress import track
 
 
@@ -22,17 +23,18 @@ def evaluate(
     classes: Sequence[str],
     task: str = "Scoring",
     options: Options | None = None,
+    views: Sequence[View] = (),
 ) -> Evaluation:
-    """`classes` are the data's. Several processes share the images, and all get the result."""
+    """`classes` are the data's, and `views` the samples' if they have been made.
+
+    Several processes share the images, and all get the result.
+    """
     renumber = _class_numbers(detector.classes, samples, classes)
     rank, world = comm.get_rank(), comm.get_world_size()
-    share = samples[len(samples) * rank // world : len(samples) * (rank + 1) // world]
-    found = []
-    # A labelled set may well hold a dark image of open water, so the range is not checked.
-    options = replace(options or Options(), threshold=0, check_range=False)
-    for part in track(
-        detector.stream([sample.scene for sample in share], options), task, len(share)
-    ):
+    options = replace(options or Options(), threshold=0)
+    views = views or views_of([sample.scene for sample in samples], detector.info.needs, options)
+    share, found = views[len(views) * rank // world : len(views) * (rank + 1) // world], []
+    for part in track(detector.stream(share, options), task, len(share)):
         # Rounded as they will be written, so that scoring the written file gives the same figures.
         part = part.rounded().with_fields(classes=renumber[part.classes])
         found.append(part[part.classes >= 0])

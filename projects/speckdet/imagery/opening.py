@@ -1,17 +1,63 @@
 """The one place where a scene is opened."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import PIL.Image
+from rasterio.io import DatasetReaderBase
 
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.addresses import file_name, is_url
+from speckdet.imagery.arrays import ArrayScene, pillow_scene
+from speckdet.imagery.products.band_files import BandFiles, open_band_files
+from speckdet.imagery.products.safe import is_product, open_product
+from speckdet.imagery.products.sentinel2 import METADATA_NAMES
+from speckdet.imagery.products.stac import open_item
 from speckdet.imagery.raster import RasterScene
-from speckdet.imagery.scene import ArrayScene, Scene
+from speckdet.imagery.scene import Scene
+from speckdet.imagery.sources import Source, find_sources
 
-Image = str | Path | np.ndarray
+#: The last is rasterio's open data set, which has no types.
+Image = Source | np.ndarray | PIL.Image.Image | Any
+_ITEM_SUFFIXES = (".json", ".geojson")
 
 
 def open_scene(image: Image) -> Scene:
-    """A path, or an array of (height, width, bands) with red first."""
+    """A path, a URL, a Pillow image, a rasterio data set, or an array of (height, width, bands)."""
+    if isinstance(image, BandFiles):
+        return open_band_files(*image)
+    if isinstance(image, str) and is_url(image):
+        is_item = file_name(image).suffix.lower() in _ITEM_SUFFIXES or "/items/" in image
+        return open_item(image) if is_item else RasterScene(image)
     if isinstance(image, str | Path):
-        return RasterScene(Path(image))
-    return ArrayScene(np.asarray(image))
+        return _open_path(Path(image))
+    if isinstance(image, PIL.Image.Image):
+        return _unread_file(image) or pillow_scene(image)
+    if isinstance(image, DatasetReaderBase):
+        if image.closed:
+            raise SpeckDetError(f"{image.name} is closed. Pass it while it is open, or its path.")
+        return RasterScene(image)
+    return ArrayScene(np.asanyarray(image))
+
+
+def _open_path(path: Path) -> Scene:
+    if path.name in METADATA_NAMES:
+        path = path.parent
+    if is_product(path):
+        return open_product(path)
+    if path.is_dir():
+        only, *others = find_sources([path])
+        if others:
+            raise SpeckDetError(f"{path} holds {1 + len(others)} scenes. Pass them one at a time.")
+        return open_scene(only)
+    return open_item(path) if path.suffix.lower() in _ITEM_SUFFIXES else RasterScene(path)
+
+
+def _unread_file(image: PIL.Image.Image) -> Scene | None:
+    """Pillow drops georeferencing and the low bits of deep colour, so GDAL reads what it hasn't."""
+    name = getattr(image, "filename", "")
+    unread = getattr(image, "tile", None) and not image.tell() and not image.decoderconfig  # type: ignore[attr-defined]
+    if unread and name and Path(name).suffix.lower() in (".tif", ".tiff", ".png", ".jpg", ".jpeg"):
+        return RasterScene(Path(name))
+    return None

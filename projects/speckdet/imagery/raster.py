@@ -1,26 +1,26 @@
 """A scene that is one raster file."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import rasterio
-import rasterio.warp
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.georeference import Georeference
-from speckdet.imagery.scene import Patch, Scene, Window, make_patch, select_bands
+from speckdet.imagery.addresses import HTTP_SETTINGS, file_name, is_url, public_name
+from speckdet.imagery.drivers import PICTURE_DRIVERS, open_raster_file
+from speckdet.imagery.georeference import georeference
+from speckdet.imagery.scene import Band, Patch, Scene, Window, select_bands
+from speckdet.imagery.tags import stated_bands, stated_sensor, stated_unit
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2"}
 MAX_PIXELS = 10**10
 #: PNG, JPEG and their like can only be decoded from the top, so windows of them are not cheap.
 MAX_PICTURE_PIXELS = 5 * 10**8
 MIN_CACHE_BYTES = 2**27
-_PICTURE_DRIVERS = {"PNG", "JPEG", "BMP", "WEBP", "GIF"}
 _RGB = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
 
 # A plain picture is as welcome as a map. The filter is global because readers run in threads.
@@ -30,74 +30,107 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 class RasterScene(Scene):
     """Anything that GDAL opens. EXIF orientation is applied, as viewers and labelling tools do."""
 
-    def __init__(self, path: Path):
-        self.name, self.path = str(path), path
+    def __init__(self, source: Path | str | rasterio.DatasetReader, archive: Path | None = None):
+        """`source` is a path, a URL, an open data set, or a member of the zip file `archive`."""
         self._handle: rasterio.DatasetReader | None = None
-        self._cache_bytes = MIN_CACHE_BYTES
+        self._borrowed, self._url, self._address = False, None, None
+        if archive:
+            self.path, self._address = (
+                archive / source,
+                f"/vsizip/{{{archive.absolute()}}}/{source}",
+            )
+        elif isinstance(source, Path):
+            self.path = source
+        elif isinstance(source, str):
+            self.path, self._url = file_name(source), source
+        else:
+            self._handle, self._borrowed = source, True
+            self.path = Path(public_name(source.name) if is_url(source.name) else source.name)
+        self.name = public_name(self._url) if self._url else str(self.path)
+        self.cache_bytes = MIN_CACHE_BYTES
         with self._decoding():
             file = self._file
             self._refuse_unreadable()
             self.width, self.height, self.count = file.width, file.height, file.count
-            self.dtype, self.ground = file.dtypes[0], _georeference(file)
+            self.dtype, self.nodata = file.dtypes[0], file.nodata
+            self._stated, self.unit = stated_bands(file), stated_unit(file)
+            self.sensor = stated_sensor(file, self.path.name)
             self._find_bands()
+            try:
+                self.ground = georeference(file, None if self._url else self.path)
+            except ValueError as error:
+                self.georeferencing_fault = str(error)
             self.orientation = _orientation(file)
-        # GDAL would take 5 % of the machine's memory. One row of tiles is what gets read twice.
+        # GDAL would take 5 % of the machine's memory. What gets read twice is a row of blocks.
         row_bytes = self.width * self.count * np.dtype(self.dtype).itemsize
-        self._cache_bytes = max(MIN_CACHE_BYTES, 1280 * row_bytes)
+        self.cache_bytes = max(MIN_CACHE_BYTES, 1280 * row_bytes)
         if self.orientation > 4:
             self.width, self.height = self.height, self.width
 
     @property
     def _file(self) -> rasterio.DatasetReader:
         if self._handle is None:
-            if not self.path.is_file():
+            if not (self._url or self._address or self.path.is_file()):
                 raise SpeckDetError(f"{self.name}: no such image. Check the path.")
-            self._handle = rasterio.open(self.path)
+            self._handle = (
+                rasterio.open(self._url)
+                if self._url
+                else open_raster_file(self.path, self._address)
+            )
         return self._handle
 
     def close(self) -> None:
-        if self._handle is not None:
+        if self._handle is not None and not self._borrowed:
             self._handle.close()
             self._handle = None
 
-    def read(self, window: Window | None = None, bands: Sequence[int] | None = None) -> Patch:
-        bands = list(bands or self.bands)
-        stored = rasterio.windows.Window(
-            *self._stored(window or Window(0, 0, self.width, self.height))
-        )
+    def band(self, number: int) -> Band:
+        return self._stated[number - 1]
+
+    def read_stored(self, window: Window, bands: list[int]) -> Patch:
+        stored, valid = rasterio.windows.Window(*self._stored(window)), None
         with self._decoding():
             file = self._file
             if self._palette is not None:
-                pixels = select_bands(self._palette[file.read(1, window=stored)], bands)
+                colours = self._palette[file.read(1, window=stored)]
+                pixels, valid = select_bands(colours[..., :3], bands), colours[..., 3] > 0
             else:
                 pixels = file.read(bands, window=stored).transpose(1, 2, 0)
-            valid = None
             if self._alpha:
                 valid = file.read(self._alpha, window=stored) > 0
             elif self._masked:
-                valid = file.read_masks(sorted(set(self._masked)), window=stored).any(axis=0)
-        return make_patch(self._upright(pixels), None if valid is None else self._upright(valid))
+                valid = file.read_masks(1, window=stored) > 0
+        return Patch(self._upright(pixels), None if valid is None else self._upright(valid))
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
+        # By default GDAL fills in what a cut-off PNG lacks, and lists the whole folder in search
+        # of side files at each opening.
+        settings = {
+            **HTTP_SETTINGS,
+            "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,
+            "GDAL_CACHEMAX": self.cache_bytes,
+            "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR" if self._url or self._address else True,
+        }
         try:
-            # By default GDAL fills in what a cut-off PNG lacks, and lists the whole folder
-            # in search of side files at each opening.
-            with rasterio.Env(
-                GDAL_PNG_WHOLE_IMAGE_OPTIM=False,
-                GDAL_DISABLE_READDIR_ON_OPEN=True,
-                GDAL_CACHEMAX=self._cache_bytes,
-            ):
+            with rasterio.Env(**settings):
                 yield
         except RasterioError as error:
+            cause = str(error.__cause__ or error)
+            if self._url:
+                cause = cause.replace(self._url, self.name)
+                raise SpeckDetError(
+                    f"{self.name} could not be read ({cause}). Check the address and the "
+                    "connection, or download the file."
+                ) from None
             raise SpeckDetError(
-                f"{self.name}: not an image, or cut short or damaged ({error.__cause__ or error}). "
-                "Copy or export it again."
+                f"{self.name}: not an image, or cut short or damaged ({cause}). Copy or export it "
+                "again."
             ) from error
 
     def _refuse_unreadable(self) -> None:
         file = self._file
-        limit = MAX_PICTURE_PIXELS if file.driver in _PICTURE_DRIVERS else MAX_PIXELS
+        limit = MAX_PICTURE_PIXELS if file.driver in PICTURE_DRIVERS else MAX_PIXELS
         if file.width * file.height > limit:
             remedy = "Convert it to a tiled GeoTIFF" if limit < MAX_PIXELS else "Cut it into parts"
             raise SpeckDetError(
@@ -118,13 +151,13 @@ class RasterScene(Scene):
             self._alpha = self.bands.pop()
         if set(meanings[:3]) == set(_RGB):
             self.bands[:3] = [meanings.index(colour) + 1 for colour in _RGB]
-        flags = file.mask_flag_enums[0]
-        self._masked = [] if {MaskFlags.all_valid, MaskFlags.alpha} & set(flags) else self.bands
+        self._masked = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
         if meanings[0] == ColorInterp.palette:
             colours = file.colormap(1)
-            self._palette = np.zeros((np.iinfo(self.dtype).max + 1, 3), np.uint8)
-            self._palette[list(colours)] = [colour[:3] for colour in colours.values()]
-            self.bands, self.count, self.dtype = [1, 2, 3], 3, "uint8"
+            self._palette = np.zeros((np.iinfo(self.dtype).max + 1, 4), np.uint8)
+            self._palette[list(colours)] = list(colours.values())
+            self.bands, self.count, self.dtype, self.nodata = [1, 2, 3], 3, "uint8", None
+            self._stated = [Band(colour.name) for colour in _RGB]
 
     def _is_alpha(self, band: int) -> bool:
         """GDAL tags the fourth band of any 8-bit TIFF as alpha, even when it is near infrared.
@@ -132,8 +165,10 @@ class RasterScene(Scene):
         A mask has two values nearly everywhere, and imagery has many.
         """
         file = self._file
-        if file.driver in _PICTURE_DRIVERS:
+        if file.driver in PICTURE_DRIVERS:
             return True
+        if self.band(band).name:
+            return False
         windows = [rasterio.windows.Window(*window) for window in self.spread_windows(4, 32)]
         values = np.concatenate([file.read(band, window=window).ravel() for window in windows])
         shown = values[values > 0]
@@ -154,13 +189,6 @@ class RasterScene(Scene):
         if self.orientation in (2, 3, 6, 7):
             array = array[:, ::-1]
         return array[::-1] if self.orientation in (3, 4, 7, 8) else array
-
-
-def _georeference(file: rasterio.DatasetReader) -> Georeference | None:
-    on_earth = file.crs is not None and (file.crs.is_projected or file.crs.is_geographic)
-    if on_earth and not file.transform.is_identity:
-        return Georeference(file.crs, file.transform)
-    return None
 
 
 def _orientation(file: rasterio.DatasetReader) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from speckdet.errors import SpeckDetError
+from speckdet.imagery import nodata
 from speckdet.imagery.georeference import Georeference
 
 
@@ -22,6 +22,24 @@ class Window(NamedTuple):
     @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
+
+    def grown(self, margin: int, width: int, height: int) -> "Window":
+        """Wider on every side, as far as an image of this size allows."""
+        x, y = max(0, self.x - margin), max(0, self.y - margin)
+        right, bottom = self.x + self.width + margin, self.y + self.height + margin
+        return Window(x, y, min(right, width) - x, min(bottom, height) - y)
+
+
+class Encoding(NamedTuple):
+    """A stored value times `scale`, plus `offset`, is the value in its unit."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+class Band(NamedTuple):
+    name: str | None = None
+    encoding: Encoding | None = None
 
 
 class Patch(NamedTuple):
@@ -48,10 +66,48 @@ class Scene(ABC):
     count: int
     #: None for a picture that is no map.
     ground: Georeference | None = None
+    #: Why it is no map, if it was meant to be one.
+    georeferencing_fault: str = ""
+    #: The value that the file declares as nodata.
+    nodata: float | None = None
+    sensor: str | None = None
+    #: What its values are, once decoded: "reflectance", or as the file spells it.
+    unit: str | None = None
+
+    def band(self, number: int) -> Band:
+        """What the file states of a band."""
+        return Band()
 
     @abstractmethod
+    def read_stored(self, window: Window, bands: list[int]) -> Patch:
+        """The values as they are stored, and the file's own mask or alpha if it has one."""
+
     def read(self, window: Window | None = None, bands: Sequence[int] | None = None) -> Patch:
         """The pixels of a window that lies inside the image; by default, all of them."""
+        window, bands = window or Window(0, 0, self.width, self.height), list(bands or self.bands)
+        pixels, valid = self.read_stored(window, bands)
+        masks = [nodata.certain_nodata(pixels, self.nodata)]
+        for value in nodata.doubtful_values(pixels.dtype, len(bands), self.nodata):
+            masks.append(self._filled_with(value, pixels, window, bands))
+        for mask in masks:
+            if mask is not None:
+                valid = ~mask if valid is None else valid & ~mask
+        return Patch(pixels, None if valid is None or valid.all() else valid)
+
+    def _filled_with(
+        self, value: float, pixels: np.ndarray, window: Window, bands: list[int]
+    ) -> np.ndarray | None:
+        """Where `value` is a fill and no object. The answer is the same in any window."""
+        mask = nodata.equal_in_all_bands(pixels, value)
+        if mask is None or (mask.all() and max(mask.shape) > nodata.LARGEST_OBJECT):
+            return mask
+        if mask.sum() == mask[3:-3, 3:-3].sum():
+            return nodata.without_objects(pixels, mask, value)
+        around = window.grown(nodata.LARGEST_OBJECT + 4, self.width, self.height)
+        if around != window:
+            pixels = self.read_stored(around, bands).pixels
+        mask = nodata.without_objects(pixels, (pixels == value).all(axis=2), value)
+        return mask[window._replace(x=window.x - around.x, y=window.y - around.y).slices]
 
     def close(self) -> None:  # noqa: B027
         """Release the files, if there are any."""
@@ -63,8 +119,8 @@ class Scene(ABC):
         self.close()
 
     @cached_property
-    def resolution(self) -> float | None:
-        """Metres on the ground per pixel, at the centre."""
+    def resolution(self) -> tuple[float, float] | None:
+        """Metres on the ground per pixel, across and down, at the centre."""
         return self.ground.resolution_at(self.width / 2, self.height / 2) if self.ground else None
 
     def windows(self, pixels: int = 2**22) -> Iterator[Window]:
@@ -85,33 +141,6 @@ class Scene(ABC):
         return [Window(x, y, w, h) for y, h in spans(self.height) for x, w in spans(self.width)]
 
 
-class ArrayScene(Scene):
-    """Pixels that are already in memory: (H, W) or (H, W, bands), red first."""
-
-    def __init__(self, pixels: np.ndarray, valid: np.ndarray | None = None, name: str = "array"):
-        if pixels.ndim not in (2, 3) or 0 in pixels.shape or pixels.dtype.kind not in "uif":
-            raise SpeckDetError(
-                f"An array of shape {pixels.shape} and type {pixels.dtype} is not an image. Pass "
-                "numbers shaped (height, width) or (height, width, bands)."
-            )
-        self._pixels, self._valid = np.atleast_3d(pixels), valid
-        self.name, self.path, self.dtype = name, Path(name), pixels.dtype.name
-        self.height, self.width, self.count = self._pixels.shape
-        self.bands = list(range(1, self.count + 1))
-
-    def read(self, window: Window | None = None, bands: Sequence[int] | None = None) -> Patch:
-        area = (window or Window(0, 0, self.width, self.height)).slices
-        valid = None if self._valid is None else self._valid[area]
-        return make_patch(select_bands(self._pixels[area], bands or self.bands), valid)
-
-
 def select_bands(pixels: np.ndarray, bands: Sequence[int]) -> np.ndarray:
     everything = list(bands) == list(range(1, pixels.shape[2] + 1))
     return pixels if everything else pixels[..., [band - 1 for band in bands]]
-
-
-def make_patch(pixels: np.ndarray, valid: np.ndarray | None) -> Patch:
-    if pixels.dtype.kind == "f":
-        finite = np.isfinite(pixels).all(axis=2)
-        valid = finite if valid is None else valid & finite
-    return Patch(pixels, None if valid is None or valid.all() else valid)

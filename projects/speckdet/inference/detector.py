@@ -1,20 +1,21 @@
 """`Detector`: a trained model, ready to call on an image."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import cv2
 import numpy as np
 
 from speckdet.files import digest
 from speckdet.imagery.opening import Image, open_scene
-from speckdet.imagery.scene import Scene
+from speckdet.imagery.view import View, log_notes, view_of
 from speckdet.inference.backends import Network
 from speckdet.inference.backends.onnx_runtime import OnnxNetwork
-from speckdet.inference.reading import Options, Piece, read_pieces
+from speckdet.inference.options import Options
+from speckdet.inference.reading import Piece, read_pieces
 from speckdet.inference.tiling import merge, to_scene
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
@@ -45,14 +46,66 @@ class Detector:
     def classes(self) -> list[str]:
         return self.info.classes
 
-    def __call__(self, image: Image, **options: Any) -> Detections:
-        """`image` is a path, or (height, width, bands) with red first. `options`: see `Options`."""
-        (found,) = self.stream([open_scene(image)], Options(**options))
+    def __call__(
+        self,
+        image: Image,
+        *,
+        threshold: float | None = None,
+        bands: Sequence[int] | None = None,
+        band_names: Sequence[str] | None = None,
+        value_scale: float | None = None,
+        value_offset: float | None = None,
+        unit: str | None = None,
+        resolution: float | None = None,
+        resample: bool = True,
+        zoom: float | None = None,
+        tile: int | None = None,
+        overlap: int | None = None,
+    ) -> Detections:
+        """Find the objects in one image, best first.
+
+            found = Detector.load("airplanes")("scene.tif", threshold=0.3)
+
+        Args:
+            image: A path, a URL, a Pillow image, an open rasterio data set, or an array of
+                (height, width, bands) with red first.
+            threshold: The least score. By default each class has its own.
+            bands: The numbers, from 1, of the bands to read, in the model's order.
+            band_names: The name of each of the image's bands, such as "red" or "B04".
+            value_offset: Added to the stored values first.
+            value_scale: A factor that then brings them to the model's numbers, or to `unit`.
+            unit: What the values are after that, such as "reflectance".
+            resolution: Metres per pixel, for an image that states none.
+            resample: False keeps the image's own size.
+            zoom: A factor on the image's size, in place of the one that is worked out.
+            tile, overlap: In px. The overlap is at least what the model's objects need.
+
+        Raises:
+            SpeckDetError: The image can't be read, or it is unclear what its bands or values are.
+        """
+        options = Options(
+            threshold=threshold,
+            bands=bands,
+            band_names=band_names,
+            value_scale=value_scale,
+            value_offset=value_offset,
+            unit=unit,
+            resolution=resolution,
+            resample=resample,
+            zoom=zoom,
+            tile=tile,
+            overlap=overlap,
+            find_scale=True,
+        )
+        with open_scene(image) as scene:
+            view = view_of(scene, self.info.needs, options)
+            log_notes([view])
+            (found,) = self.stream([view], options)
         return found
 
     def stream(
         self,
-        scenes: Iterable[Scene],
+        views: Iterable[View],
         options: Options,
         watch: Callable[[Piece], None] = lambda piece: None,
     ) -> Iterator[Detections]:
@@ -60,7 +113,7 @@ class Detector:
         thresholds = self.info.thresholds
         if options.threshold is not None:
             thresholds = [options.threshold] * len(self.classes)
-        pieces = (piece for scene in scenes for piece in read_pieces(scene, self.info, options))
+        pieces = (p for view in views for p in read_pieces(view, self.info.largest_side, options))
         parts = []
         for batch in _read_ahead(_batches(pieces, self.network.batch_pixels)):
             tiles = [piece.pixels for piece in batch if piece.pixels is not None]

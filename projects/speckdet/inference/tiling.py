@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from speckdet.imagery.scene import Window
 from speckdet.structures.detections import Detections
@@ -26,15 +27,20 @@ class Tile(NamedTuple):
 
 def overlap_for(largest_side: float) -> int:
     """The least overlap at which an object that a tile keeps is whole in that tile."""
-    return ALIGNMENT * min(8, math.ceil(largest_side / (1 - 2 * SEAM_MARGIN) / ALIGNMENT))
+    return ALIGNMENT * min(16, math.ceil(largest_side / (1 - 2 * SEAM_MARGIN) / ALIGNMENT))
 
 
-def plan_tiles(width: int, height: int, size: int, overlap: int) -> list[Tile]:
-    """Tiles of nearly equal size, none over `size` and none padded, row by row."""
+def plan_tiles(width: int, height: int, size: ArrayLike, overlap: ArrayLike) -> list[Tile]:
+    """Tiles of nearly equal size, none over `size` and none padded, row by row.
+
+    `size` and `overlap` are each one number, or one across and one down.
+    """
+    sizes, overlaps = (np.broadcast_to(value, 2).tolist() for value in (size, overlap))
+    margin = SEAM_MARGIN * min(overlaps)
     return [
-        Tile(Window(x, y, x_end - x, y_end - y), (left, top, right, bottom), SEAM_MARGIN * overlap)
-        for y, y_end, top, bottom in _spans(height, size, overlap)
-        for x, x_end, left, right in _spans(width, size, overlap)
+        Tile(Window(x, y, x_end - x, y_end - y), (left, top, right, bottom), margin)
+        for y, y_end, top, bottom in _spans(height, sizes[1], overlaps[1])
+        for x, x_end, left, right in _spans(width, sizes[0], overlaps[0])
     ]
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.view import Needs
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -17,17 +18,25 @@ class ModelInfo:
     scaling: Scaling
     #: Per class, the score with the least oLRP on validation data.
     thresholds: list[float]
-    #: Metres per pixel in training, where the images were georeferenced and agreed on it.
+    #: Metres per pixel in training, if every image had a resolution.
     resolution: float | None
     #: The side in px that 99.9 % of the training objects stay within. It sets the tiles' overlap.
     largest_side: float
     #: The fingerprint of the training images and labels.
     trained_on: str
+    #: Whether each axis was resampled to the resolution. Before format 2, none was.
+    square_pixels: bool = True
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.scaling, self.resolution, self.square_pixels)
 
     @classmethod
     def from_header(cls, header: dict[str, Any], path: Path) -> Self:
         try:
-            info = cls(**{**header, "scaling": Scaling(**header["scaling"])})
+            info = cls(
+                **{"square_pixels": False, **header, "scaling": Scaling(**header["scaling"])}
+            )
             if len(info.thresholds) != len(info.classes):
                 raise ValueError("one threshold per class is needed")
         except (KeyError, TypeError, ValueError) as error:

@@ -14,7 +14,7 @@ from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model
 from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KIND = "model file"
 
 

@@ -70,7 +70,9 @@ class KeepBest(HookBase):
         detector = Detector(
             TorchNetwork(model, str(self.trainer.device), cfg.train.mixed_precision), info
         )
-        evaluation = evaluate(detector, self._plan.division.val, info.classes, "Validating")
+        evaluation = evaluate(
+            detector, self._plan.division.val, info.classes, "Validating", self._plan.options
+        )
         metrics = {k: v for k, v in evaluation.metrics.items() if isinstance(v, float)}
         self.trainer.storage.put_scalars(**{f"val/{key}": value for key, value in metrics.items()})
         shown = [f"{key} {metrics[key]:.1f}" for key in ("AP", "AP50", "APvt") if key in metrics]

@@ -15,8 +15,10 @@ from speckdet.data.division import Division, divide, fingerprint
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.opening import open_dataset
-from speckdet.data.statistics import common_resolution, learn_scaling
+from speckdet.data.statistics import learn_needs
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.view import log_notes
+from speckdet.inference.options import Options
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 
@@ -31,6 +33,8 @@ class Plan:
     division: Division
     crops: CropSampler
     info: ModelInfo
+    #: How the config's data is to be read.
+    options: Options
 
 
 def make_plan(cfg: DictConfig) -> Plan:
@@ -40,23 +44,30 @@ def make_plan(cfg: DictConfig) -> Plan:
     division = divide(dataset, cfg.data.train_split, cfg.data.val_split)
     _log_data(dataset, division, wants_validation=cfg.data.val_split is not None)
 
-    scaling = learn_scaling(division.train, resolved(cfg.data.bands))
-    object_sides = np.concatenate([s.labels.objects.sides for s in division.train])
-    fit_model(cfg, len(dataset.classes), scaling.channels, object_sides)
-
-    images = ImageCache(division.train, scaling, cfg.dataloader.cache_megabytes)
+    stated, optional = _statements(cfg), resolved(cfg.data.get("optional_bands")) or ()
+    needs, views = learn_needs(division.train, stated, resolved(cfg.data.bands), optional)
+    log_notes(views)
+    sides = [s.labels.objects.sides * view.zoom for s, view in zip(division.train, views)]
+    object_sides = np.concatenate(sides)
+    fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides)
+    images = ImageCache(views, cfg.dataloader.cache_megabytes)
     crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
     cfg.train.max_iter = _length(cfg, len(division.train), crops.epoch_length)
     info = ModelInfo(
         architecture=describe(cfg.model),
         classes=dataset.classes,
-        scaling=scaling,
+        scaling=needs.scaling,
         thresholds=[DEFAULT_THRESHOLD] * len(dataset.classes),
-        resolution=common_resolution(division.train),
+        resolution=needs.resolution,
         largest_side=float(np.percentile(object_sides.max(axis=1), 99.9)),
         trained_on=fingerprint(division.train),
     )
-    return Plan(cfg, dataset, division, crops, info)
+    return Plan(cfg, dataset, division, crops, info, stated)
+
+
+def _statements(cfg: DictConfig) -> Options:
+    keys = ("band_names", "unit", "value_scale", "value_offset", "resolution")
+    return Options(**{key: resolved(cfg.data.get(key)) for key in keys})
 
 
 def fit_model(cfg: DictConfig, num_classes: int, channels: int, object_sides: np.ndarray) -> None:

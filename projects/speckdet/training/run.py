@@ -10,6 +10,7 @@ from speckdet.config.building import build
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.imagery.view import views_of
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.model_files.architecture import revive
@@ -39,10 +40,13 @@ def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
         comm.synchronize()
         evaluation = trainer.keep_best.best
         if evaluation is None and plan.division.val:
-            evaluation = evaluate(_detector(plan, folder), plan.division.val, plan.info.classes)
+            evaluation = evaluate(
+                _detector(plan, folder), plan.division.val, plan.info.classes, options=plan.options
+            )
         if comm.is_main_process():
             title, history = f"Training run {folder.name}", read_metrics(folder)
-            write_report(folder, title, evaluation, plan.division.val, plan.info.scaling, history)
+            views = views_of([s.scene for s in plan.division.val], plan.info.needs, plan.options)
+            write_report(folder, title, evaluation, views, history)
     return evaluation
 
 
@@ -56,7 +60,7 @@ def evaluate_config(cfg: DictConfig) -> Evaluation:
     find_model(model_file)
     plan = make_plan(cfg)
     samples = plan.division.val or plan.dataset.split("test")
-    return evaluate(_detector(plan, model_file), samples, plan.info.classes)
+    return evaluate(_detector(plan, model_file), samples, plan.info.classes, options=plan.options)
 
 
 def _detector(plan: Plan, model_file: str | Path) -> Detector:

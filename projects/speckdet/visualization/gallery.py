@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from speckdet.data.dataset import Sample
 from speckdet.evaluation.mistakes import Verdicts
-from speckdet.imagery.scaling import Scaling
 from speckdet.imagery.scene import Scene, Window
-from speckdet.inference.reading import Options
+from speckdet.imagery.view import View
 from speckdet.inference.tiling import plan_tiles
 from speckdet.structures.shapes import Shapes
 from speckdet.visualization.drawing import encode, to_rgb
@@ -25,20 +23,18 @@ _BYTES_PER_BOX = 45
 
 
 def gallery(
-    samples: Sequence[Sample],
+    views: Sequence[View],
     images: Sequence[Verdicts],
     thresholds: np.ndarray,
-    scaling: Scaling,
-    options: Options,
 ) -> list[dict[str, Any]]:
     """The worst windows of all and the worst of each class, by turns, as many as fit."""
     totals: Counter[tuple[int, Window]] = Counter()
     by_class: dict[int, Counter[tuple[int, Window]]] = defaultdict(Counter)
-    for number, (sample, image) in enumerate(zip(samples, images)):
+    for number, (view, image) in enumerate(zip(views, images)):
         alarms, misses = image.false_alarms(thresholds), image.misses(thresholds)
         classes = np.hstack([alarms.classes, misses.classes])
-        points = np.vstack([_centres(alarms, sample.scene), _centres(misses, sample.scene)])
-        for tile in plan_tiles(sample.scene.width, sample.scene.height, WINDOW, 0):
+        points = np.vstack([_centres(alarms, view.scene), _centres(misses, view.scene)])
+        for tile in plan_tiles(view.scene.width, view.scene.height, WINDOW, 0):
             inside = classes[_within(points, tile.window)].tolist()
             totals[number, tile.window] = len(inside)
             for k in inside:
@@ -49,7 +45,7 @@ def gallery(
     worst = filter(None, chain.from_iterable(zip_longest(of_all, of_each)))
     cards, size = [], 0
     for number, window in list(dict.fromkeys(worst))[:MAX_CARDS]:
-        card = _card(samples[number], images[number], window, scaling, options)
+        card = _card(views[number], images[number], window)
         size += len(card["image"]) + _BYTES_PER_BOX * (len(card["found"]) + len(card["objects"]))
         if size > MAX_BYTES:
             break
@@ -57,12 +53,9 @@ def gallery(
     return cards
 
 
-def _card(
-    sample: Sample, image: Verdicts, window: Window, scaling: Scaling, options: Options
-) -> dict[str, Any]:
-    with sample.scene as scene:
-        patch = scene.read(window, scaling.select(scene, options.bands))
-    pixels = to_rgb(scaling.apply(patch, options.value_scale or 1))
+def _card(view: View, image: Verdicts, window: Window) -> dict[str, Any]:
+    with view.scene as scene:
+        pixels = to_rgb(view.read(window).pixels)
 
     def rows(shapes: Shapes, *columns: np.ndarray) -> list[list[float]]:
         table = np.column_stack([shapes.shift(-window.x, -window.y).round(1).boxes, *columns])
@@ -70,7 +63,7 @@ def _card(
 
     whole = (window.width, window.height) == (scene.width, scene.height)
     return {
-        "name": sample.path.name + ("" if whole else f" at x {window.x}, y {window.y}"),
+        "name": scene.path.name + ("" if whole else f" at x {window.x}, y {window.y}"),
         "image": "data:image/jpeg;base64," + base64.b64encode(encode(pixels, ".jpg")).decode(),
         "found": rows(image.found, image.found.classes, image.found.scores, image.hit),
         "objects": rows(image.objects, image.objects.classes, image.found_at),

@@ -11,7 +11,7 @@ from torch import nn
 from speckdet.data.dataset import Sample
 from speckdet.data.loading.crops import Crop, CropSampler
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.view import View
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.reading import DEFAULT_TILE
 from speckdet.inference.tiling import plan_tiles
@@ -32,12 +32,11 @@ from speckdet.visualization.drawing import (
 )
 
 
-def truth_picture(sample: Sample, scaling: Scaling, classes: Sequence[str]) -> np.ndarray:
-    overview = Overview(sample.scene.width, sample.scene.height)
-    with sample.scene as scene:
+def truth_picture(sample: Sample, view: View, classes: Sequence[str]) -> np.ndarray:
+    with view.scene as scene:
+        overview = Overview(scene.width, scene.height)
         for tile in plan_tiles(scene.width, scene.height, DEFAULT_TILE, 0):
-            patch = scene.read(tile.window, scaling.select(scene))
-            overview.add(tile.window, scaling.apply(patch), patch.valid)
+            overview.add(tile.window, *view.read(tile.window))
     return overview.picture(_label_layers(sample.truth, classes))
 
 

@@ -7,13 +7,11 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from speckdet.data.dataset import Sample
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix
 from speckdet.evaluation.scoring import Evaluation, percent
 from speckdet.files import write_bytes
-from speckdet.imagery.scaling import Scaling
-from speckdet.inference.reading import Options
+from speckdet.imagery.view import View
 from speckdet.structures.sizes import SIZE_NAMES
 from speckdet.visualization.charts import line_chart
 from speckdet.visualization.gallery import gallery
@@ -33,11 +31,9 @@ def write_report(
     folder: Path,
     title: str,
     evaluation: Evaluation | None,
-    samples: Sequence[Sample],
-    scaling: Scaling,
+    views: Sequence[View],
     history: Sequence[Mapping[str, float]] = (),
     corruptions: Sequence[Mapping[str, Any]] = (),
-    options: Options | None = None,
 ) -> None:
     """`history` holds the lines of a run's metrics. A run without validation has only those."""
     templates = jinja2.Environment(
@@ -49,7 +45,7 @@ def write_report(
     page = templates.get_template(REPORT_NAME).render(
         title=title,
         training=_training_charts(history),
-        scores=evaluation and _scores(evaluation, samples, scaling, options or Options()),
+        scores=evaluation and _scores(evaluation, views),
         corruptions=corruptions,
         sizes=SIZE_NAMES,
     )
@@ -70,9 +66,7 @@ def _training_charts(history: Sequence[Mapping[str, float]]) -> list[dict[str, A
     return charts
 
 
-def _scores(
-    evaluation: Evaluation, samples: Sequence[Sample], scaling: Scaling, options: Options
-) -> dict[str, Any]:
+def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
     cut = without_limit(evaluation)
     images, uncapped = list(cut.verdicts()), cut.evaluation
     thresholds = best_thresholds(uncapped)
@@ -115,7 +109,7 @@ def _scores(
         "metrics": metrics,
         "uncapped": uncapped.metrics,
         "dense": uncapped is not evaluation,
-        "images": len(samples),
+        "images": len(views),
         "objects": objects[:-1].sum(),
         "rows": rows,
         "curves": curves,
@@ -125,6 +119,6 @@ def _scores(
         "gallery": {
             "thresholds": thresholds.tolist(),
             "classes": evaluation.classes,
-            "cards": gallery(samples, images, thresholds, scaling, options),
+            "cards": gallery(views, images, thresholds),
         },
     }

@@ -5,10 +5,11 @@ from PIL import Image, ImageOps
 from rasterio.enums import ColorInterp
 
 from speckdet.data.opening import open_dataset
-from speckdet.data.statistics import learn_scaling
+from speckdet.data.statistics import learn_needs
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.opening import open_scene
 from speckdet.imagery.scene import Window
+from speckdet.imagery.statements import Statements
 from support import datasets as sets
 from support.datasets import noise, write, write_image, write_raster
 
@@ -94,9 +95,9 @@ def test_resolution_is_on_the_ground(tmp_path):
     at_60_north = rasterio.Affine(10, 0, 0, 0, -10, 8_399_738)
     assert open_scene(
         write_raster(tmp_path / "a.tif", noise(0), "EPSG:3857", at_60_north)
-    ).resolution == pytest.approx(5, rel=0.01)
+    ).resolution == pytest.approx((5, 5), rel=0.01)
     assert open_scene(write_raster(tmp_path / "b.tif", noise(0))).resolution == pytest.approx(
-        0.5, rel=0.01
+        (0.5, 0.5), rel=0.01
     )
     assert open_scene(write_image(tmp_path / "c.png")).resolution is None
 
@@ -108,13 +109,13 @@ def test_resolution_is_on_the_ground(tmp_path):
 def test_scaling_is_learned_per_band_without_nodata(dtype, top, nodata, tmp_path):
     pixels = (noise(0, bands=5) / 255 * top / np.arange(1, 6)).astype(dtype)
     pixels[:, 40:] = nodata
-    path = write_raster(tmp_path / "a.tif", pixels, nodata=nodata)
+    write_raster(tmp_path / "a.tif", pixels, nodata=nodata)
     write(tmp_path / "a.txt", "0 0.2 0.2 0.1 0.1")
-    scaling = learn_scaling(open_dataset(tmp_path).split("train"), [5, 1])
-    assert scaling.high == pytest.approx([top / 5, top], rel=0.02)
-    with open_scene(path) as raster:
-        bands = scaling.select(raster)
-        whole, part = (scaling.apply(raster.read(w, bands)) for w in (None, Window(3, 3, 2, 2)))
+    needs, (view,) = learn_needs(open_dataset(tmp_path).split("train"), Statements(), [5, 1])
+    assert needs.scaling.high == pytest.approx([top / 5, top], rel=0.02)
+    whole, part = (
+        view.read(window).pixels for window in (Window(0, 0, 64, 48), Window(3, 3, 2, 2))
+    )
     np.testing.assert_allclose(whole[:, :40], noise(0, bands=5)[:, :40, [4, 0]], atol=4)
     np.testing.assert_array_equal(part, whole[3:5, 3:5])  # no stretch of its own per tile
     np.testing.assert_array_equal(whole[:, 63], whole[:, 39])  # no edge where the data ends

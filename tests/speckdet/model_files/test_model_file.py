@@ -98,6 +98,6 @@ def test_a_checkpoint_made_to_run_code_is_refused(scenes, tmp_path):
 def test_the_file_holds_what_it_takes_to_use_it(stored):
     with safetensors.safe_open(stored, "pt") as file:
         header = json.loads(file.metadata()["speckdet"])
-    assert (header["format_version"], header["classes"]) == (1, ["airplane", "ship", "vehicle"])
+    assert (header["format_version"], header["classes"]) == (2, ["airplane", "ship", "vehicle"])
     assert header["architecture"]["_target_"] == "dcn_yolo.DCNYOLO"
     assert all(0 < threshold < 1 and threshold != 0.5 for threshold in header["thresholds"])

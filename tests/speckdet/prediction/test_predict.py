@@ -12,7 +12,8 @@ from rasterio import Affine
 from speckdet import Detector, SpeckDetError
 from speckdet.data.opening import open_dataset
 from speckdet.data.synthetic import generate_scene
-from speckdet.inference.reading import Options
+from speckdet.imagery import raster
+from speckdet.inference.options import Options
 from speckdet.prediction.formats import OUTPUT_FORMATS, geojson
 from speckdet.prediction.predict import Outputs, predict
 from support.datasets import SCENES, contents, write, write_image, write_raster, write_vector
@@ -221,7 +222,7 @@ def test_corrected_predictions_are_labels(tmp_path):
 
 
 def test_a_scene_is_opened_once(tmp_path, monkeypatch):
-    path, opened, real = write_raster(tmp_path / "a.tif", IMAGE), [], rasterio.open
-    monkeypatch.setattr(rasterio, "open", lambda name, **k: opened.append(name) or real(name, **k))
+    path, opened, real = write_raster(tmp_path / "a.tif", IMAGE), [], raster.open_raster_file
+    monkeypatch.setattr(raster, "open_raster_file", lambda *a: opened.append(a[0]) or real(*a))
     run([path], tmp_path / "out", formats=list(OUTPUT_FORMATS))
     assert opened == [path]

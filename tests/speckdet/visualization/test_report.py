@@ -8,11 +8,11 @@ from playwright.sync_api import sync_playwright
 
 from speckdet.data.opening import open_dataset
 from speckdet.evaluation.scoring import score
-from speckdet.imagery.scaling import Scaling
 from speckdet.structures.detections import Detections
 from speckdet.visualization.charts import line_chart
 from speckdet.visualization.report import MAX_CLASSES_SHOWN, write_report
 from support import datasets as sets
+from support.models import views
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>' + "long" * 30]
 QUIET = [
@@ -68,7 +68,7 @@ def report(tmp_path_factory):
     ]
     evaluation = score([sample.truth for sample in samples], found, HOSTILE)
     history = [{"iteration": step, "total_loss": 1 / (step + 1), "lr": 0.01} for step in range(500)]
-    write_report(root, HOSTILE[0], evaluation, samples, Scaling(), history)
+    write_report(root, HOSTILE[0], evaluation, views(samples), history)
     return root / "report.html"
 
 
@@ -147,8 +147,7 @@ def test_the_size_is_bounded_for_14000_images(tmp_path):
         tmp_path,
         "",
         score([sample.truth] * 14_000, [Detections()] * 14_000, ["a"]),
-        samples,
-        Scaling(),
+        views(samples),
     )
     assert 5e6 < (tmp_path / "report.html").stat().st_size < 15e6
 
@@ -160,7 +159,7 @@ def test_a_crowded_scenes_found_objects_are_no_misses(visit, tmp_path):
     sets.write(tmp_path / "a.txt", "\n".join(lines))
     (sample,) = open_dataset(tmp_path).split("train")
     found = Detections(sample.truth.boxes, np.linspace(0.9, 0.5, 2000), sample.truth.classes)
-    write_report(tmp_path, "", score([sample.truth], [found], ["a"]), [sample], Scaling())
+    write_report(tmp_path, "", score([sample.truth], [found], ["a"]), views([sample]))
     page = visit(tmp_path / "report.html")
     assert tallies(page) == ["hits 2000 · false alarms 0 · misses 0"]
     assert page.locator("#best td").all_inner_texts()[:3] == ["0.500", "100.0", "100.0"]
@@ -173,7 +172,7 @@ def test_a_full_gallery_has_room_for_a_rare_class(visit, tmp_path, monkeypatch):
     scenes = {"val": {"ship": [(1, 4, 6, 12, 14)], "two": cars[:2], "three": cars}}
     samples = open_dataset(sets.write_coco(tmp_path, scenes)).split("val")
     evaluation = score([sample.truth for sample in samples], [Detections()] * 3, sets.CLASSES)
-    write_report(tmp_path, "", evaluation, samples, Scaling())
+    write_report(tmp_path, "", evaluation, views(samples))
     names = visit(tmp_path / "report.html").locator(".card b").all_inner_texts()
     assert names == ["three.png", "ship.png"]
 

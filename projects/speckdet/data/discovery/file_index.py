@@ -1,17 +1,16 @@
 """The files under a data set's folder, and the split that each belongs to."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path, PurePath, PurePosixPath
 
 from speckdet.data.problems import Problem
 from speckdet.imagery.opening import open_scene
-from speckdet.imagery.raster import IMAGE_SUFFIXES
+from speckdet.imagery.products.band_files import group_band_files
 from speckdet.imagery.scene import Scene
-from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
+from speckdet.imagery.sources import is_scene, source_path, walk
 
 SPLIT_WORDS = {
     "train": "train",
@@ -35,7 +34,9 @@ class FileIndex:
     def __init__(self, root: Path):
         self.root = root
         self.files = list(walk(root))
-        self.images = self.with_suffix(*IMAGE_SUFFIXES)
+        sources = group_band_files([path for path in self.files if is_scene(path)])
+        self._sources = {source_path(source): source for source in sources}
+        self.images = list(self._sources)
         #: Class names from a data.yaml or classes.txt.
         self.class_names: list[str] = []
         #: The images of each split, where a data.yaml or VOC's image sets list them.
@@ -60,7 +61,7 @@ class FileIndex:
     def scene(self, image: Path) -> Scene:
         """An image's scene, which is opened the first time that it is asked for."""
         if image not in self._scenes:
-            self._scenes[image] = open_scene(image)
+            self._scenes[image] = open_scene(self._sources[image])
         return self._scenes[image]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
@@ -124,28 +125,6 @@ class FileIndex:
         """A file's folders, without those that only say whether it is an image or a label."""
         folders = [part.lower() for part in path.parts[self._depth : -1]]
         return tuple(folder for folder in folders if folder not in IMAGE_FOLDERS | LABEL_FOLDERS)
-
-
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Files in name order, through links, without hidden files or SpeckDet's own output."""
-    real = folder.resolve()
-    if real in above:
-        return
-    predicted = predicted_files(folder)
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        path = folder / entry.name
-        if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", PREVIEW_SUFFIX)):
-            continue
-        if not entry.is_dir():
-            if not predicted.get(entry.name):
-                yield path
-        elif not (path / OUTPUT_MARKER).exists():
-            yield from walk(path, above | {real})
-        else:  # Corrected predictions are the user's labels.
-            for name, is_untouched in sorted(predicted_files(path).items()):
-                hidden = name.startswith(".") or name.endswith(PREVIEW_SUFFIX)
-                if not (is_untouched or hidden) and (path / name).is_file():
-                    yield path / name
 
 
 def _upwards(path: PurePath) -> tuple[str, ...]:

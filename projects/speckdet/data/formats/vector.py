@@ -13,6 +13,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_DOCUMENT_BYTES, read_for_search, read_json, refuse_large
 
 CLASS_FIELDS = ("class", "class_name", "classname", "category", "label", "type", "name")
+_STARTS = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
 
 
@@ -34,21 +35,53 @@ def _tables(path: Path) -> dict[str, tuple]:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     refuse_large(path, MAX_DOCUMENT_BYTES)
+    document = _plain_geojson(path) if path.suffix.lower().endswith("json") else None
+    address = _address(path)
     try:
         with warnings.catch_warnings(action="ignore"):  # What matters in them is reported below.
-            names = [name for name, geometry in pyogrio.list_layers(path) if geometry is not None]
-            tables = {name: pyogrio.raw.read(path, layer=name, force_2d=True) for name in names}
+            layers = pyogrio.list_layers(address)
+            names = [name for name, geometry in layers if geometry is not None]
+            tables = {name: pyogrio.raw.read(address, layer=name, force_2d=True) for name in names}
     except (DataSourceError, DataLayerError, ValueError) as error:
         cause = str(error).partition(";")[0]
         raise SpeckDetError(
             f"not a readable vector file ({cause}). Export it again, as UTF-8."
         ) from error
-    if path.suffix.lower().endswith("json"):
-        # GDAL passes over a malformed feature without a word.
-        document, read = read_json(path), sum(len(table[2]) for table in tables.values())
-        if isinstance(document, dict) and (lost := len(document.get("features") or []) - read) > 0:
-            raise SpeckDetError(f'{lost} feature(s) lack "type": "Feature". Correct them.')
+    # GDAL passes over a malformed feature without a word.
+    read = sum(len(table[2]) for table in tables.values())
+    if document and (lost := len(document.get("features") or []) - read) > 0:
+        raise SpeckDetError(f'{lost} feature(s) lack "type": "Feature". Correct them.')
     return tables
+
+
+def _address(path: Path) -> str:
+    """GDAL picks a driver by content, and some read text that names other files and URLs."""
+    if path.suffix.lower().endswith("json"):
+        return f"GeoJSON:{path.absolute()}"
+    with path.open("rb") as file:
+        if not file.read(16).startswith(_STARTS[path.suffix.lower()]):
+            raise SpeckDetError(
+                f"it is not the {path.suffix.lower()} file that its name says. Export it again."
+            )
+    return str(path.absolute())
+
+
+def _plain_geojson(path: Path) -> dict[str, Any]:
+    """GDAL would fetch a CRS that is given as a link, wherever in the file that stands."""
+
+    def refuse_links(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, crs in pairs:
+            if key.lower() == "crs" and isinstance(crs, dict):
+                kinds = [str(kind).lower() for name, kind in crs.items() if name.lower() == "type"]
+                if any(kind.startswith(("link", "url")) for kind in kinds):
+                    raise SpeckDetError(
+                        "its CRS is a link, which is not followed. Export it with the CRS by name, "
+                        "or in longitude and latitude."
+                    )
+        return dict(pairs)
+
+    document = read_json(path, object_pairs_hook=refuse_links)
+    return document if isinstance(document, dict) else {}
 
 
 def _layer(file: LabelFile, table: tuple, name: str, several: bool) -> GroundLayer:

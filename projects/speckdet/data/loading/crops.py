@@ -9,11 +9,15 @@ import numpy as np
 from speckdet.data.dataset import Sample
 from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.image_cache import ImageCache
-from speckdet.imagery.scene import Window
+from speckdet.imagery.scaling import ABSENT
+from speckdet.imagery.scene import Scene, Window
+from speckdet.imagery.view import resized
 from speckdet.structures.labels import Labels
 
 #: An object that a crop cuts is kept if this share of it shows.
 MIN_VISIBLE = 0.4
+#: The share of crops that lack an optional band.
+WITHOUT_BAND = 0.25
 
 
 class Crop(NamedTuple):
@@ -49,8 +53,10 @@ class CropSampler:
         self.size, self.mosaic, self.augmentation = size, mosaic, augmentation
 
         covers = [
-            round(max(1, sample.scene.width / size) * max(1, sample.scene.height / size))
-            for sample in samples
+            round(
+                max(1, v.scene.width * v.zoom[0] / size) * max(1, v.scene.height * v.zoom[1] / size)
+            )
+            for v in images.views
         ]
         self._slots = np.repeat(np.arange(len(samples)), covers)
         self._epoch, self._order = -1, self._slots
@@ -102,8 +108,11 @@ class CropSampler:
 
     def _piece(self, image: int, width: int, height: int, rng: np.random.Generator) -> Crop:
         """A crop of the given size, or less if the image is smaller."""
-        zoom = self.augmentation.magnification(rng)
-        image, window = self._place(image, np.array([width, height]) / zoom, rng)
+        magnification = self.augmentation.magnification(rng)
+        image, target = self._target(image, rng)
+        view = self.images.views[image]
+        across, down = (magnification * factor for factor in view.zoom)
+        window = _place(view.scene, np.array([width / across, height / down]), target, rng)
         pixels = self.images.read(image, window)
 
         whole = self.samples[image].labels
@@ -112,29 +121,40 @@ class CropSampler:
         labels = cut[~cut.ignored & (shown >= MIN_VISIBLE * whole.areas)]
         _erase(pixels, cut[cut.ignored & (shown > 0)], labels)
 
-        if zoom != 1:
-            width = width if window.width >= round(width / zoom) else int(window.width * zoom)
-            height = height if window.height >= round(height / zoom) else int(window.height * zoom)
+        if (across, down) != (1, 1):
+            width = width if window.width >= round(width / across) else int(window.width * across)
+            height = height if window.height >= round(height / down) else int(window.height * down)
             width, height = max(1, width), max(1, height)
-            pixels = cv2.resize(
-                pixels, (width, height), interpolation=self.augmentation.interpolation
-            )
+            method = self.augmentation.interpolation
+            if min(view.zoom) < 1:  # As at inference, a finer scene is averaged down.
+                pixels = resized(pixels, width, height, method)
+            else:
+                pixels = cv2.resize(pixels, (width, height), interpolation=method)
             labels = labels.scale(width / window.width, height / window.height)
-        return Crop(self.augmentation.recolour(pixels, rng), labels)
+        pixels = self.augmentation.recolour(pixels, rng)
+        for channel in view.scaling.optional_channels:
+            if not view.bands[channel] or rng.random() < WITHOUT_BAND:
+                pixels[..., channel] = ABSENT
+        return Crop(pixels, labels)
 
-    def _place(self, image: int, span: np.ndarray, rng: np.random.Generator) -> tuple[int, Window]:
-        target = None
-        if rng.random() < self.object_share:
-            chosen = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
-            image, target = int(self._owners[chosen]), self._centres[chosen]
-        scene = self.samples[image].scene
-        bounds = np.array([scene.width, scene.height])
-        span = np.minimum(span.round(), bounds).astype(int)
-        if target is None:
-            corner = rng.integers(bounds - span + 1)
-        else:
-            corner = (target - rng.uniform(0.1, 0.9, 2) * span).round().clip(0, bounds - span)
-        return image, Window(*corner.astype(int).tolist(), *span.tolist())
+    def _target(self, image: int, rng: np.random.Generator) -> tuple[int, np.ndarray | None]:
+        """The image to show, and the centre of the object to show in it, if any."""
+        if rng.random() >= self.object_share:
+            return image, None
+        chosen = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
+        return int(self._owners[chosen]), self._centres[chosen]
+
+
+def _place(
+    scene: Scene, span: np.ndarray, target: np.ndarray | None, rng: np.random.Generator
+) -> Window:
+    bounds = np.array([scene.width, scene.height])
+    span = span.round().clip(1, bounds).astype(int)
+    if target is None:
+        corner = rng.integers(bounds - span + 1)
+    else:
+        corner = (target - rng.uniform(0.1, 0.9, 2) * span).round().clip(0, bounds - span)
+    return Window(*corner.astype(int).tolist(), *span.tolist())
 
 
 def _erase(pixels: np.ndarray, regions: Labels, objects: Labels) -> None:

@@ -1,6 +1,8 @@
 """Tiles to detections with ONNX Runtime."""
 
+import os
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -10,19 +12,26 @@ from speckdet.model_files.header import HEADER_KEY, read_header
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KIND = "exported model"
 INSTALL_HINT = 'ONNX needs more packages. In a clone of SpeckDet, run: pip install ".[onnx]"'
+
+
+def import_onnxruntime() -> ModuleType:
+    """Unless it is told not to before it loads, it reports usage to its maker."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise SpeckDetError(INSTALL_HINT) from error
+    return onnxruntime
 
 
 class OnnxNetwork:
     batch_pixels = 0  # The graph takes one tile at a time.
 
     def __init__(self, path: Path, device: str = "auto"):
-        try:
-            import onnxruntime
-        except ImportError as error:
-            raise SpeckDetError(INSTALL_HINT) from error
+        onnxruntime = import_onnxruntime()
         has_gpu = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
         if device not in ("auto", "cpu") and not (device == "cuda" and has_gpu):
             raise SpeckDetError(f"ONNX Runtime can't use the device {device}. Use auto or cpu.")

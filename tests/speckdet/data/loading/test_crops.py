@@ -12,10 +12,9 @@ from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.opening import open_dataset
 from speckdet.imagery.opening import open_scene
-from speckdet.imagery.scaling import Scaling
 from speckdet.structures.labels import Labels
 from support.datasets import write, write_image
-from support.models import spots
+from support.models import spots, views
 
 TURNS = {"flip_horizontal": 0.5, "flip_vertical": 0.5, "transpose": 0.5}
 
@@ -36,7 +35,7 @@ def samples_of(root, images):
 
 
 def sampler(samples, size=64, object_share=0.0, mosaic=0.0, megabytes=10, **augmentation):
-    images = ImageCache(samples, Scaling(), megabytes)
+    images = ImageCache(views(samples), megabytes)
     return CropSampler(samples, images, 0, size, object_share, mosaic, Augmentation(**augmentation))
 
 

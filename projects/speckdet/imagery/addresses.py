@@ -1,0 +1,30 @@
+"""Files that the user names by URL."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit, urlunsplit
+
+#: GDAL reads by ranges. These make it retry, and give up on a stalled server.
+HTTP_SETTINGS = {
+    "GDAL_HTTP_MAX_RETRY": 4,
+    "GDAL_HTTP_RETRY_DELAY": 0.5,
+    "GDAL_HTTP_CONNECTTIMEOUT": 30,
+    "GDAL_HTTP_LOW_SPEED_TIME": 60,
+    "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+}
+
+
+def is_url(name: object) -> bool:
+    return isinstance(name, str) and bool(re.match(r"(https?|s3|gs|az)://", name, re.I))
+
+
+def public_name(url: str) -> str:
+    """Without the password and the query, which is where a signed URL keeps its secret."""
+    parts = urlsplit(url)
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+
+
+def file_name(url: str) -> Path:
+    return Path(
+        re.sub(r'[\\:*?"<>|\0]', "_", unquote(urlsplit(url).path).rpartition("/")[2]) or "scene"
+    )

@@ -1,0 +1,1 @@
+"""Scenes as their makers deliver them: band files, Sentinel-2 products and STAC items."""

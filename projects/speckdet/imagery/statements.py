@@ -1,0 +1,28 @@
+"""What the user states of a scene, in place of what its file does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statements:
+    """
+    Attributes:
+        bands: The numbers, from 1, of the bands to read, in the model's order.
+        band_names: The name of each of the scene's bands, such as "red" or "B04".
+        value_offset: Added to the stored values first.
+        value_scale: A factor that then brings them to the model's numbers, or to `unit`.
+        unit: What the values are after that, such as "reflectance".
+        resolution: Metres per pixel, for a scene that states none.
+        resample: Bring the scene to the model's resolution, where that is known.
+        zoom: A factor on the scene's size, in place of that: 0.25 shrinks it to a quarter.
+    """
+
+    bands: Sequence[int] | None = None
+    band_names: Sequence[str] | None = None
+    value_offset: float | None = None
+    value_scale: float | None = None
+    unit: str | None = None
+    resolution: float | None = None
+    resample: bool = True
+    zoom: float | None = None

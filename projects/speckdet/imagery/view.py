@@ -1,0 +1,175 @@
+"""A scene as a model sees it: with its bands, on its scale of values, at its resolution."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.band_choice import choose_bands
+from speckdet.imagery.nodata import fill_nodata
+from speckdet.imagery.scaling import ABSENT, Scaling
+from speckdet.imagery.scene import Encoding, Patch, Scene, Window
+from speckdet.imagery.statements import Statements
+from speckdet.imagery.values import Conversion, UnsettledValuesError, convert_values
+
+logger = logging.getLogger(__name__)
+
+#: Training varies the scale by about this much, so a scene this near is left as it is.
+RESOLUTION_TOLERANCE = 1.25
+MIN_ZOOM, MAX_ZOOM = 0.05, 8
+
+
+class Needs(NamedTuple):
+    """What a model needs of a scene."""
+
+    scaling: Scaling
+    resolution: float | None = None
+    #: False for a model that learned pixels as they were stored, however oblong on the ground.
+    square_pixels: bool = True
+
+
+@dataclass(frozen=True)
+class View:
+    scene: Scene
+    scaling: Scaling
+    #: Per band of the model, the scene's number for it; None for an optional one that it lacks.
+    bands: list[int | None]
+    conversion: Conversion
+    #: The model's pixels per pixel of the scene, across and down.
+    zoom: tuple[float, float]
+    #: What was done about the scene, for the log.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def bands_read(self) -> list[int]:
+        return [band for band in self.bands if band]
+
+    def read(self, window: Window) -> Patch:
+        """At the scene's own resolution."""
+        patch = self.scene.read(window, self.bands_read)
+        return Patch(self.prepare(patch), patch.valid)
+
+    def prepare(self, patch: Patch) -> np.ndarray:
+        """Stored values to (H, W, channels) of 0 to 255: uint8 if they came so, else float32."""
+        pixels, absent = fill_nodata(*patch), [i for i, band in enumerate(self.bands) if not band]
+        if pixels.dtype != np.uint8 or self.scaling.low or not self.conversion.changes_nothing:
+            pixels = self.conversion.apply(pixels)
+        for place in absent:
+            pixels = np.insert(pixels, place, 0, axis=2)
+        pixels = self.scaling.stretch(pixels)
+        if absent:
+            pixels[..., absent] = ABSENT
+        if pixels.shape[2] == 1:
+            return cv2.merge([np.ascontiguousarray(pixels)] * 3)
+        if pixels[..., 0].flags.c_contiguous:  # GDAL's planes, which NumPy is slow to interleave.
+            return cv2.merge(list(pixels.transpose(2, 0, 1)))
+        return np.ascontiguousarray(pixels)
+
+
+def view_of(
+    scene: Scene,
+    needs: Needs,
+    stated: Statements,
+    check_range: bool = True,
+    usual: Encoding | None = None,
+) -> View:
+    scaling = needs.scaling
+    bands = choose_bands(scene, scaling, stated)
+    names = [name for name, band in zip(scaling.band_names or [None] * len(bands), bands) if band]
+    read = [band for band in bands if band]
+    conversion = convert_values(scene, read, names, scaling, stated, check_range, usual)
+    zoom, zoom_note = _zoom(scene, needs, stated)
+    notes = _band_note(scene, scaling, bands, stated), conversion.note, zoom_note
+    return View(scene, scaling, bands, conversion, zoom, tuple(filter(None, notes)))
+
+
+def views_of(scenes: Sequence[Scene], needs: Needs, stated: Statements) -> list[View]:
+    """Of a data set. It may well hold a dark image of open water, whose values alone say little,
+    so the encoding that the other images agree on settles it, and no range is checked.
+    """
+    views: dict[int, View] = {}
+    for row, scene in enumerate(scenes):
+        try:
+            with scene:
+                views[row] = view_of(scene, needs, stated, check_range=False)
+        except UnsettledValuesError:
+            continue
+    inferred = {view.conversion.inferred for view in views.values()} - {None}
+    usual = inferred.pop() if len(inferred) == 1 else None
+    for row in sorted(set(range(len(scenes))) - views.keys()):
+        with scenes[row] as scene:
+            views[row] = view_of(scene, needs, stated, check_range=False, usual=usual)
+    return [views[row] for row in range(len(scenes))]
+
+
+def log_notes(views: Iterable[View], most: int = 6) -> None:
+    """One line for each thing that was done, however many scenes it was done to."""
+    first, counts = dict[str, str](), Counter[str]()
+    for view in views:
+        counts.update(view.notes)
+        first |= {note: view.scene.name for note in view.notes if note not in first}
+    for note, count in counts.most_common(most):
+        logger.info("%s%s: %s.", first[note], f" and {count - 1} more" if count > 1 else "", note)
+
+
+def _band_note(scene: Scene, scaling: Scaling, bands: list[int | None], stated: Statements) -> str:
+    if stated.bands or not scaling.band_names or bands == (scaling.bands or scene.bands):
+        return ""
+    pairs = zip(scaling.band_names, bands)
+    return ", ".join(
+        f"{name or 'the next'} is {f'band {band}' if band else 'absent'}" for name, band in pairs
+    )
+
+
+def _zoom(scene: Scene, needs: Needs, stated: Statements) -> tuple[tuple[float, float], str]:
+    if stated.zoom is not None:
+        if not MIN_ZOOM <= stated.zoom <= MAX_ZOOM:
+            raise SpeckDetError(f"Choose a zoom from {MIN_ZOOM} to {MAX_ZOOM}, not {stated.zoom}.")
+        return (stated.zoom, stated.zoom), ""
+    if not (stated.resample and needs.resolution and (metres := resolution_of(scene, stated))):
+        return (1, 1), ""
+    across, down = metres if needs.square_pixels else [math.sqrt(math.prod(metres))] * 2
+    zoom = across / needs.resolution, down / needs.resolution
+    size = f"{across:.2g} m" if abs(across / down - 1) < 0.05 else f"{across:.2g} x {down:.2g} m"
+    if max(zoom) > MAX_ZOOM:
+        raise SpeckDetError(
+            f"{scene.name} has pixels of {size}, and the model needs {needs.resolution:.3g} m: its "
+            "objects can't be seen in this scene. If the georeferencing is wrong, pass "
+            "--native-resolution."
+        )
+    if all(1 / RESOLUTION_TOLERANCE <= factor <= RESOLUTION_TOLERANCE for factor in zoom):
+        return (1, 1), ""
+    return zoom, f"its pixels of {size} are resampled to the model's {needs.resolution:.2g} m"
+
+
+def resolution_of(scene: Scene, stated: Statements) -> tuple[float, float] | None:
+    if stated.resolution is not None and not 0 < stated.resolution < math.inf:
+        raise SpeckDetError(
+            f"A resolution is in metres, and above 0. It can't be {stated.resolution}."
+        )
+    return scene.resolution or (
+        (stated.resolution, stated.resolution) if stated.resolution else None
+    )
+
+
+def resized(
+    pixels: np.ndarray, width: int, height: int, enlarge: int = cv2.INTER_LINEAR
+) -> np.ndarray:
+    """(H, W, channels). Shrinking averages over areas, which keeps a small object's brightness."""
+    if (height, width) == pixels.shape[:2]:
+        return pixels
+    if (width - pixels.shape[1]) * (height - pixels.shape[0]) < 0:  # One axis at a time.
+        return resized(resized(pixels, width, len(pixels), enlarge), width, height, enlarge)
+    method = cv2.INTER_AREA if width * height < math.prod(pixels.shape[:2]) else enlarge
+    if pixels.shape[2] <= 4:
+        return cv2.resize(pixels, (width, height), interpolation=method).reshape(height, width, -1)
+    # Area averaging takes at most four bands at a time.
+    return np.dstack(
+        [cv2.resize(b, (width, height), interpolation=method) for b in cv2.split(pixels)]
+    )

@@ -1,0 +1,20 @@
+"""How a model is run over a scene."""
+
+from dataclasses import dataclass
+
+from speckdet.imagery.statements import Statements
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Statements):
+    """
+    Attributes:
+        threshold: The least score. By default each class has its own, chosen on validation data.
+        tile, overlap: In px at the model's resolution. The overlap at least fits its objects.
+        find_scale: Where the model has a resolution and the scene has none, try a few.
+    """
+
+    threshold: float | None = None
+    tile: int | None = None
+    overlap: int | None = None
+    find_scale: bool = False
