@@ -9,7 +9,9 @@ $(READY): environment.yml setup.py
 	$(PYTHON) -m venv .bootstrap
 	.bootstrap/bin/pip install --quiet "py-rattler>=0.20" pyyaml
 	.bootstrap/bin/python tools/create_env.py environment.yml .conda
-	$(BIN)/python -m pip install --quiet --editable ".[onnx,test]"
+	$(BIN)/python -m pip install --quiet --editable ".[test]"
+	@# Unlike conda, rattler compiles no bytecode, and then every start takes seconds longer.
+	-$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .conda/lib/python3.??
 	touch $@
 
 demo: $(READY)

@@ -17,13 +17,16 @@ setup(
     package_dir={"": "projects"},
     packages=find_packages("projects"),
     package_data={"": ["configs/**/*.py", "page/*", "shipped/*", "py.typed"]},
-    # Detectron2 and torch are left out on purpose. The first is not on PyPI and its conda build
-    # pins an old `black`; the second must be the build that Detectron2 was compiled against.
+    # Only training needs Detectron2 and torch, and pip can't supply them. The first is not on
+    # PyPI, and the second must be the build that it was compiled against.
     install_requires=[
         "filelock>=3.12",
         "huggingface_hub>=0.24",
         "jinja2>=3.1",
+        "matplotlib>=3.7",
         "numpy>=1.26",
+        "onnx>=1.16",
+        "onnxruntime>=1.18",
         "opencv-python-headless>=4.8",
         "pillow>=10.1",
         "pyogrio>=0.9",
@@ -35,7 +38,6 @@ setup(
         "ultrafast-pycocotools>=0.1.14,<0.2",
     ],
     extras_require={
-        "onnx": ["onnx>=1.16", "onnxruntime>=1.18"],
         "test": [
             "hypothesis",
             "mypy",
@@ -49,6 +51,6 @@ setup(
     },
     entry_points={
         "console_scripts": ["speckdet = speckdet.cli.main:main"],
-        "speckdet.detectors": ["dcedet = dcedet", "dcn_yolo = dcn_yolo"],
+        "speckdet.detectors": ["dcedet = dcedet", "dcn_yolo = dcn_yolo", "specknet = specknet"],
     },
 )

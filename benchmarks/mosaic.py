@@ -28,8 +28,8 @@ def write_mosaic(path: Path, side: int) -> Labels:
             file.write(strip.transpose(2, 0, 1), window=((y, y + len(strip)), (0, side)))
             parts += [samples[i].labels.shift(CELL * x, y) for x, i in enumerate(chosen)]
     whole = Labels.join(parts)
-    shown = whole.clip(side, side).with_fields(stated_areas=np.nan)
-    return shown[shown.areas > whole.areas / 2]
+    shown = whole.clip(side, side)
+    return shown.with_fields(stated_areas=shown.areas)[shown.areas > whole.areas / 2]
 
 
 def score_mosaic(truth: Labels, found: Detections) -> dict[str, float]:

@@ -28,8 +28,8 @@ from speckdet.data.opening import open_dataset
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import score
 from speckdet.files import read_json, write_json
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_model
-from speckdet.training.metrics import read_metrics
 from speckdet.training.run import train
 
 OURS = ["dcedet/lite", "dcn_yolo/lite", "detectron2"]

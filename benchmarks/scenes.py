@@ -24,12 +24,12 @@ THRESHOLD = 0.1
 class _Timed:
     def __init__(self, detector: Detector):
         self.network, self.batch_pixels = detector.network, detector.network.batch_pixels
-        self.seconds = 0.0
+        self.threads, self.seconds = detector.network.threads, 0.0
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
         started = time.perf_counter()
         found = self.network(tiles, threshold)
-        self.seconds += time.perf_counter() - started
+        self.seconds += (time.perf_counter() - started) / max(self.threads, 1)
         return found
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import torch
 from detectron2.structures import Instances
-from detectron2.utils import comm
 from detectron2.utils.events import get_event_storage
 from torch.nn import functional as F
 
 from dcn_yolo.assignment import assign
 from dcn_yolo.head import decode_boxes
 from speckdet.modeling.box_losses import complete_iou
+from speckdet.modeling.processes import mean_over_processes
 
 
 class YOLOLoss:
@@ -52,11 +52,8 @@ class YOLOLoss:
         sizes = [prediction.shape[1:3] for prediction in predictions]
         positives = assign(boxes, anchors, strides, sizes, self.max_ratio)
 
-        # The mean count over all processes, so that the mean of their losses is the whole batch's.
         counts = anchors.new_tensor([len(level.objects) for level in positives])
-        if comm.get_world_size() > 1:
-            torch.distributed.all_reduce(counts)
-        counts = counts.clamp(min=1) / comm.get_world_size()
+        counts = mean_over_processes(counts, least=1)
 
         box_loss = objectness_loss = class_loss = anchors.new_zeros(())
         for level, (prediction, (owner, anchor, cells)) in enumerate(zip(predictions, positives)):

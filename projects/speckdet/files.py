@@ -60,14 +60,18 @@ def digest(path: Path) -> str:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which replaces `path` only if the block finishes."""
+def whole_file(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `path` only if the block finishes.
+
+    A `durable` file is on the disk before it does, so that it also survives a loss of power.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise SpeckDetError(

@@ -1,9 +1,10 @@
 """Telling SpeckDet's own output from a user's files, so that neither is taken for the other."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-from speckdet.files import digest, read_json
+from speckdet.files import digest
 
 #: Marks a whole folder as output.
 OUTPUT_MARKER = ".speckdet"
@@ -20,6 +21,14 @@ def make_output_folder(folder: Path) -> None:
         (folder / OUTPUT_MARKER).touch()
 
 
+def read_record(path: Path) -> dict[str, Any]:
+    """Empty if there is none, or a loss of power has cut it short."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
 def untouched(path: Path, record: dict[str, Any]) -> bool:
     """Whether a file is as `predict` wrote it. Once edited, it is the user's."""
     digests = record.get("written", {}).get(path.name)
@@ -28,7 +37,9 @@ def untouched(path: Path, record: dict[str, Any]) -> bool:
 
 def predicted_files(folder: Path) -> dict[str, bool]:
     """The names of the files that `predict` wrote there, and whether each is untouched."""
-    records = map(read_json, (folder / RECORDS).glob("[!.]*.json"))
+    records = map(read_record, (folder / RECORDS).glob("[!.]*.json"))
     return {
-        name: untouched(folder / name, record) for record in records for name in record["written"]
+        name: untouched(folder / name, record)
+        for record in records
+        for name in record.get("written", ())
     }

@@ -13,7 +13,7 @@ from speckdet.inference.detector import Detector
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 
-PRESETS = ["dcedet/lite", "dcn_yolo/lite"]
+PRESETS = ["dcedet/lite", "dcn_yolo/lite", "specknet/base"]
 #: Settings under which a run takes a second or two, and downloads nothing.
 QUICK = [
     "train.backbone_weights=None",
@@ -66,7 +66,7 @@ def randomize(module):
 class BrightSpots:
     """A network that boxes every bright patch, exactly. It tests all that surrounds a network."""
 
-    batch_pixels = 2**16
+    batch_pixels, threads = 2**16, 0
 
     def __init__(self):
         self.seen = []

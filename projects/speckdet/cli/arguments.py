@@ -10,6 +10,7 @@ from speckdet.data.formats import LABEL_FORMATS
 from speckdet.model_files.lookup import shipped_models
 from speckdet.prediction.formats import OUTPUT_FORMATS
 
+DEFAULT_CONFIG = "specknet/base"
 _DATA = "a folder, an annotation file, a data.yaml, or a benchmark's name"
 _TRAINED = f"a model file, a run folder or a shipped model ({', '.join(shipped_models())})"
 _MODEL = f"an exported .onnx file, {_TRAINED}"
@@ -125,7 +126,12 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help=f"{_CONFIG}, or a run folder to resume")
+    parser.add_argument(
+        "config",
+        nargs="?",
+        metavar="CONFIG",
+        help=f"{_CONFIG}, or a run folder to resume (default: {DEFAULT_CONFIG})",
+    )
     parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
     parser.add_argument("--data", help=_DATA)
     parser.add_argument("--output", metavar="RUN", help="the folder for the run")

@@ -2,6 +2,7 @@ import logging
 from argparse import Namespace
 from itertools import chain, count
 
+from speckdet.cli.arguments import DEFAULT_CONFIG
 from speckdet.cli.display import print_json, print_scores
 from speckdet.config.loading import load_config, set_text
 from speckdet.data.opening import open_dataset
@@ -15,11 +16,11 @@ from speckdet.visualization.report import REPORT_NAME
 
 logger = logging.getLogger(__name__)
 SCENES = {"train": 200, "val": 20, "test": 40}
-SETTINGS = ["train.backbone_weights=None", "train.max_iter=500", "train.validations=2"]
+SETTINGS = ["train.max_iter=800", "train.validations=2"]
 
 
 def run(args: Namespace) -> None:
-    cfg = load_config("dcedet/lite", SETTINGS + args.overrides)
+    cfg = load_config(DEFAULT_CONFIG, SETTINGS + args.overrides)
     # An earlier demo is left as it is.
     stem = args.output if args.output.name not in ("", "..") else args.output / "demo"
     later = (stem.with_name(f"{stem.name}-{number}") for number in count(2))

@@ -1,6 +1,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,9 @@ from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
 from speckdet.imagery.view import log_notes, views_of
+from speckdet.machine import launched
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.own_files import RUN_RECORD, make_output_folder
-from speckdet.training.distributed import process_group
-from speckdet.training.metrics import read_metrics
 from speckdet.visualization.report import REPORT_NAME, write_report
 
 logger = logging.getLogger(__name__)
@@ -33,13 +34,14 @@ def run(args: Namespace) -> None:
                 f"folder, such as {args.output / (args.split or 'eval')}."
             )
         make_output_folder(args.output)
-    with process_group(args.device):
+    with _other_processes(args.device):
         detector, options = detector_and_options(args)
         dataset = open_dataset(args.data, args.format)
         wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
         split, samples = split_to_score(dataset, wanted, detector.info.trained_on)
         logger.info("Scoring the %s split: %d images", split, len(samples))
         views = views_of([sample.scene for sample in samples], detector.info.needs, options)
+        views = detector.at_best_scale(views, options)
         log_notes(views)
         evaluation = evaluate(detector, samples, dataset.classes, options=options, views=views)
         degraded = (
@@ -70,6 +72,14 @@ def run(args: Namespace) -> None:
         title = f"{model.resolve().name} on {dataset.root.name}, {split} split"
         write_report(args.output, title, evaluation, views, history, degraded)
         logger.info("Report: %s", args.output / REPORT_NAME)
+
+
+def _other_processes(device: str) -> AbstractContextManager[None]:
+    if not launched():
+        return nullcontext()
+    from speckdet.training.distributed import process_group  # Only this needs torch.
+
+    return process_group(device)
 
 
 def _results(

@@ -10,6 +10,7 @@ from importlib import import_module
 from speckdet.cli.arguments import parse
 from speckdet.cli.display import showing_logs
 from speckdet.errors import Interrupted, SpeckDetError
+from speckdet.machine import TRAINING_INSTALL, TRAINING_MODULES
 
 logger = logging.getLogger("speckdet")
 
@@ -32,6 +33,10 @@ def guarded(command: Callable[[], int | None]) -> int:
             return status
         except SpeckDetError as error:
             logger.error("%s", error)
+        except ModuleNotFoundError as error:
+            if error.name not in TRAINING_MODULES:
+                raise
+            logger.error("This %s", TRAINING_INSTALL)
         except BrokenPipeError:  # The reader, such as `head`, has had enough.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except OSError as error:

@@ -20,7 +20,9 @@ from speckdet.imagery.view import view_of
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
-from speckdet.inference.reading import read_pieces
+from speckdet.inference.reading import plan_pieces, prepare_piece, read_piece
+from speckdet.model_files.lookup import is_exported
+from speckdet.model_files.model_file import load_model
 from speckdet.own_files import make_output_folder
 from speckdet.prediction.predict import Outputs, predict
 from speckdet.structures.shapes import Shapes
@@ -76,7 +78,7 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
             images = predict(detector, args.input, Outputs(args.output), options)
             print(f"Pictures: {args.output}")
             return int(any("error" in image for image in images))
-        pictures = _features(detector, find_sources(args.input), options, blocks)
+        pictures = _features(model, detector, find_sources(args.input), options, blocks)
     else:
         if args.data:
             set_text(cfg, "data.source", args.data)
@@ -90,15 +92,20 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
 
 
 def _features(
-    detector: Detector, sources: list[Source], options: Options, blocks: tuple[type[nn.Module], ...]
+    model: str,
+    detector: Detector,
+    sources: list[Source],
+    options: Options,
+    blocks: tuple[type[nn.Module], ...],
 ) -> Pictures:
-    if not isinstance(detector.network, TorchNetwork):
+    if is_exported(model):
         raise SpeckDetError("An exported model doesn't show its features. Pass the model file.")
+    network = TorchNetwork(load_model(model)[0])
     for source in sources:
         view = view_of(open_scene(source), detector.info.needs, options)
-        pieces = read_pieces(view, detector.info.largest_side, options)
-        if (pixels := next((p.pixels for p in pieces if p.pixels is not None), None)) is not None:
-            yield view.scene.path.stem, feature_picture(detector.network, pixels, blocks)
+        pieces = plan_pieces(view, detector.info.largest_side, options)
+        if pixels := next(filter(None, (prepare_piece(p, read_piece(p)) for p in pieces)), None):
+            yield view.scene.path.stem, feature_picture(network, pixels.values, blocks)
 
 
 def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pictures:

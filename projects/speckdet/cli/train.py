@@ -3,18 +3,25 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from speckdet.cli.arguments import DEFAULT_CONFIG
 from speckdet.cli.display import first_process, print_json, print_scores
 from speckdet.config.loading import literal, load_config, set_text
 from speckdet.config.overrides import apply_overrides
+from speckdet.machine import launched
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.own_files import RUN_RECORD
-from speckdet.training.distributed import launch, launched, process_group
+from speckdet.training.distributed import launch, process_group
 from speckdet.training.run import train
 from speckdet.training.run_folder import recorded_config
 from speckdet.visualization.report import REPORT_NAME
 
 
 def run(args: Namespace) -> None:
+    if args.config is None or ("=" in args.config and not Path(args.config).exists()):
+        args.config, args.overrides = (
+            DEFAULT_CONFIG,
+            [*filter(None, [args.config]), *args.overrides],
+        )
     if (Path(args.config) / RUN_RECORD).is_file():
         cfg = recorded_config(Path(args.config))
         apply_overrides(cfg, args.overrides)

@@ -63,6 +63,7 @@ train = dict(
     clip_grad_norm=None,
     average_share=None,  # average the weights over about this share of the steps so far
     validations=4,
+    threshold=None,  # every class's least score, if there is no validation to choose it; None: 0.5
     checkpoint_minutes=5.0,
     log_period=20,
 )

@@ -113,7 +113,7 @@ def _repair(truth: Labels, record: Record, scene: Scene, split: str, problems: P
     clipped = truth.clip(scene.width, scene.height)
     empty = truth.areas == 0
     outside = ~empty & (clipped.areas == 0)
-    repeated = truth.with_fields(stated_areas=np.nan).repeats()
+    repeated = truth.with_fields(stated_areas=truth.areas).repeats()
     overhanging = (abs(clipped.corners - truth.corners) > 0.01).any(axis=(1, 2))
     kept = ~(empty | outside | repeated)
     for kind, chosen, message in (

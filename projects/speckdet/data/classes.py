@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
 from speckdet.structures.labels import ANY_CLASS, Labels
 
@@ -37,7 +39,8 @@ class Classes(NamedTuple):
         if image.relative:
             # Six decimals can't say 8 px exactly, and 8.0001 px is another size class.
             labels = labels.scale(width, height).round(2)
-        return labels.with_fields(stated_areas=[row.area for row in rows])
+        stated = np.array([row.area for row in rows])
+        return labels.with_fields(stated_areas=np.where(np.isnan(stated), labels.areas, stated))
 
 
 def class_key(name: str) -> str:

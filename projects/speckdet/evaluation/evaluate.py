@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from detectron2.utils import comm
 
 from speckdet.data.classes import class_key
 from speckdet.data.dataset import Sample
@@ -14,6 +13,7 @@ from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.imagery.view import View, views_of
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
+from speckdet.machine import from_all_processes, place_in_group
 from speckdet.progress import track
 
 
@@ -30,7 +30,7 @@ def evaluate(
     Several processes share the images, and all get the result.
     """
     renumber = _class_numbers(detector.classes, samples, classes)
-    rank, world = comm.get_rank(), comm.get_world_size()
+    rank, world = place_in_group()
     options = replace(options or Options(), threshold=0)
     views = views or views_of([sample.scene for sample in samples], detector.info.needs, options)
     share, found = views[len(views) * rank // world : len(views) * (rank + 1) // world], []
@@ -38,7 +38,7 @@ def evaluate(
         # Rounded as they will be written, so that scoring the written file gives the same figures.
         part = part.rounded().with_fields(classes=renumber[part.classes])
         found.append(part[part.classes >= 0])
-    everyone = list(chain.from_iterable(comm.all_gather(found)))
+    everyone = list(chain.from_iterable(from_all_processes(found)))
     return score([sample.truth for sample in samples], everyone, classes)
 
 

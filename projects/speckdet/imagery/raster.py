@@ -95,7 +95,9 @@ class RasterScene(Scene):
                 colours = self._palette[file.read(1, window=stored)]
                 pixels, valid = select_bands(colours[..., :3], bands), colours[..., 3] > 0
             else:
-                pixels = file.read(bands, window=stored).transpose(1, 2, 0)
+                # GDAL interleaves the bands as it reads, which spares a slow copy.
+                pixels = np.empty((stored.height, stored.width, len(bands)), self.dtype)
+                file.read(bands, window=stored, out=pixels.transpose(2, 0, 1))
             if self._alpha:
                 valid = file.read(self._alpha, window=stored) > 0
             elif self._masked:

@@ -1,25 +1,27 @@
 """`Detector`: a trained model, ready to call on an image."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-import cv2
-import numpy as np
-
+from speckdet import progress
 from speckdet.files import digest
 from speckdet.imagery.opening import Image, open_scene
 from speckdet.imagery.view import View, log_notes, view_of
 from speckdet.inference.backends import Network
-from speckdet.inference.backends.onnx_runtime import OnnxNetwork
+from speckdet.inference.loading import load_network
 from speckdet.inference.options import Options
-from speckdet.inference.reading import Piece, read_pieces
-from speckdet.inference.tiling import merge, to_scene
+from speckdet.inference.pipeline import Watcher, run_pieces
+from speckdet.inference.reading import plan_pieces
+from speckdet.inference.scale_search import find_zoom, needs_search, scale_group, zoomed
+from speckdet.inference.tiling import merge
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
 from speckdet.structures.detections import Detections
+
+#: From so many on, a scene's tiles get a progress bar.
+_MANY_TILES = 16
 
 
 class Detector:
@@ -31,16 +33,12 @@ class Detector:
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:
-        """`model` is a model file, a run folder, an exported .onnx file or a shipped model."""
-        if is_exported(model):
-            exported = OnnxNetwork(Path(model), device)
-            return cls(exported, exported.info, digest(Path(model)))
-        # Imported late, so that an exported model runs without waiting for torch.
-        from speckdet.inference.backends.pytorch import TorchNetwork
-        from speckdet.model_files.model_file import load_model
+        """`model` is a model file, a run folder, an exported .onnx file or a shipped model.
 
-        module, info = load_model(model)
-        return cls(TorchNetwork(module, device, mixed_precision), info, digest(find_model(model)))
+        `device` is auto, cpu, cuda or cuda:N. Without `mixed_precision`, all is float32.
+        """
+        path = Path(model) if is_exported(model) else find_model(model)
+        return cls(*load_network(path, device, mixed_precision), digest(path))
 
     @property
     def classes(self) -> list[str]:
@@ -98,64 +96,39 @@ class Detector:
             find_scale=True,
         )
         with open_scene(image) as scene:
-            view = view_of(scene, self.info.needs, options)
+            (view,) = self.at_best_scale([view_of(scene, self.info.needs, options)], options)
             log_notes([view])
             (found,) = self.stream([view], options)
         return found
 
     def stream(
-        self,
-        views: Iterable[View],
-        options: Options,
-        watch: Callable[[Piece], None] = lambda piece: None,
+        self, views: Iterable[View], options: Options, watch: Watcher | None = None
     ) -> Iterator[Detections]:
         """One result per scene, in order. Tiles are read ahead, and batched across scenes."""
         thresholds = self.info.thresholds
         if options.threshold is not None:
             thresholds = [options.threshold] * len(self.classes)
-        pieces = (p for view in views for p in read_pieces(view, self.info.largest_side, options))
+        pieces = (p for view in views for p in plan_pieces(view, self.info.largest_side, options))
         parts = []
-        for batch in _read_ahead(_batches(pieces, self.network.batch_pixels)):
-            tiles = [piece.pixels for piece in batch if piece.pixels is not None]
-            results = iter(self.network(tiles, min(thresholds) - 1e-6) if tiles else [])
-            for piece in batch:
-                watch(piece)
-                if piece.pixels is not None:
-                    found = _in_window(next(results).above(thresholds), piece, piece.pixels.shape)
-                    parts.append((piece.tile, to_scene(found, piece.tile)))
-                if piece.number == piece.total:
-                    yield merge(parts)
-                    parts = []
+        for piece, found in run_pieces(self.network, pieces, thresholds, watch):
+            parts.append((piece.tile, found))
+            if piece.total > _MANY_TILES:
+                progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
+            if piece.number == piece.total:
+                yield merge(parts)
+                parts = []
 
-
-def _batches(pieces: Iterable[Piece], budget: int) -> Iterator[list[Piece]]:
-    batch, pixels = [], 0
-    for piece in pieces:
-        batch.append(piece)
-        pixels += piece.tile.window.width * piece.tile.window.height
-        if pixels >= budget:
-            yield batch
-            batch, pixels = [], 0
-    if batch:
-        yield batch
-
-
-def _read_ahead(batches: Iterator[list[Piece]], depth: int = 2) -> Iterator[list[Piece]]:
-    """Produce the batches in another thread, at most `depth` ahead of their use."""
-    with ThreadPoolExecutor(1) as reader:
-        waiting = deque(reader.submit(next, batches, None) for _ in range(depth))
-        while (batch := waiting.popleft().result()) is not None:
-            waiting.append(reader.submit(next, batches, None))
-            yield batch
-
-
-def _in_window(found: Detections, piece: Piece, shape: tuple[int, ...]) -> Detections:
-    """At the image's own resolution, and without the boxes that lie mostly on nodata."""
-    _, _, width, height = piece.tile.window
-    found = found.scale(width / shape[1], height / shape[0]).clip(width, height)
-    if piece.valid is None:
-        return found
-    sums = cv2.integral(piece.valid.astype(np.uint8))
-    x0, y0, x1, y1 = found.pixel_bounds.T
-    valid = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
-    return found[valid > (x1 - x0) * (y1 - y0) / 2]
+    def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:
+        """If asked to, finds the scale of those that state none. A folder's images of one size
+        share a choice.
+        """
+        groups = defaultdict(list)
+        for view in (view for view in views if needs_search(view, self.info, options)):
+            groups[scale_group(view.scene)].append(view)
+        zooms = {key: find_zoom(self.network, self.info, held) for key, held in groups.items()}
+        for view in (view for held in groups.values() for view in held[1:]):
+            view.scene.close()
+        searched = {id(view): zooms[key] for key, held in groups.items() for view in held}
+        return [
+            zoomed(view, searched[id(view)]) if id(view) in searched else view for view in views
+        ]

@@ -1,7 +1,5 @@
 """A model file as ONNX, checked against torch before it is kept."""
 
-import io
-import warnings
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -9,20 +7,20 @@ from typing import Any
 
 import cv2
 import numpy as np
+import onnx
 import torch
 from torch import nn
 
 from speckdet.errors import SpeckDetError
 from speckdet.files import whole_file
-from speckdet.inference.backends.onnx_runtime import FORMAT_VERSION, INSTALL_HINT, KIND, OnnxNetwork
+from speckdet.inference.backends.onnx_runtime import FORMAT_VERSION, KIND, ExportedNetwork
 from speckdet.inference.backends.pytorch import TorchNetwork
+from speckdet.inference.tracing import trace
 from speckdet.model_files.header import HEADER_KEY, write_header
 from speckdet.model_files.lookup import is_exported
 from speckdet.model_files.model_file import load_model
-from speckdet.modeling.folding import fold_norms
 from speckdet.structures.detections import Detections
 
-OPSET = 17  # RoIAlign's half-pixel mode needs 16.
 #: (height, width) of the images that the graph is checked on. None is the size it was traced at.
 CHECK_SIZES = ((96, 160), (203, 131), (320, 320))
 
@@ -38,10 +36,6 @@ class _Graph(nn.Module):
 
 def export_onnx(model: str | Path, path: Path) -> int:
     """Returns how many detections the check compared."""
-    try:
-        import onnx
-    except ImportError as error:
-        raise SpeckDetError(INSTALL_HINT) from error
     if not is_exported(path):
         raise SpeckDetError(f"{path} should end in .onnx, which is how `predict` knows it.")
     module, info = load_model(model)
@@ -49,7 +43,8 @@ def export_onnx(model: str | Path, path: Path) -> int:
         raise SpeckDetError(
             f"{model} is a {type(module).__name__}, which has no `detect` to export."
         )
-    graph = onnx.load_from_string(_trace(deepcopy(module), info.scaling.channels))
+    example = torch.full((1, info.scaling.channels, 72, 104), 114.0)
+    graph = trace(_Graph(deepcopy(module)), example, size_axes=(2, 3))
     onnx.helper.set_model_props(
         graph, {HEADER_KEY: write_header(KIND, FORMAT_VERSION, asdict(info))}
     )
@@ -58,7 +53,7 @@ def export_onnx(model: str | Path, path: Path) -> int:
         partial.write_bytes(graph.SerializeToString())
         images = [_spots(size, info.scaling.channels) for size in CHECK_SIZES]
         expected = TorchNetwork(module, "cpu", mixed_precision=False)(images, 0)
-        exported = OnnxNetwork(partial, "cpu")(images, 0)
+        exported = ExportedNetwork(partial, "cpu")(images, 0)
         if not all(map(agree, expected, exported)):
             raise SpeckDetError(
                 f"The exported graph does not give the detections of {model}, so {path} was not "
@@ -77,27 +72,6 @@ def agree(first: Detections, second: Detections) -> bool:
     )
     most = max(len(first), len(second))
     return len(set(rows[same])) >= most - (most + 40) // 50
-
-
-def _trace(module: nn.Module, channels: int) -> bytes:
-    fold_norms(module.eval())
-    content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        # The tracing exporter is the one for which torchvision maps NMS and RoIAlign.
-        torch.onnx.export(
-            _Graph(module).eval(),
-            (torch.full((1, channels, 72, 104), 114.0), torch.tensor(0.0)),
-            content,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=["image", "threshold"],
-            output_names=["boxes", "scores", "classes"],
-            dynamic_axes={
-                "image": {2: "height", 3: "width"},
-                **{name: {0: "detections"} for name in ("boxes", "scores", "classes")},
-            },
-        )
-    return content.getvalue()
 
 
 def _spots(size: tuple[int, int], channels: int) -> np.ndarray:

@@ -1,12 +1,12 @@
 """From a scene to the tiles that the network sees."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.scene import Patch
 from speckdet.imagery.view import View, resized
 from speckdet.inference.options import Options
 from speckdet.inference.tiling import ALIGNMENT, Tile, overlap_for, plan_tiles
@@ -17,28 +17,40 @@ MAX_WINDOW = 4096
 
 
 class Piece(NamedTuple):
+    view: View
     tile: Tile
-    pixels: np.ndarray | None  # (H, W, channels) at the model's resolution; None if all nodata
-    valid: np.ndarray | None  # at the image's resolution
-    number: int  # from 1
-    total: int
+    number: int = 1  # among its scene's, from 1
+    total: int = 1
 
 
-def read_pieces(view: View, largest_side: float, options: Options) -> Iterator[Piece]:
+class Pixels(NamedTuple):
+    values: np.ndarray  # (H, W, channels) at the model's resolution
+    valid: np.ndarray | None  # at the scene's resolution
+
+
+def plan_pieces(view: View, largest_side: float, options: Options) -> list[Piece]:
     tile, overlap = _tile_and_overlap(largest_side, options)
     sizes, overlaps = zip(*(_in_scene_pixels(tile, overlap, zoom) for zoom in view.zoom))
-    with view.scene as scene:
-        tiles = plan_tiles(scene.width, scene.height, sizes, overlaps)
-        for number, own in enumerate(tiles, start=1):
-            yield read_piece(view, own, number, len(tiles))
+    tiles = plan_tiles(view.scene.width, view.scene.height, sizes, overlaps)
+    return [Piece(view, own, number, len(tiles)) for number, own in enumerate(tiles, start=1)]
 
 
-def read_piece(view: View, tile: Tile, number: int = 1, total: int = 1) -> Piece:
-    patch, pixels = view.scene.read(tile.window, view.bands_read), None
-    if patch.valid is None or patch.valid.any():
-        size = (max(1, round(side * zoom)) for side, zoom in zip(tile.window[2:], view.zoom))
-        pixels = resized(view.prepare(patch), *size)
-    return Piece(tile, pixels, patch.valid, number, total)
+def read_piece(piece: Piece) -> Patch:
+    """As it is stored. After a scene's last piece, its files are released."""
+    patch = piece.view.scene.read(piece.tile.window, piece.view.bands_read)
+    if piece.number == piece.total:
+        piece.view.scene.close()
+    return patch
+
+
+def prepare_piece(piece: Piece, patch: Patch) -> Pixels | None:
+    """None if it is all nodata. Any thread may do this."""
+    if patch.valid is not None and not patch.valid.any():
+        return None
+    size = (
+        max(1, round(side * zoom)) for side, zoom in zip(piece.tile.window[2:], piece.view.zoom)
+    )
+    return Pixels(resized(piece.view.prepare(patch), *size), patch.valid)
 
 
 def _tile_and_overlap(largest_side: float, options: Options) -> tuple[int, int]:

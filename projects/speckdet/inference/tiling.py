@@ -44,6 +44,11 @@ def plan_tiles(width: int, height: int, size: ArrayLike, overlap: ArrayLike) -> 
     ]
 
 
+def whole_tile(window: Window) -> Tile:
+    """One with no neighbours, in charge of all that it shows."""
+    return Tile(window, (-math.inf, -math.inf, math.inf, math.inf), 0)
+
+
 def _spans(length: int, size: int, overlap: int) -> list[tuple[int, int, float, float]]:
     """Along one axis: each tile's start and end, and its core's."""
     units = math.ceil((length - overlap) / ALIGNMENT)

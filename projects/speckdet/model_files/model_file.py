@@ -12,19 +12,27 @@ from speckdet.errors import SpeckDetError
 from speckdet.model_files.architecture import revive
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model
+from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, FORMAT_VERSION, KIND
 from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
 
-FORMAT_VERSION = 2
-KIND = "model file"
 
-
-def save_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo) -> None:
-    write_tensors(path, KIND, FORMAT_VERSION, weights, asdict(info))
+def save_model(
+    path: Path,
+    weights: Mapping[str, torch.Tensor],
+    info: ModelInfo,
+    graphs: Mapping[str, bytes] | None = None,
+) -> None:
+    stored = {
+        name: torch.frombuffer(bytearray(g), dtype=torch.uint8)
+        for name, g in (graphs or {}).items()
+    }
+    write_tensors(path, KIND, FORMAT_VERSION, {**weights, **stored}, asdict(info))
 
 
 def read_model(name: str | Path) -> tuple[Tensors, ModelInfo]:
     path = find_model(name)
-    weights, header = read_tensors(path, KIND, FORMAT_VERSION)
+    tensors, header = read_tensors(path, KIND, FORMAT_VERSION)
+    weights = {name: t for name, t in tensors.items() if name not in (FLOAT_GRAPH, BYTE_GRAPH)}
     return weights, ModelInfo.from_header(header, path)
 
 

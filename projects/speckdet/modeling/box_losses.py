@@ -5,6 +5,18 @@ import math
 import torch
 
 
+def pair_iou(boxes: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
+    """Of (..., 4) corners that broadcast."""
+
+    def area(sides: torch.Tensor) -> torch.Tensor:
+        return sides[..., 0] * sides[..., 1]
+
+    low, high = boxes[..., :2].maximum(others[..., :2]), boxes[..., 2:].minimum(others[..., 2:])
+    shared = area((high - low).clamp(min=0))
+    both = area(boxes[..., 2:] - boxes[..., :2]) + area(others[..., 2:] - others[..., :2])
+    return shared / (both - shared + 1e-7)
+
+
 def giou_loss(boxes: torch.Tensor, objects: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:
     """1 - GIoU of (P, 4) corners, pair by pair. torchvision's masks would make a GPU wait."""
 

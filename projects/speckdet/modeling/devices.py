@@ -5,11 +5,11 @@ import logging
 import os
 import platform
 import warnings
-from pathlib import Path
 
 import torch
 
 from speckdet.errors import SpeckDetError
+from speckdet.machine import gpu_is_visible
 
 logger = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", "torch.meshgrid")  # from Detectron2's anchors
@@ -32,11 +32,6 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     return torch.device(name)
-
-
-def gpu_is_visible() -> bool:
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not hidden and any(Path("/dev").glob("nvidia[0-9]*"))
 
 
 def keep_freed_memory() -> None:

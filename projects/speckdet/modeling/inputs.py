@@ -27,7 +27,12 @@ def normalised_batch(
     Whole rows are normalised straight into the batch. Doing it by channel, and copying between
     layouts, takes a fifth of a small network's time.
     """
-    images, channels = [item["image"].to(mean.device) for item in inputs], len(mean)
+    images, channels = [item["image"] for item in inputs], len(mean)
+    if images[0].device != mean.device:  # One copy to a GPU, not one for each image.
+        stored = [image.permute(1, 2, 0) for image in images]
+        moved = torch.cat([image.flatten() for image in stored]).to(mean.device)
+        parts = moved.split([image.numel() for image in stored])
+        images = [part.view(x.shape).permute(2, 0, 1) for part, x in zip(parts, stored)]
     height, width = (
         -(-max(x.shape[axis] for x in images) // multiple) * multiple for axis in (1, 2)
     )

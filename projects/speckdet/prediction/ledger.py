@@ -3,17 +3,18 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from speckdet.files import digest, read_json, whole_file, write_json
+from speckdet.files import digest, whole_file
 from speckdet.imagery.sources import Source, source_files, source_name, source_path
-from speckdet.own_files import PREVIEW_SUFFIX, RECORDS, untouched
+from speckdet.own_files import PREVIEW_SUFFIX, RECORDS, read_record, untouched
 from speckdet.prediction.formats import OUTPUT_FORMATS
 
+Writer = Callable[[Path], object]
 _SUFFIXES = [PREVIEW_SUFFIX, *(format.suffix for format in OUTPUT_FORMATS.values())]
 
 
@@ -38,26 +39,34 @@ class Ledger:
         return names
 
     def finished(self, source: Source, name: str) -> dict[str, Any] | None:
-        """What `finish` was given, if the same job did the same input and its files are there."""
+        """What `write` was given, if the same job did the same input and its files are there."""
         record = self._read(name)
         outcome = record.get("outcome")
-        if outcome and record["work"] == self._work(source):
-            return outcome if all((self.folder / f).exists() for f in outcome["files"]) else None
-        return None
+        if not outcome or record["work"] != self._work(source):
+            return None
+        files = [self.folder / file for file in outcome["files"]]
+        latest = all(f.exists() and digest(f) == record["written"][f.name][-1] for f in files)
+        return outcome if latest else None
 
-    @contextmanager
-    def writing(self, source: Source, name: str, suffix: str) -> Iterator[Path]:
-        """A file is on record before it appears, so a killed run leaves none that looks foreign."""
-        with whole_file(self.folder / f"{name}{suffix}") as partial:
-            yield partial
-            written = self._read(name).get("written", {})
-            written.setdefault(f"{name}{suffix}", []).append(digest(partial))
-            write_json(self._path(name), {"source": _identity(source), "written": written})
-
-    def finish(self, source: Source, name: str, outcome: dict[str, Any]) -> None:
-        record = self._read(name)
-        record["written"] |= {file: record["written"][file][-1:] for file in outcome["files"]}
-        write_json(self._path(name), {**record, "work": self._work(source), "outcome": outcome})
+    def write(
+        self, source: Source, name: str, writers: Mapping[str, Writer], counts: dict[str, int]
+    ) -> dict[str, Any]:
+        """`writers` are by suffix. The files are on record before they appear, so a killed run
+        leaves none that looks foreign.
+        """
+        outcome = {"counts": counts, "files": [f"{name}{suffix}" for suffix in writers]}
+        written = self._read(name).get("written", {})
+        with ExitStack() as files:
+            for suffix, write in writers.items():
+                path = self.folder / f"{name}{suffix}"
+                partial = files.enter_context(whole_file(path, durable=False))
+                write(partial)
+                before = [digest(path)] if path.name in written and path.exists() else []
+                written[path.name] = [*before, digest(partial)]
+            record = {"source": _identity(source), "written": written, "work": self._work(source)}
+            with whole_file(self._path(name), durable=False) as partial:
+                partial.write_text(json.dumps({**record, "outcome": outcome}))
+        return outcome
 
     def _free(self, name: str, source: Source) -> bool:
         # Files are listed before the record is read, since another process may be writing both.
@@ -76,7 +85,7 @@ class Ledger:
         return [self._job, *(value for s in found for value in (s.st_size, s.st_mtime_ns))]
 
     def _read(self, name: str) -> dict[str, Any]:
-        return read_json(self._path(name)) if self._path(name).exists() else {}
+        return read_record(self._path(name))
 
     def _path(self, name: str) -> Path:
         return self.folder / RECORDS / f"{name}.json"

@@ -77,7 +77,10 @@ class Shapes:
 
     def with_fields(self, **fields: Any) -> Self:
         """The same shapes, with these fields added or replaced."""
-        return type(self)(**vars(self) | fields)
+        columns = {name: np.asarray(values) for name, values in fields.items()}
+        if any(len(column) != len(self) for column in columns.values()):
+            raise ValueError(f"a field needs one row for each of the {len(self)} shapes")
+        return self._of(vars(self) | columns)
 
     @property
     def corners(self) -> np.ndarray:
@@ -119,6 +122,16 @@ class Shapes:
         weights[:2, :2] = weights[2:, 2:] = np.maximum(matrix[:, :2].T, 0)
         weights[:2, 2:] = weights[2:, :2] = np.minimum(matrix[:, :2].T, 0)
         return self._moved_to(self.boxes @ weights + matrix[[0, 1, 0, 1], 2])
+
+    def transform_inscribed(self, matrix: ArrayLike) -> Self:
+        """As `transform`, but each box becomes the one around its inscribed ellipse.
+
+        Few objects fill their box's corners, so after a turn this fits them far better.
+        """
+        matrix = np.asarray(matrix, np.float64)
+        centres = self.centres @ matrix[:, :2].T + matrix[:, 2]
+        halves = np.sqrt(self.sides**2 @ matrix[:, :2].T ** 2) / 2
+        return self._moved_to(np.hstack([centres - halves, centres + halves]))
 
     def shift(self, x: float, y: float) -> Self:
         return self._moved_to(self.boxes + np.array([x, y, x, y]))

@@ -11,11 +11,8 @@ import torch.distributed as dist
 from detectron2.utils import comm
 
 from speckdet.errors import Interrupted, SpeckDetError
+from speckdet.machine import launched
 from speckdet.modeling.devices import choose_device
-
-
-def launched() -> bool:
-    return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
 def launch(

@@ -21,8 +21,8 @@ from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.model_files.lookup import MODEL_NAME
-from speckdet.model_files.model_file import save_model
 from speckdet.training.checkpoint import TrainingState, require_finite
+from speckdet.training.finishing import write_model
 from speckdet.training.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class KeepBest(HookBase):
             state.best_score, self.best = ap, evaluation
             info = replace(info, thresholds=best_thresholds(uncapped).tolist())
         if comm.is_main_process():
-            save_model(self._path, weights, info)
+            write_model(self._path, weights, info)
 
     def _validate(self, weights: dict[str, Any]) -> Evaluation:
         cfg, info = self._plan.cfg, self._plan.info

@@ -3,7 +3,6 @@
 import json
 import math
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
@@ -11,8 +10,7 @@ from detectron2.engine import HookBase
 
 from speckdet import progress
 from speckdet.files import write_bytes
-
-METRICS_NAME = "metrics.json"
+from speckdet.model_files.metrics_file import METRICS_NAME, read_metrics
 
 
 class MetricsWriter(HookBase):
@@ -53,11 +51,3 @@ class MetricsWriter(HookBase):
     def after_train(self) -> None:
         if hasattr(self, "_board"):
             self._board.close()
-
-
-def read_metrics(folder: Path) -> list[dict[str, float]]:
-    path, rows = folder / METRICS_NAME, []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValueError):  # A killed run may leave half a line.
-            rows.append(json.loads(line))
-    return rows

@@ -50,14 +50,16 @@ def make_plan(cfg: DictConfig) -> Plan:
     sides = [s.labels.objects.sides * view.zoom for s, view in zip(division.train, views)]
     object_sides = np.concatenate(sides)
     fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides)
+    _check_batch(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes)
     crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
     cfg.train.max_iter = _length(cfg, len(division.train), crops.epoch_length)
+    crops.plan_for(cfg.train.max_iter * cfg.dataloader.batch_size)
     info = ModelInfo(
         architecture=describe(cfg.model),
         classes=dataset.classes,
         scaling=needs.scaling,
-        thresholds=[DEFAULT_THRESHOLD] * len(dataset.classes),
+        thresholds=[cfg.train.get("threshold") or DEFAULT_THRESHOLD] * len(dataset.classes),
         resolution=needs.resolution,
         largest_side=float(np.percentile(object_sides.max(axis=1), 99.9)),
         trained_on=fingerprint(division.train),
@@ -94,7 +96,6 @@ def _check_settings(cfg: DictConfig) -> None:
         (train, "accumulate", 1, False),
         (train, "validations", 1, False),
         (train, "log_period", 1, False),
-        (loader, "batch_size", 1, False),
         (loader, "workers", 0, True),
     ):
         value = node[key]
@@ -103,6 +104,15 @@ def _check_settings(cfg: DictConfig) -> None:
     bands = resolved(cfg.data.bands)
     if bands is not None and not (isinstance(bands, list) and all(type(b) is int for b in bands)):
         raise SpeckDetError(f"data.bands is {bands!r}. List band numbers, as in [1,2,3].")
+
+
+def _check_batch(cfg: DictConfig) -> None:
+    """After fitting, since the batch size may follow the data."""
+    train, loader = cfg.train, cfg.dataloader
+    if type(loader.batch_size) is not int or loader.batch_size < 1:
+        raise SpeckDetError(
+            f"batch_size is {loader.batch_size!r}. Set it to a whole number, at least 1."
+        )
     if loader.batch_size % (parts := comm.get_world_size() * train.accumulate):
         raise SpeckDetError(
             f"A batch of {loader.batch_size} can't be cut into {parts} equal parts (processes "

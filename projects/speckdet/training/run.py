@@ -14,9 +14,10 @@ from speckdet.imagery.view import views_of
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.model_files.architecture import revive
-from speckdet.model_files.lookup import find_model
+from speckdet.model_files.lookup import MODEL_NAME, find_model
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_weights, read_model
-from speckdet.training.metrics import read_metrics
+from speckdet.training.finishing import try_eight_bits
 from speckdet.training.plan import Plan, make_plan
 from speckdet.training.run_folder import claim, refuse_overwrite
 from speckdet.training.trainer import Trainer
@@ -38,7 +39,7 @@ def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
         trainer.resume_or_load(resume)
         trainer.train()
         comm.synchronize()
-        evaluation = trainer.keep_best.best
+        evaluation = try_eight_bits(plan, folder / MODEL_NAME) or trainer.keep_best.best
         if evaluation is None and plan.division.val:
             evaluation = evaluate(
                 _detector(plan, folder), plan.division.val, plan.info.classes, options=plan.options

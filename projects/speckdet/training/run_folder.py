@@ -15,6 +15,7 @@ from speckdet.config.loading import literal
 from speckdet.data.division import HOLD_OUT_SEED, fingerprint
 from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.crops import CropSampler
+from speckdet.data.loading.variety import Variety
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json, write_json
 from speckdet.model_files.architecture import block_name, building_blocks, describe, revive
@@ -24,7 +25,15 @@ from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
 from speckdet.training.plan import Plan
 
 FORMAT_VERSION = 1
-_TRAINING_BLOCKS: list[Any] = [Augmentation, CropSampler, Muon, WarmupCosine, WarmupSteps, sgd]
+_TRAINING_BLOCKS: list[Any] = [
+    Augmentation,
+    CropSampler,
+    Variety,
+    Muon,
+    WarmupCosine,
+    WarmupSteps,
+    sgd,
+]
 #: Settings that a resumed run may change, since they say where and how fast, not what.
 FREE_SETTINGS = {
     "data.source",

@@ -6,7 +6,7 @@ Images are (H, W, 3) uint8 RGB.
 import colorsys
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from speckdet.files import write_bytes
 from speckdet.imagery.scene import Window
+from speckdet.inference.tiling import Tile
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
@@ -121,14 +122,25 @@ class Overview:
         shape = [max(1, round(side * self._zoom)) for side in (height, width)]
         self._image = np.zeros((*shape, 3), np.uint8)
 
-    def add(self, window: Window, pixels: np.ndarray, valid: np.ndarray | None) -> None:
-        x, y, width, height = window
+    def add(self, tile: Tile, pixels: np.ndarray, valid: np.ndarray | None) -> None:
+        """Each tile fills its own core, so several threads may add theirs in any order."""
+        x, y, width, height = tile.window
         x0, y0, x1, y1 = (round(edge * self._zoom) for edge in (x, y, x + width, y + height))
-        if x1 > x0 and y1 > y0:
-            size, part = (x1 - x0, y1 - y0), self._image[y0:y1, x0:x1]
-            part[:] = cv2.resize(to_rgb(pixels), size, interpolation=cv2.INTER_AREA)
-            if valid is not None:
-                part[cv2.resize(valid.astype(np.uint8), size) == 0] = 0
+        if x1 <= x0 or y1 <= y0:
+            return
+        size, small = (x1 - x0, y1 - y0), to_rgb(pixels)
+        while len(small) >= 2 * size[1] and min(small.shape[:2]) > 1:
+            # Halving is several times as fast as averaging over areas of any size.
+            small = cv2.resize(small, (small.shape[1] // 2, len(small) // 2))
+        small = cv2.resize(small, size)
+        if valid is not None:
+            small[cv2.resize(valid.astype(np.uint8), size) == 0] = 0
+        left, top, right, bottom = (
+            np.clip(np.multiply(tile.core, self._zoom), [x0, y0] * 2, [x1, y1] * 2)
+            .round()
+            .astype(int)
+        )
+        self._image[top:bottom, left:right] = small[top - y0 : bottom - y0, left - x0 : right - x0]
 
     def picture(self, layers: Sequence[Layer]) -> np.ndarray:
         return picture(self._image, layers, self._zoom)
@@ -137,4 +149,8 @@ class Overview:
 @cache
 def _font() -> ImageFont.FreeTypeFont:
     # Pillow's own font has only Latin letters.
-    return ImageFont.truetype(str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), 15)
+    matplotlib = find_spec("matplotlib")  # Importing it would take longer than a small scene.
+    assert matplotlib is not None and matplotlib.origin is not None
+    return ImageFont.truetype(
+        Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 15
+    )

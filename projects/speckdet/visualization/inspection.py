@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 from speckdet.data.dataset import Sample
-from speckdet.data.loading.crops import Crop, CropSampler
+from speckdet.data.loading.crops import CropSampler
+from speckdet.data.loading.cutting import Crop
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.view import View
 from speckdet.inference.backends.pytorch import TorchNetwork
@@ -36,7 +37,7 @@ def truth_picture(sample: Sample, view: View, classes: Sequence[str]) -> np.ndar
     with view.scene as scene:
         overview = Overview(scene.width, scene.height)
         for tile in plan_tiles(scene.width, scene.height, DEFAULT_TILE, 0):
-            overview.add(tile.window, *view.read(tile.window))
+            overview.add(tile, *view.read(tile.window))
     return overview.picture(_label_layers(sample.truth, classes))
 
 

@@ -55,9 +55,9 @@ def test_a_pyramid_of_many_levels_exports(scenes, tmp_path):
 
 
 def test_a_graph_that_disagrees_is_not_written(runs, tmp_path, monkeypatch):
-    run = export.OnnxNetwork.__call__
+    run = export.ExportedNetwork.__call__
     monkeypatch.setattr(
-        export.OnnxNetwork,
+        export.ExportedNetwork,
         "__call__",
         lambda *args: [d.shift(0.5, 0.5) for d in run(*args)],
     )

@@ -57,7 +57,7 @@ def test_an_extra_field_survives_tiling_and_merging(zoom):
     image, detector = np.zeros((200, 300, 3), np.uint8), spot_detector()
     for shade, (x, y) in enumerate(np.ndindex(12, 8), start=150):
         image[25 * y : 25 * y + 12, 25 * x : 25 * x + 12] = shade
-    detector.network, network.batch_pixels = network, 0
+    detector.network, network.batch_pixels, network.threads = network, 0, 2
     found = detector(image, tile=96, zoom=zoom)
     x, y = found.centres.astype(int).T
     assert sorted(found.shade) == list(range(150, 246)) and (image[y, x, 0] == found.shade).all()

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
-from speckdet.training.metrics import read_metrics
 from speckdet.training.run import train
 from support.models import PRESETS, QUICK, quick_config
 

@@ -15,9 +15,9 @@ import pytest
 import torch
 
 from speckdet.errors import SpeckDetError
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
-from speckdet.training.metrics import read_metrics
 from speckdet.training.plan import make_plan
 from speckdet.training.run import train
 from speckdet.training.trainer import Trainer

@@ -10,10 +10,10 @@ from dcedet import build_resnet
 from speckdet import Detector
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
 from speckdet.training import hooks
 from speckdet.training.average import WeightAverage
-from speckdet.training.metrics import read_metrics
 from speckdet.training.muon import Muon, orthogonalise
 from speckdet.training.plan import make_plan
 from speckdet.training.pretrained import load_imagenet

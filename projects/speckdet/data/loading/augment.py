@@ -18,6 +18,10 @@ class Augmentation:
         contrast: The greatest relative change of the spread around the mean.
         colour: The greatest relative change of each band alone. Five times this bounds the
             change in saturation. Both suit any number of bands.
+        rotation: The chance of a turn by any angle.
+        gamma: Values are raised to a power between 1 / (1 + gamma) and 1 + gamma.
+        blur: The chance of being blurred or sharpened. noise: The chance of sensor noise.
+        haze: The chance of patchy haze, from faint to thin cloud.
     """
 
     def __init__(
@@ -31,11 +35,23 @@ class Augmentation:
         colour: float = 0.0,
         zoom: float = 1.0,
         cubic: bool = False,
+        rotation: float = 0.0,
+        gamma: float = 0.0,
+        blur: float = 0.0,
+        noise: float = 0.0,
+        haze: float = 0.0,
     ):
         self.scale, self.zoom = scale, zoom
         self.interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
         self.chances = np.array([flip_horizontal, flip_vertical, transpose])
         self.brightness, self.contrast, self.colour = brightness, contrast, colour
+        self.rotation, self.gamma = rotation, gamma
+        self.blur, self.noise, self.haze = blur, noise, haze
+
+    def angle(self, rng: np.random.Generator) -> float:
+        """In radians. Flips and transposing give the turns beyond an eighth."""
+        turns = self.rotation and rng.random() < self.rotation
+        return rng.uniform(-np.pi / 4, np.pi / 4) if turns else 0.0
 
     def magnification(self, rng: np.random.Generator) -> float:
         return self.zoom * (1 + self.scale) ** rng.uniform(-1, 1)
@@ -48,12 +64,32 @@ class Augmentation:
         horizontal, vertical, transpose = rng.random(3) < self.chances
         matrix = np.eye(2, 3)
         if horizontal:
-            pixels, matrix[0] = pixels[:, ::-1], (-1, 0, width)
+            pixels, matrix[0] = cv2.flip(pixels, 1), (-1, 0, width)
         if vertical:
-            pixels, matrix[1] = pixels[::-1], (0, -1, height)
+            pixels, matrix[1] = cv2.flip(pixels, 0), (0, -1, height)
         if transpose:
-            pixels, matrix = pixels.swapaxes(0, 1), matrix[::-1]
+            pixels, matrix = _transposed(pixels), matrix[::-1]
         return pixels, labels.transform(matrix)
+
+    def degrade(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """As other optics, air and sensors would show them. (H, W, C) float32 in and out."""
+        shape = pixels.shape
+        if self.blur and rng.random() < self.blur:
+            soft = cv2.GaussianBlur(pixels, (5, 5), rng.uniform(0.4, 1.0)).reshape(shape)
+            pixels = soft if rng.random() < 0.6 else 2 * pixels - soft
+        if self.haze and rng.random() < self.haze:
+            patches = (
+                rng.random(rng.integers(2, 7, 2), np.float32) ** 2 * rng.random() + rng.random() / 2
+            )
+            veil = cv2.resize(patches, shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+            pixels = pixels + (0.45 * veil)[..., None] * (np.float32(rng.uniform(90, 280)) - pixels)
+        if self.gamma:
+            power = (1 + self.gamma) ** rng.uniform(-1, 1)
+            pixels = cv2.pow(np.maximum(pixels, 0) / 255, power).reshape(shape) * 255
+        if self.noise and rng.random() < self.noise:
+            grain = rng.standard_normal((*shape[:2], 1), np.float32)
+            pixels = pixels + grain * np.float32(rng.uniform(0, 8))
+        return pixels
 
     def recolour(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(H, W, C) float32 in and out."""
@@ -71,3 +107,8 @@ class Augmentation:
         offset = (1 - contrast) * pixels[::4, ::4].mean() * gains
         matrix = np.column_stack([contrast * mix * gains[:, None], offset])
         return cv2.transform(pixels, matrix)
+
+
+def _transposed(pixels: np.ndarray) -> np.ndarray:
+    """OpenCV is several times as fast, but takes at most four bands."""
+    return cv2.transpose(pixels) if pixels.shape[2] <= 4 else pixels.swapaxes(0, 1)

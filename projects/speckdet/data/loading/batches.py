@@ -9,10 +9,12 @@ from detectron2.structures import Boxes, Instances
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
-from speckdet.data.loading.crops import Crop, CropSampler
+from speckdet.data.loading.crops import CropSampler
+from speckdet.data.loading.cutting import Crop
 from speckdet.errors import SpeckDetError
 
 Batch = list[dict[str, Any]]
+_FOR_SCORING = ("ignored", "stated_areas")
 
 
 class _Steps(Dataset):
@@ -60,13 +62,18 @@ def _leave_signals_to_the_trainer(_worker: int) -> None:
 
 
 def model_inputs(crops: list[Crop]) -> Batch:
+    """Each field of the labels becomes a `gt_` field of the instances."""
     return [
         {
             "image": torch.from_numpy(crop.pixels).permute(2, 0, 1),
             "instances": Instances(
                 crop.pixels.shape[:2],
                 gt_boxes=Boxes(torch.as_tensor(crop.labels.boxes, dtype=torch.float32)),
-                gt_classes=torch.as_tensor(crop.labels.classes),
+                **{
+                    f"gt_{name}": torch.as_tensor(column)
+                    for name, column in crop.labels.fields.items()
+                    if name not in _FOR_SCORING
+                },
             ),
         }
         for crop in crops

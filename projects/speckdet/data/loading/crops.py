@@ -1,28 +1,25 @@
 """Which window of which image each training example shows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.cutting import Crop, Cut, cut_turned, cut_upright, place_turned, turning
 from speckdet.data.loading.image_cache import ImageCache
+from speckdet.data.loading.variety import PASTE_MARGIN, Variety, overlaid, pasted
 from speckdet.imagery.scaling import ABSENT
-from speckdet.imagery.scene import Scene, Window
-from speckdet.imagery.view import resized
+from speckdet.imagery.scene import Window
 from speckdet.structures.labels import Labels
 
-#: An object that a crop cuts is kept if this share of it shows.
-MIN_VISIBLE = 0.4
 #: The share of crops that lack an optional band.
 WITHOUT_BAND = 0.25
-
-
-class Crop(NamedTuple):
-    pixels: np.ndarray  # (H, W, C) float32
-    labels: Labels  # objects only
+#: A turned object's box is an estimate, so its edges count this much.
+TURNED_BOX_WEIGHT = 0.5
+#: How many objects to paste and grounds to overlay are cut out, and the memory for keeping them.
+CHIPS, GROUNDS, STOCK_BYTES = 6000, 600, 2**27
 
 
 class CropSampler:
@@ -35,6 +32,7 @@ class CropSampler:
         object_share: The share of crops that are instead placed on an object, drawn from the whole
             set with a weight of 1 / sqrt(objects of its class), so that rare ones are seen.
         mosaic: The share of crops that are pieced together from four windows.
+        variety: What some crops get on top, if the run sees its data many times. See `plan_for`.
     """
 
     def __init__(
@@ -46,6 +44,7 @@ class CropSampler:
         object_share: float,
         mosaic: float,
         augmentation: Augmentation,
+        variety: Variety | None = None,
     ):
         if not isinstance(size, int) or size < 32:
             raise ValueError("size must be a whole number of at least 32 px")
@@ -61,10 +60,19 @@ class CropSampler:
         self._slots = np.repeat(np.arange(len(samples)), covers)
         self._epoch, self._order = -1, self._slots
 
-        objects = [sample.labels.objects for sample in samples]
-        classes = np.concatenate([labels.classes for labels in objects])
+        self.variety, self.variety_share = variety, 0.0
+        self._stock: dict[tuple[str, int], Crop] = {}
+        self._stock_room = STOCK_BYTES
+        self._labels = [sample.labels for sample in samples]
+        if variety or augmentation.rotation:
+            self._labels = [
+                own.with_fields(box_weights=np.ones(len(own), np.float32)) for own in self._labels
+            ]
+        objects = [labels.objects for labels in self._labels]
+        self._objects = Labels.join(objects)
+        classes = self._objects.classes
         self._owners = np.repeat(np.arange(len(samples)), [len(labels) for labels in objects])
-        self._centres = np.concatenate([labels.centres for labels in objects])
+        self._centres = self._objects.centres
         self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
         self.object_share = object_share if len(classes) else 0.0
 
@@ -72,15 +80,29 @@ class CropSampler:
     def epoch_length(self) -> int:
         return len(self._slots)
 
+    def plan_for(self, crops: int) -> None:
+        """Say how many crops the whole run takes."""
+        if self.variety:
+            self.variety_share = self.variety.share(crops, len(self._objects))
+
     def __call__(self, position: int) -> Crop:
         rng = np.random.default_rng([self.seed, 0, position])
         image = self._scheduled_image(position)
+        variety = self.variety if self.variety and rng.random() < self.variety_share else None
+        augmentation = variety.augmentation if variety else self.augmentation
         if rng.random() < self.mosaic:
-            crop = self._mosaic(image, rng)
+            crop = self._mosaic(image, augmentation, rng)
         else:
-            crop = self._piece(image, self.size, self.size, rng)
+            crop = self._piece(image, (self.size, self.size), augmentation, rng)
+        if variety:
+            crop = self._varied(crop, variety, rng)
+        crop = Crop(augmentation.degrade(crop.pixels, rng), crop.labels)
         pixels, labels = self.augmentation.turn(crop.pixels, crop.labels, rng)
-        return Crop(np.ascontiguousarray(pixels), labels)
+        pixels = np.ascontiguousarray(pixels)
+        for channel in self.images.views[image].scaling.optional_channels:
+            if rng.random() < WITHOUT_BAND:
+                pixels[..., channel] = ABSENT
+        return Crop(pixels, labels)
 
     def _scheduled_image(self, position: int) -> int:
         epoch, place = divmod(position, self.epoch_length)
@@ -89,7 +111,9 @@ class CropSampler:
             self._epoch, self._order = epoch, order
         return int(self._order[place])
 
-    def _mosaic(self, first_image: int, rng: np.random.Generator) -> Crop:
+    def _mosaic(
+        self, first_image: int, augmentation: Augmentation, rng: np.random.Generator
+    ) -> Crop:
         size = self.size
         cut_x, cut_y = rng.integers(size * 3 // 10, size * 7 // 10, 2).tolist()
         cells = [
@@ -98,7 +122,7 @@ class CropSampler:
             for y, height in ((0, cut_y), (cut_y, size - cut_y))
         ]
         images = [first_image, *rng.choice(self._slots, 3).tolist()]
-        pieces = [self._piece(i, cell.width, cell.height, rng) for i, cell in zip(images, cells)]
+        pieces = [self._piece(i, cell[2:], augmentation, rng) for i, cell in zip(images, cells)]
         canvas = np.full((size, size, pieces[0].pixels.shape[2]), 114, np.float32)
         for cell, piece in zip(cells, pieces):
             height, width = piece.pixels.shape[:2]
@@ -106,63 +130,70 @@ class CropSampler:
         labels = [piece.labels.shift(cell.x, cell.y) for cell, piece in zip(cells, pieces)]
         return Crop(canvas, Labels.join(labels))
 
-    def _piece(self, image: int, width: int, height: int, rng: np.random.Generator) -> Crop:
+    def _piece(
+        self,
+        image: int,
+        size: tuple[int, int],
+        augmentation: Augmentation,
+        rng: np.random.Generator,
+    ) -> Crop:
         """A crop of the given size, or less if the image is smaller."""
-        magnification = self.augmentation.magnification(rng)
-        image, target = self._target(image, rng)
-        view = self.images.views[image]
-        across, down = (magnification * factor for factor in view.zoom)
-        window = _place(view.scene, np.array([width / across, height / down]), target, rng)
-        pixels = self.images.read(image, window)
+        magnification, target = augmentation.magnification(rng), None
+        if rng.random() < self.object_share:
+            chosen = self._draw_object(rng)
+            image, target = int(self._owners[chosen]), self._centres[chosen]
+        cut = Cut(image, self._labels[image], size, magnification, augmentation.interpolation)
+        if angle := augmentation.angle(rng):
+            linear = turning(self.images, cut, angle)
+            centre = place_turned(self.images, cut, linear, target, rng)
+            pixels, labels = _estimated(cut_turned(self.images, cut, linear, centre))
+        else:
+            pixels, labels = cut_upright(self.images, cut, target, rng)
+        return Crop(augmentation.recolour(pixels, rng), labels)
 
-        whole = self.samples[image].labels
-        cut = whole.shift(-window.x, -window.y).clip(window.width, window.height)
-        shown = cut.areas
-        labels = cut[~cut.ignored & (shown >= MIN_VISIBLE * whole.areas)]
-        _erase(pixels, cut[cut.ignored & (shown > 0)], labels)
+    def _draw_object(self, rng: np.random.Generator) -> int:
+        return int(np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1]))
 
-        if (across, down) != (1, 1):
-            width = width if window.width >= round(width / across) else int(window.width * across)
-            height = height if window.height >= round(height / down) else int(window.height * down)
-            width, height = max(1, width), max(1, height)
-            method = self.augmentation.interpolation
-            if min(view.zoom) < 1:  # As at inference, a finer scene is averaged down.
-                pixels = resized(pixels, width, height, method)
-            else:
-                pixels = cv2.resize(pixels, (width, height), interpolation=method)
-            labels = labels.scale(width / window.width, height / window.height)
-        pixels = self.augmentation.recolour(pixels, rng)
-        for channel in view.scaling.optional_channels:
-            if not view.bands[channel] or rng.random() < WITHOUT_BAND:
-                pixels[..., channel] = ABSENT
-        return Crop(pixels, labels)
+    def _varied(self, crop: Crop, variety: Variety, rng: np.random.Generator) -> Crop:
+        for _ in range(rng.poisson(variety.paste) if len(self._objects) else 0):
+            chip = self._stocked(self._chip, int(rng.integers(CHIPS)), variety)
+            crop = pasted(crop, Crop(*self.augmentation.turn(*chip, rng)), rng)
+        if rng.random() < variety.overlay:
+            ground = self._stocked(self._ground, int(rng.integers(GROUNDS)), variety)
+            if not len(ground.labels):
+                crop = overlaid(crop, self.augmentation.turn(*ground, rng)[0], rng)
+        return crop
 
-    def _target(self, image: int, rng: np.random.Generator) -> tuple[int, np.ndarray | None]:
-        """The image to show, and the centre of the object to show in it, if any."""
-        if rng.random() >= self.object_share:
-            return image, None
-        chosen = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
-        return int(self._owners[chosen]), self._centres[chosen]
+    def _stocked(self, make: Callable[..., Crop], number: int, variety: Variety) -> Crop:
+        """Made from the seed and its number alone, and kept while there is room."""
+        key = make.__name__, number
+        if not (crop := self._stock.get(key)):
+            rng = np.random.default_rng([self.seed, 2, number])
+            crop = make(variety.augmentation, rng)
+            if self._stock_room > 0:
+                self._stock[key], self._stock_room = crop, self._stock_room - crop.pixels.nbytes
+        return crop
+
+    def _ground(self, _: Augmentation, rng: np.random.Generator) -> Crop:
+        """Without objects, if a few tries find such."""
+        for image in rng.choice(self._slots, 4).tolist():
+            cut = Cut(image, self._labels[image], (self.size, self.size), 1.0, cv2.INTER_LINEAR)
+            if not len((ground := cut_upright(self.images, cut, None, rng)).labels):
+                break
+        return ground
+
+    def _chip(self, augmentation: Augmentation, rng: np.random.Generator) -> Crop:
+        """One object with a margin, turned any way that the augmentation allows."""
+        row, angle = self._draw_object(rng), augmentation.angle(rng)
+        one, magnification = self._objects[row : row + 1], augmentation.magnification(rng)
+        cut = Cut(int(self._owners[row]), one, (0, 0), magnification, augmentation.interpolation)
+        linear = turning(self.images, cut, angle)
+        sides = one.transform_inscribed(np.column_stack([linear, [0, 0]])).sides[0]
+        width, height = (sides + 2 * PASTE_MARGIN).astype(int).tolist()
+        chip = cut_turned(self.images, cut._replace(size=(width, height)), linear, one.centres[0])
+        return _estimated(chip) if angle else chip
 
 
-def _place(
-    scene: Scene, span: np.ndarray, target: np.ndarray | None, rng: np.random.Generator
-) -> Window:
-    bounds = np.array([scene.width, scene.height])
-    span = span.round().clip(1, bounds).astype(int)
-    if target is None:
-        corner = rng.integers(bounds - span + 1)
-    else:
-        corner = (target - rng.uniform(0.1, 0.9, 2) * span).round().clip(0, bounds - span)
-    return Window(*corner.astype(int).tolist(), *span.tolist())
-
-
-def _erase(pixels: np.ndarray, regions: Labels, objects: Labels) -> None:
-    """Paint over ignored regions, so that no detector learns their contents as background."""
-    if not len(regions):
-        return
-    erased = np.zeros(pixels.shape[:2], bool)
-    for shapes, value in ((regions, True), (objects, False)):
-        for x0, y0, x1, y1 in shapes.pixel_bounds.tolist():
-            erased[y0:y1, x0:x1] = value
-    pixels[erased] = np.median(pixels, axis=(0, 1))
+def _estimated(crop: Crop) -> Crop:
+    weights = np.full(len(crop.labels), TURNED_BOX_WEIGHT, np.float32)
+    return Crop(crop.pixels, crop.labels.with_fields(box_weights=weights))

@@ -11,6 +11,8 @@ from speckdet.structures.detections import Detections
 
 
 class TorchNetwork:
+    threads = 0
+
     def __init__(self, model: nn.Module, device: str = "auto", mixed_precision: bool = True):
         """Takes over `model`, whose norms are folded away."""
         place = choose_device(device)

@@ -1,0 +1,131 @@
+"""Cutting a magnified, and perhaps turned, piece out of a training image."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from speckdet.data.loading.image_cache import ImageCache
+from speckdet.imagery.scaling import ABSENT
+from speckdet.imagery.scene import Window
+from speckdet.imagery.view import resized
+from speckdet.structures.labels import Labels
+
+#: An object that a crop cuts is kept if this share of it shows.
+MIN_VISIBLE = 0.4
+
+
+class Crop(NamedTuple):
+    pixels: np.ndarray  # (H, W, C) float32
+    labels: Labels  # objects only
+
+
+class Cut(NamedTuple):
+    """What to cut out of which image."""
+
+    image: int
+    labels: Labels  # all of the image's
+    size: tuple[int, int]  # of the result
+    magnification: float
+    interpolation: int
+
+
+def cut_upright(
+    images: ImageCache, cut: Cut, target: np.ndarray | None, rng: np.random.Generator
+) -> Crop:
+    """Somewhere around `target`, or anywhere. It is smaller than asked if the image is."""
+    view, (width, height) = images.views[cut.image], cut.size
+    across, down = (cut.magnification * factor for factor in view.zoom)
+    bounds = np.array([view.scene.width, view.scene.height])
+    span = np.array([width / across, height / down]).round().clip(1, bounds).astype(int)
+    if target is None:
+        corner = rng.integers(bounds - span + 1)
+    else:
+        corner = (target - rng.uniform(0.1, 0.9, 2) * span).round().clip(0, bounds - span)
+    window = Window(*corner.astype(int).tolist(), *span.tolist())
+    pixels, labels = _visible(
+        images.read(cut.image, window), cut.labels.shift(-window.x, -window.y)
+    )
+    if (across, down) == (1, 1):
+        return Crop(pixels, labels)
+    width = width if window.width >= round(width / across) else max(1, int(window.width * across))
+    height = height if window.height >= round(height / down) else max(1, int(window.height * down))
+    if min(view.zoom) < 1:  # As at inference, a finer scene is averaged down.
+        pixels = resized(pixels, width, height, cut.interpolation)
+    else:
+        pixels = cv2.resize(pixels, (width, height), interpolation=cut.interpolation)
+    return Crop(pixels, labels.scale(width / window.width, height / window.height))
+
+
+def turning(images: ImageCache, cut: Cut, angle: float) -> np.ndarray:
+    """(2, 2), from the image's pixels to the result's."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, -sin], [sin, cos]]) * images.views[cut.image].zoom * cut.magnification
+
+
+def place_turned(
+    images: ImageCache,
+    cut: Cut,
+    linear: np.ndarray,
+    target: np.ndarray | None,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The centre of a turned piece that shows `target`, and little beyond the image."""
+    scene, back = images.views[cut.image].scene, np.linalg.inv(linear)
+    bounds = np.array([scene.width, scene.height])
+    margin = np.minimum(0.4 * abs(back) @ cut.size, bounds / 2)
+    if target is None:
+        return rng.uniform(margin, bounds - margin)
+    return (target + back @ (rng.uniform(-0.4, 0.4, 2) * cut.size)).clip(margin, bounds - margin)
+
+
+def cut_turned(images: ImageCache, cut: Cut, linear: np.ndarray, centre: np.ndarray) -> Crop:
+    view, middle = images.views[cut.image], np.array(cut.size) / 2
+    reach = abs(np.linalg.inv(linear)) @ middle + 2
+    bounds = [view.scene.width, view.scene.height]
+    low, high = (
+        np.maximum(centre - reach, 0).astype(int),
+        np.minimum(centre + reach + 1, bounds).astype(int),
+    )
+    pixels = images.read(cut.image, Window(*low.tolist(), *(high - low).tolist()))
+    matrix = np.column_stack([linear, middle - linear @ centre])
+    steps = np.ones(2)
+    if min(view.zoom) < 1:
+        pixels = resized(pixels, *np.ceil((high - low) * view.zoom).astype(int).tolist())
+        steps = (high - low) / pixels.shape[1::-1]
+    # OpenCV puts a pixel's centre at whole numbers, where labels have its edge.
+    warp = np.column_stack([linear * steps, matrix[:, 2] + linear @ (low + steps / 2) - 0.5])
+    parts = [
+        cv2.warpAffine(
+            pixels[..., first : first + 4],
+            warp,
+            cut.size,
+            flags=cut.interpolation,
+            borderValue=[ABSENT] * 4,
+        )
+        for first in range(0, pixels.shape[2], 4)  # It takes at most four bands at a time.
+    ]
+    labels = cut.labels.transform_inscribed(matrix)
+    if labels.ignored.any():  # All of a region has to be painted over, its corners too.
+        labels = Labels.join([labels.objects, cut.labels[cut.labels.ignored].transform(matrix)])
+    return _visible(parts[0] if len(parts) == 1 else np.dstack(parts), labels)
+
+
+def _visible(pixels: np.ndarray, labels: Labels) -> Crop:
+    clipped = labels.clip(*pixels.shape[1::-1])
+    shown = clipped.areas
+    objects = clipped[~labels.ignored & (shown >= MIN_VISIBLE * labels.areas)]
+    if labels.ignored.any():
+        _erase(pixels, clipped[labels.ignored & (shown > 0)], objects)
+    return Crop(pixels, objects)
+
+
+def _erase(pixels: np.ndarray, regions: Labels, objects: Labels) -> None:
+    """Paint over ignored regions, so that no detector learns their contents as background."""
+    if not len(regions):
+        return
+    erased = np.zeros(pixels.shape[:2], bool)
+    for shapes, value in ((regions, True), (objects, False)):
+        for x0, y0, x1, y1 in shapes.pixel_bounds.tolist():
+            erased[y0:y1, x0:x1] = value
+    pixels[erased] = np.median(pixels, axis=(0, 1))

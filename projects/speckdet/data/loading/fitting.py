@@ -1,0 +1,26 @@
+"""Crops and levels fitted to the training objects. `sides` is (N, 2): widths and heights in px."""
+
+import numpy as np
+
+#: The share of objects, in percent, that the choices have to suit.
+_MOST = 98
+
+
+def fit_strides(sides: np.ndarray, large: float = 72) -> list[int]:
+    """A second, coarse level costs time, so it is there only for objects over `large` px."""
+    return [4, 16] if _length(sides) > large else [4]
+
+
+def fit_crop_size(sides: np.ndarray, least: int) -> int:
+    """Room for a large object and its surroundings."""
+    return int(np.clip(32 * round(1.6 * _length(sides) / 32), least, max(least, 384)))
+
+
+def fit_batch_size(sides: np.ndarray, least_crop: int, most: int) -> int:
+    """`most` crops of the least size, and fewer of a larger, but at least a quarter as many."""
+    halvings = int(np.log2((fit_crop_size(sides, least_crop) / least_crop) ** 2))
+    return most >> min(halvings, 2)
+
+
+def _length(sides: np.ndarray) -> float:
+    return float(np.percentile(sides.max(axis=1), _MOST))

@@ -1,0 +1,44 @@
+"""Which back end runs a model."""
+
+from pathlib import Path
+
+from speckdet.errors import SpeckDetError
+from speckdet.inference.backends import Network
+from speckdet.inference.backends.onnx_runtime import ExportedNetwork, StoredNetwork
+from speckdet.machine import TRAINING_INSTALL, gpu_is_visible, has_training_install
+from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.lookup import is_exported
+from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
+
+
+def load_network(path: Path, device: str, reduced_precision: bool) -> tuple[Network, ModelInfo]:
+    """On a CPU, the graph in the model file if it has one. Otherwise torch."""
+    if is_exported(path):
+        exported = ExportedNetwork(path, device)
+        return exported, exported.info
+    graphs, info = read_graphs(path)
+    graph = (graphs.get(BYTE_GRAPH) if reduced_precision else None) or graphs.get(FLOAT_GRAPH)
+    if graph and (device == "cpu" or (device == "auto" and not _torch_has_a_gpu())):
+        return StoredNetwork(graph, path), info
+    if not has_training_install():
+        what = (
+            "Running it on a GPU"
+            if graph
+            else "Running it in float32"
+            if graphs
+            else "This kind of model"
+        )
+        other = "" if graphs else " With that, `speckdet export` makes a file that needs neither."
+        raise SpeckDetError(f"{path}: {what} {TRAINING_INSTALL}{other}")
+    from speckdet.inference.backends.pytorch import TorchNetwork
+    from speckdet.model_files.model_file import load_model
+
+    return TorchNetwork(load_model(path)[0], device, reduced_precision), info
+
+
+def _torch_has_a_gpu() -> bool:
+    if not (gpu_is_visible() and has_training_install()):
+        return False
+    from speckdet.modeling.devices import choose_device
+
+    return choose_device().type != "cpu"

@@ -1,0 +1,78 @@
+"""Tiles through a network: read in one thread, and prepared and run in as many as it takes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+
+import cv2
+import numpy as np
+
+from speckdet.imagery.scene import Patch
+from speckdet.inference.backends import Network
+from speckdet.inference.reading import Piece, Pixels, prepare_piece, read_piece
+from speckdet.inference.tiling import to_scene
+from speckdet.structures.detections import Detections
+from speckdet.threads import ordered_map, read_ahead
+
+#: It is shown each piece's pixels, from any thread.
+Watcher = Callable[[Piece, Pixels], None]
+_Prepared = list[tuple[Piece, Pixels | None]]
+_Results = list[tuple[Piece, Detections]]
+
+
+def run_pieces(
+    network: Network, pieces: Iterable[Piece], thresholds: list[float], watch: Watcher | None = None
+) -> Iterator[tuple[Piece, Detections]]:
+    """Each piece with the detections in its charge, in its scene's pixels, in order."""
+
+    def prepare(batch: list[tuple[Piece, Patch]]) -> _Prepared:
+        prepared = [(piece, prepare_piece(piece, patch)) for piece, patch in batch]
+        for piece, pixels in prepared:
+            if watch and pixels:
+                watch(piece, pixels)
+        return prepared
+
+    def detect(batch: _Prepared) -> _Results:
+        tiles = [pixels.values for _, pixels in batch if pixels]
+        found = iter(network(tiles, min(thresholds) - 1e-6) if tiles else [])
+        return [
+            (
+                piece,
+                _in_scene(next(found).above(thresholds), piece, pixels) if pixels else Detections(),
+            )
+            for piece, pixels in batch
+        ]
+
+    batches = _batches(pieces, network.batch_pixels)
+    first = list(islice(batches, 2))
+    read = ([(piece, read_piece(piece)) for piece in batch] for batch in chain(first, batches))
+    if len(first) < 2:  # Threads would only delay it.
+        results: Iterable[_Results] = map(detect, map(prepare, read))
+    elif network.threads:
+        results = ordered_map(lambda batch: detect(prepare(batch)), read, network.threads)
+    else:
+        results = map(detect, read_ahead(map(prepare, read)))
+    return chain.from_iterable(results)
+
+
+def _batches(pieces: Iterable[Piece], budget: int) -> Iterator[list[Piece]]:
+    batch, pixels = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        pixels += piece.tile.window.width * piece.tile.window.height
+        if pixels >= budget:
+            yield batch
+            batch, pixels = [], 0
+    if batch:
+        yield batch
+
+
+def _in_scene(found: Detections, piece: Piece, pixels: Pixels) -> Detections:
+    """At the scene's own resolution, and without the boxes that lie mostly on nodata."""
+    (_, _, width, height), shape = piece.tile.window, pixels.values.shape
+    found = found.scale(width / shape[1], height / shape[0]).clip(width, height)
+    if pixels.valid is not None:
+        sums = cv2.integral(pixels.valid.astype(np.uint8))
+        x0, y0, x1, y1 = found.pixel_bounds.T
+        valid = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
+        found = found[valid > (x1 - x0) * (y1 - y0) / 2]
+    return to_scene(found, piece.tile)

@@ -1,0 +1,121 @@
+"""Finding the scale of images that state no resolution.
+
+Scouts look for objects in a sample of the images, at a few scales far apart. Small chips around
+what they find are then tried at every scale, so that all scales are compared on the same objects.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from speckdet.imagery.scene import Scene, Window
+from speckdet.imagery.view import View, resolution_of
+from speckdet.inference.backends import Network
+from speckdet.inference.options import Options
+from speckdet.inference.pipeline import run_pieces
+from speckdet.inference.reading import Piece
+from speckdet.inference.tiling import whole_tile
+from speckdet.model_files.info import ModelInfo
+from speckdet.structures.detections import Detections
+
+ZOOMS = (1.6, 1.0, 0.62, 0.4, 0.25, 0.15)
+_SCOUTS = (1.0, 0.33, 0.15)
+#: The network's pixels for each scout: this share of the images' own, within these bounds.
+_SHARE, _LEAST, _MOST = 0.02, 2**17, 2**20
+_SCOUT_SIDE = 256
+#: How many objects are compared for each 2^17 pixels of that.
+_OBJECTS = 6
+#: Another scale has to raise the objects' mean score by this much.
+_CLEARLY = 0.06
+
+
+class _Object(NamedTuple):
+    view: View
+    found: Detections  # one, in its scene's pixels
+
+
+def needs_search(view: View, info: ModelInfo, options: Options) -> bool:
+    wanted = options.find_scale and options.resample and options.zoom is None
+    return bool(wanted and info.resolution and not resolution_of(view.scene, options))
+
+
+def scale_group(scene: Scene) -> tuple[Path, int, int]:
+    return scene.path.parent, scene.width, scene.height
+
+
+def zoomed(view: View, zoom: float) -> View:
+    note = "it states no resolution, and " + (
+        "no other size suits the model clearly better than its own"
+        if zoom == 1
+        else f"suits the model best at {zoom:g} times its size (--zoom overrides that)"
+    )
+    return replace(view, zoom=(zoom, zoom), notes=(*view.notes, note))
+
+
+def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float:
+    """For images of one size."""
+    pixels = len(views) * views[0].scene.width * views[0].scene.height
+    budget = min(max(_SHARE * pixels, _LEAST * min(len(views), 4)), _MOST)
+    objects = _scout(network, info, views, budget)
+    if not objects:
+        return 1.0
+    table = _scores(network, info, objects)
+    # Something that is an object at no scale was a scout's false alarm.
+    sure = [(1 + 3 * info.thresholds[each.found.classes[0]]) / 4 for each in objects]
+    table = table[table.max(axis=1) >= sure]
+    if not len(table):
+        return 1.0
+    means = table.mean(axis=0)
+    gains = table[:, means.argmax()] - table[:, ZOOMS.index(1)]
+    clear = gains.mean() > _CLEARLY + 0.3 / len(gains)
+    return ZOOMS[means.argmax()] if clear else 1.0
+
+
+def _scout(
+    network: Network, info: ModelInfo, views: Sequence[View], budget: float
+) -> list[_Object]:
+    pieces = [piece for zoom in _SCOUTS for piece in _sample(views, zoom, budget)]
+    objects: list[_Object] = []
+    for piece, found in run_pieces(network, pieces, [0.8 * value for value in info.thresholds]):
+        objects += [_Object(piece.view, found[row : row + 1]) for row in range(len(found))]
+    order = np.random.default_rng(0).permutation(len(objects))
+    return [objects[row] for row in order[: round(_OBJECTS * budget / _LEAST)]]
+
+
+def _sample(views: Sequence[View], zoom: float, budget: float) -> Iterator[Piece]:
+    """Windows of the images in an order that is random, and the same each time."""
+    scene, side = views[0].scene, round(_SCOUT_SIDE / zoom)
+    windows = scene.spread_windows(64, side)
+    for place in np.random.default_rng(0).permutation(len(views) * len(windows)).tolist():
+        view, window = views[place // len(windows)], windows[place % len(windows)]
+        yield _piece(view, window, zoom)
+        if (budget := budget - window.width * window.height * max(zoom, 0.25) ** 2) <= 0:
+            return
+
+
+def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np.ndarray:
+    """(objects, zooms) the best score of a detection on each object."""
+    places, pieces = [], []
+    for row, (view, found) in enumerate(objects):
+        length, (x, y) = found.sides.max(), found.centres[0].astype(int).tolist()
+        for column, zoom in enumerate(ZOOMS):
+            if 4 <= length * zoom <= 1.5 * info.largest_side:
+                margin = math.ceil(length / 2 + 24 / zoom)
+                window = Window(x, y, 1, 1).grown(margin, view.scene.width, view.scene.height)
+                places.append((row, column))
+                pieces.append(_piece(view, window, zoom))
+    table = np.zeros((len(objects), len(ZOOMS)))
+    for (row, column), (_, found) in zip(
+        places, run_pieces(network, pieces, [0.1] * len(info.classes))
+    ):
+        _, rows, iou = objects[row].found.overlaps(found)
+        table[row, column] = found.scores[rows[iou > 0.4]].max(initial=0)
+    return table
+
+
+def _piece(view: View, window: Window, zoom: float) -> Piece:
+    return Piece(replace(view, zoom=(zoom, zoom)), whole_tile(window), number=0)

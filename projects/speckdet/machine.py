@@ -1,0 +1,58 @@
+"""What this machine and this install have, found out without importing torch."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+#: What only the training install has.
+TRAINING_MODULES = ("torch", "torchvision", "detectron2", "omegaconf", "fvcore")
+TRAINING_INSTALL = (
+    "needs the training install, with PyTorch and Detectron2. In a clone of SpeckDet, run `make` "
+    "and use .conda/bin/speckdet; its README has other ways."
+)
+
+
+def has_training_install() -> bool:
+    return all(name in sys.modules or find_spec(name) for name in TRAINING_MODULES)
+
+
+def gpu_is_visible() -> bool:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and (
+        any(Path("/dev").glob("nvidia[0-9]*")) or bool(shutil.which("nvidia-smi"))
+    )
+
+
+def cores() -> int:
+    """Those that this process may use. OMP_NUM_THREADS, which torchrun sets, limits them."""
+    count = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(count, int(limit)) if limit.isdecimal() and int(limit) else count
+
+
+def launched() -> bool:
+    """Whether torchrun started this process as one of several."""
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def place_in_group() -> tuple[int, int]:
+    """This process's rank, and how many there are, once they have joined up."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+def from_all_processes(own: T) -> list[T]:
+    if place_in_group()[1] == 1:
+        return [own]
+    from detectron2.utils import comm
+
+    return comm.all_gather(own)

@@ -1,0 +1,17 @@
+"""The part of a model file that runs without torch: its network, as an ONNX graph."""
+
+from pathlib import Path
+
+from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.tensor_file import read_tensors
+
+FORMAT_VERSION = 2
+KIND = "model file"
+#: The names of the tensor that holds the graph's bytes. A file has at most one of them.
+FLOAT_GRAPH, BYTE_GRAPH = "onnx:float32", "onnx:int8"
+
+
+def read_graphs(path: Path) -> tuple[dict[str, bytes], ModelInfo]:
+    arrays, header = read_tensors(path, KIND, FORMAT_VERSION, "np")
+    graphs = {name: arrays[name].tobytes() for name in (FLOAT_GRAPH, BYTE_GRAPH) if name in arrays}
+    return graphs, ModelInfo.from_header(header, path)

@@ -1,0 +1,57 @@
+"""The default: small, fast, and fitted to your data. Trains from scratch on a CPU or a GPU."""
+
+from detectron2.config import LazyCall as L
+
+import specknet
+from speckdet.config.loading import common
+from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.fitting import fit_batch_size, fit_crop_size, fit_strides
+from speckdet.data.loading.variety import Variety
+
+_lite = common("lite")
+data, dataloader, train = _lite.data, _lite.dataloader, _lite.train
+optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
+
+data.fit = dict(
+    strides=L(fit_strides)(),
+    crop_size=L(fit_crop_size)(least=96),
+    batch_size=L(fit_batch_size)(least_crop="${..crop_size.least}", most=16),
+)
+dataloader.batch_size = "${data.fit.batch_size}"
+dataloader.crops.update(size="${data.fit.crop_size}", mosaic=0.5)
+dataloader.crops.augmentation.update(transpose=0.5, cubic=True)
+dataloader.crops.variety = L(Variety)(
+    augmentation=L(Augmentation)(
+        scale=0.55,
+        rotation=0.6,
+        brightness=0.35,
+        contrast=0.35,
+        colour=0.1,
+        gamma=0.45,
+        blur=0.45,
+        noise=0.25,
+        cubic=True,
+    ),
+    paste=1.5,
+    overlay=0.4,
+    views=[5, 150],
+)
+train.base_iter = 6000
+optimizer.lr = 0.012
+
+model = L(specknet.SpeckNet)(
+    backbone=L(specknet.PlainPyramid)(
+        in_channels="${data.channels}",
+        stem_width=16,
+        widths=[32, 64, 96, 96],
+        blocks=[1, 1, 1, 1],
+        strides="${data.fit.strides}",
+    ),
+    in_channels="${data.channels}",
+    num_classes="${data.num_classes}",
+    loss=L(specknet.SpeckLoss)(cells=6, score_gain=2.0, box_gain=2.0),
+    score_threshold=0.05,
+    nms_threshold=0.5,
+    max_candidates=60_000,
+    max_detections=20_000,
+)

@@ -1,0 +1,10 @@
+"""SpeckNet at three times the width, for AI-TOD-v2 on a GPU. Not measured there."""
+
+from .base import data, dataloader, lr_multiplier, model, optimizer, train
+
+data.update(source="aitodv2", train_split="trainval", val_split=None)
+data.fit.crop_size.least = 256
+data.fit.batch_size.most = 64
+train.epochs = 72
+optimizer.lr = 0.004
+model.backbone.update(stem_width=48, widths=[96, 192, 288, 288], blocks=[2, 3, 3, 1])
