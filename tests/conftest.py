@@ -9,11 +9,13 @@ from detectron2.utils.events import EventStorage
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+from speckdet import Detector
 from speckdet.cli.main import main
 from speckdet.data.synthetic import write_scenes
 from speckdet.training.run import train
 from speckdet.training.trainer import Trainer
 from support.models import PRESETS, quick_config
+from support.server import serving
 
 settings.register_profile(
     "seeded",
@@ -115,3 +117,20 @@ def real_data():
         return path
 
     return find
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(tmp_path / "served") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def airplanes():
+    return Detector.load("airplanes", "cpu")
+
+
+@pytest.fixture(scope="session")
+def ships():
+    return Detector.load("sentinel2-ships", "cpu")

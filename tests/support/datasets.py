@@ -42,13 +42,35 @@ def write_image(path, pixels=None, **options):
     return path
 
 
-def write_raster(path, pixels, crs="EPSG:32633", transform=UTM, **profile):
+def write_raster(path, pixels, crs="EPSG:32633", transform=UTM, stating=None, **profile):
+    """`stating` has attributes to set, such as descriptions and scales."""
     path.parent.mkdir(parents=True, exist_ok=True)
     height, width, count = pixels.shape
     shape = {"width": width, "height": height, "count": count, "dtype": pixels.dtype}
     with rasterio.open(path, "w", crs=crs, transform=transform, **shape, **profile) as file:
         file.write(pixels.transpose(2, 0, 1))
+        for name, value in (stating or {}).items():
+            setattr(file, name, value)
     return path
+
+
+def features(properties, boxes=None):
+    """GeoJSON in UTM, by default with a row of small boxes."""
+    boxes = boxes or [
+        (500010 + 20 * i, 3999950, 500020 + 20 * i, 3999960) for i in range(len(properties))
+    ]
+    return {
+        "type": "FeatureCollection",
+        "crs": {"type": "name", "properties": {"name": "EPSG:32633"}},
+        "features": [
+            {
+                "type": "Feature",
+                "properties": values,
+                "geometry": shapely.box(*box).__geo_interface__,
+            }
+            for values, box in zip(properties, boxes)
+        ],
+    }
 
 
 def each(scenes):

@@ -49,6 +49,8 @@ def make_plan(cfg: DictConfig) -> Plan:
     log_notes(views)
     sides = [s.labels.objects.sides * view.zoom for s, view in zip(division.train, views)]
     object_sides = np.concatenate(sides)
+    if "num_images" in cfg.data:
+        cfg.data.num_images = len(division.train)
     fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides)
     _check_batch(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes)

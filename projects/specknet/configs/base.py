@@ -5,25 +5,28 @@ from detectron2.config import LazyCall as L
 import specknet
 from speckdet.config.loading import common
 from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.fitting import fit_batch_size, fit_crop_size, fit_strides
+from speckdet.data.loading.fitting import fit_batch_size, fit_crop_size, fit_strides, fit_turning
 from speckdet.data.loading.variety import Variety
 
 _lite = common("lite")
 data, dataloader, train = _lite.data, _lite.dataloader, _lite.train
 optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
+data.num_images = 1  # filled in from the data
 data.fit = dict(
+    turning=L(fit_turning)(images="${data.num_images}", chance=0.5),
     strides=L(fit_strides)(),
     crop_size=L(fit_crop_size)(least=96),
     batch_size=L(fit_batch_size)(least_crop="${..crop_size.least}", most=16),
 )
+_turning = "${data.fit.turning}"
 dataloader.batch_size = "${data.fit.batch_size}"
 dataloader.crops.update(size="${data.fit.crop_size}", mosaic=0.5)
-dataloader.crops.augmentation.update(transpose=0.5, cubic=True)
+dataloader.crops.augmentation.update(flip_vertical=_turning, transpose=_turning, cubic=True)
 dataloader.crops.variety = L(Variety)(
     augmentation=L(Augmentation)(
         scale=0.55,
-        rotation=0.6,
+        rotation=_turning,
         brightness=0.35,
         contrast=0.35,
         colour=0.1,

@@ -1,4 +1,4 @@
-"""Crops and levels fitted to the training objects. `sides` is (N, 2): widths and heights in px."""
+"""Crops, turns and levels fitted to the objects. `sides` is (N, 2): widths and heights in px."""
 
 import numpy as np
 
@@ -20,6 +20,16 @@ def fit_batch_size(sides: np.ndarray, least_crop: int, most: int) -> int:
     """`most` crops of the least size, and fewer of a larger, but at least a quarter as many."""
     halvings = int(np.log2((fit_crop_size(sides, least_crop) / least_crop) ** 2))
     return most >> min(halvings, 2)
+
+
+def fit_turning(sides: np.ndarray, images: int, chance: float) -> float:
+    """`chance`, or 0 if the imagery has an up, as that of a tilted camera has.
+
+    People and posts are then taller than wide in image after image, and learning them upside
+    down only costs accuracy. In a few images, objects may line up by accident.
+    """
+    taller, wider = ((sides[:, a] > 1.1 * sides[:, b]).mean() for a, b in ((1, 0), (0, 1)))
+    return 0.0 if images >= 500 and taller - wider > 0.25 else chance
 
 
 def _length(sides: np.ndarray) -> float:

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from speckdet import SpeckDetError
+from speckdet.imagery.opening import open_scene
+from speckdet.imagery.reflectance import USUAL_ENCODINGS
+from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.scene import Window
+from speckdet.imagery.statements import Statements
+from speckdet.imagery.view import Needs, view_of, views_of
+from support import drawn
+from support.datasets import noise, write_raster
+
+NAMES = ["red", "green", "blue", "nir"]
+MODEL = Needs(
+    Scaling(4, None, [0.0] * 4, [255.0] * 4, NAMES, unit="reflectance", encoding=[1 / 255, 0])
+)
+ESA = {"scales": [1e-4] * 4, "offsets": [-0.1] * 4}
+
+
+def stored(reflectance, encoding):
+    values = (reflectance - encoding.offset) / encoding.scale
+    return (
+        values.astype(np.float32)
+        if encoding.scale == 1
+        else values.round().clip(1, 65535).astype(np.uint16)
+    )
+
+
+def reflectance_seen(view):
+    return view.read(Window(0, 0, view.scene.width, view.scene.height)).pixels / 255
+
+
+@pytest.mark.parametrize("flag", [{}, {"value_scale": 6.5535}])
+def test_sentinel2_offset(flag, ships, tmp_path):
+    numbers = (drawn.sea() / 6.5535).round().astype(np.uint16)
+    plain = ships(write_raster(tmp_path / "a.tif", numbers, transform=drawn.SEA), **flag)
+    offset = ships(
+        write_raster(tmp_path / "b.tif", numbers + 1000, transform=drawn.SEA, stating=ESA), **flag
+    )
+    assert len(plain) == 16
+    np.testing.assert_equal(vars(offset), vars(plain))
+
+
+def test_esa_numbers_under_a_cloud(ships):
+    numbers = (drawn.sea() / 6.5535 + 1000).astype(np.uint16)
+    numbers[:24, :24] = 10_500
+    with pytest.raises(
+        SpeckDetError, match=r"10,000 \+ 1,000: --value-scale 6.5535 --value-offset -1000"
+    ):
+        ships(numbers)
+    assert len(ships(numbers, value_scale=6.5535, value_offset=-1000)) == 16
+    assert len(ships(numbers, value_scale=1e-4, value_offset=-1000, unit="reflectance")) == 16
+
+
+@given(st.integers(0, 10**6), st.sampled_from(USUAL_ENCODINGS), st.booleans())
+def test_a_coast_settles_its_encoding(seed, encoding, cloud):
+    scene = drawn.harbour(seed, cloud)
+    view = view_of(open_scene(stored(scene, encoding)), MODEL, Statements())
+    np.testing.assert_allclose(reflectance_seen(view), scene, atol=2e-4)
+
+
+@pytest.mark.parametrize("encoding", USUAL_ENCODINGS)
+@pytest.mark.parametrize(
+    "cover",
+    [
+        (0.012, 0.02, 0.03, 0.004),  # clear sea
+        (0.12, 0.13, 0.15, 0.11),  # sea in haze
+        (0.85, 0.87, 0.88, 0.75),  # snow
+        (0.38, 0.27, 0.17, 0.45),  # desert
+        (0.02, 0.04, 0.02, 0.3),  # forest
+    ],
+)
+@pytest.mark.parametrize("cloud", [0, 10, 60])
+def test_no_cover_leads_to_the_wrong_encoding(cover, encoding, cloud):
+    scene = np.random.default_rng(0).uniform(0.9, 1.1, (64, 64, 4)) * cover
+    scene[:cloud] = 0.9
+    try:
+        view = view_of(open_scene(stored(scene, encoding)), MODEL, Statements())
+    except SpeckDetError as error:
+        assert "fit more than one" in str(error)
+    else:
+        np.testing.assert_allclose(reflectance_seen(view), scene, atol=2e-4)
+
+
+def test_in_a_data_set_the_other_images_settle_a_patch_of_sea():
+    scene = drawn.harbour(0)
+    parts = [open_scene(stored(part, USUAL_ENCODINGS[2])) for part in (scene[:, :300], scene)]
+    with pytest.raises(SpeckDetError, match="more than one"):
+        views_of(parts[:1], MODEL, Statements())
+    np.testing.assert_allclose(
+        reflectance_seen(views_of(parts, MODEL, Statements())[0]), scene[:, :300], atol=2e-4
+    )
+
+
+def test_tags_that_a_conversion_has_outdated_are_refused(tmp_path):
+    path = write_raster(tmp_path / "a.tif", drawn.harbour(0).astype(np.float32), stating=ESA)
+    with pytest.raises(SpeckDetError, match="Correct its tags"):
+        view_of(open_scene(path), MODEL, Statements())
+    view = view_of(
+        open_scene(path), MODEL, Statements(unit="reflectance", value_scale=1, value_offset=0)
+    )
+    np.testing.assert_allclose(reflectance_seen(view), drawn.harbour(0), atol=1e-5)
+
+
+def test_another_unit_is_refused(tmp_path):
+    path = write_raster(
+        tmp_path / "a.tif", noise(0, bands=4).astype("uint16"), stating={"units": ["W/m2/sr"] * 4}
+    )
+    with pytest.raises(SpeckDetError, match="holds w/m2/sr, but the model needs reflectance"):
+        view_of(open_scene(path), MODEL, Statements())
