@@ -28,6 +28,7 @@ setup(
         "onnx>=1.16",
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.8",
+        "orjson>=3.9",
         "pillow>=10.1",
         "pyogrio>=0.9",
         "pyyaml>=6",

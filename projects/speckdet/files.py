@@ -54,6 +54,12 @@ def read_for_search(path: Path) -> bytes:
     return read_bytes(path, limit).replace(b"\0", b"")
 
 
+def read_start(path: Path) -> bytes:
+    """Likewise, the first lines of a file of any size."""
+    with path.open("rb") as file:
+        return file.read(65536).replace(b"\0", b"")
+
+
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -74,11 +74,33 @@ def _bands(text: str) -> list[int]:
         ) from None
 
 
-def _label_format(parser: argparse.ArgumentParser) -> None:
+def _label_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         choices=sorted(LABEL_FORMATS),
         help="the labels to read, if there are several kinds",
+    )
+    parser.add_argument(
+        "--class-field", metavar="NAME", help="the field or column with the class, or none"
+    )
+    parser.add_argument(
+        "--unlabelled", choices=["empty", "skip"], help="what images without a label file are"
+    )
+    _area(parser)
+
+
+def _area(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--aoi", metavar="FILE", help="polygons: only the ground inside them counts"
+    )
+
+
+def _threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=number(float, 0, 1),
+        metavar="SCORE",
+        help="default: the model's own, per class",
     )
 
 
@@ -138,7 +160,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
     parser.add_argument("--bands", type=_bands, help="band numbers from 1 (default: all)")
     _statements(parser)
-    _label_format(parser)
+    _label_flags(parser)
     add_process_flags(parser)
 
 
@@ -155,7 +177,8 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--find-scale", action="store_true", help="search for the scale, as predict does"
     )
-    _label_format(parser)
+    _threshold(parser)
+    _label_flags(parser)
     _running(parser)
 
 
@@ -177,12 +200,8 @@ def _predict(parser: argparse.ArgumentParser) -> None:
         choices=OUTPUT_FORMATS,
         help="also write this; may be repeated",
     )
-    parser.add_argument(
-        "--threshold",
-        type=number(float, 0, 1),
-        metavar="SCORE",
-        help="default: the model's own, per class",
-    )
+    _threshold(parser)
+    _area(parser)
     parser.add_argument("--no-preview", action="store_true", help="draw no pictures")
     parser.add_argument(
         "--skip-existing", action="store_true", help="skip what an earlier run finished"
@@ -192,7 +211,11 @@ def _predict(parser: argparse.ArgumentParser) -> None:
 
 def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
-    _label_format(parser)
+    parser.add_argument("--output", type=Path, metavar="DIR", help="write the set as COCO")
+    parser.add_argument(
+        "--no-leak-search", action="store_true", help="don't look for near copies and shared ground"
+    )
+    _label_flags(parser)
 
 
 def _export(parser: argparse.ArgumentParser) -> None:

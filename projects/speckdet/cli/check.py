@@ -1,16 +1,28 @@
+import logging
 from argparse import Namespace
 from collections import Counter
 
 from speckdet.cli.display import print_json, print_table
+from speckdet.cli.label_flags import label_options
+from speckdet.data.coco_copy import write_as_coco
+from speckdet.data.division import check_training
 from speckdet.data.opening import open_dataset
 from speckdet.data.summary import summarize
 from speckdet.structures.sizes import SIZE_NAMES
 
+logger = logging.getLogger(__name__)
+
 
 def run(args: Namespace) -> int:
-    dataset = open_dataset(args.data, args.format)
+    dataset = open_dataset(args.data, label_options(args))
+    check_training(dataset, find_leaks=not args.no_leak_search)
     summary = summarize(dataset)
     counts = Counter(problem.severity for problem in dataset.problems)
+    if args.output and not counts["error"]:
+        write_as_coco(dataset, args.output)
+        logger.info("Wrote the set as COCO to %s", args.output)
+    elif args.output:
+        logger.warning("Nothing is written to %s until the errors are mended.", args.output)
     if args.json:
         print_json(summary)
         return int(counts["error"] > 0)

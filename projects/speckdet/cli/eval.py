@@ -7,23 +7,29 @@ from typing import Any
 
 from speckdet.cli.detector_flags import detector_and_options
 from speckdet.cli.display import first_process, print_json, print_scores, print_table
-from speckdet.data.dataset import Dataset, Sample
+from speckdet.cli.label_flags import label_options
+from speckdet.data.dataset import Dataset, Sample, sample_views
 from speckdet.data.discovery.file_index import SPLIT_WORDS
-from speckdet.data.division import split_to_score
 from speckdet.data.opening import open_dataset
 from speckdet.errors import SpeckDetError
+from speckdet.evaluation.choosing import split_to_score
 from speckdet.evaluation.coco_results import coco_results
 from speckdet.evaluation.corruptions import score_corruptions
-from speckdet.evaluation.evaluate import evaluate
+from speckdet.evaluation.counting import count_scores
+from speckdet.evaluation.evaluate import evaluate, thresholds_by_name
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
-from speckdet.imagery.view import log_notes, views_of
+from speckdet.imagery.view import log_notes
 from speckdet.machine import launched
 from speckdet.model_files.metrics_file import read_metrics
-from speckdet.own_files import RUN_RECORD, make_output_folder
+from speckdet.model_files.run_record import read_run_record
+from speckdet.own_files import RUN_RECORD, OwnFiles, make_output_folder
 from speckdet.visualization.report import REPORT_NAME, write_report
 
 logger = logging.getLogger(__name__)
+
+
+_DETECTIONS, _SCORES = "detections.json", "scores.json"
 
 
 def run(args: Namespace) -> None:
@@ -33,14 +39,18 @@ def run(args: Namespace) -> None:
                 f"{args.output} has its training report, which this would replace. Choose another "
                 f"folder, such as {args.output / (args.split or 'eval')}."
             )
+        OwnFiles(args.output).claim([_DETECTIONS, _SCORES, REPORT_NAME])
         make_output_folder(args.output)
+    model = Path(args.model)
+    is_run = (model / RUN_RECORD).exists()
     with _other_processes(args.device):
         detector, options = detector_and_options(args)
-        dataset = open_dataset(args.data, args.format)
+        dataset = open_dataset(args.data, label_options(args))
         wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
-        split, samples = split_to_score(dataset, wanted, detector.info.trained_on)
+        record = read_run_record(model / RUN_RECORD) if is_run else None
+        split, samples = split_to_score(dataset, wanted, detector.info, record)
         logger.info("Scoring the %s split: %d images", split, len(samples))
-        views = views_of([sample.scene for sample in samples], detector.info.needs, options)
+        views = sample_views(samples, detector.info.needs, options)
         views = detector.at_best_scale(views, options)
         log_notes(views)
         evaluation = evaluate(detector, samples, dataset.classes, options=options, views=views)
@@ -52,11 +62,22 @@ def run(args: Namespace) -> None:
     if not first_process():
         return
 
-    metrics = evaluation.metrics | ({"corruptions": degraded} if degraded else {})
+    thresholds = thresholds_by_name(detector, dataset.classes, args.threshold)
+    counts = count_scores(evaluation.truth, evaluation.found, thresholds)
+    metrics = evaluation.metrics | counts | ({"corruptions": degraded} if degraded else {})
     if args.json:
         print_json(metrics)
     else:
         print_scores(metrics)
+        header = [
+            f"{key.replace('_', ' ')}{' %' if key == 'count_error' else ''}" for key in counts
+        ]
+        where = (
+            "at the model's thresholds"
+            if args.threshold is None
+            else f"at a score of {args.threshold:g}"
+        )
+        print_table(["", *header], [[where, *counts.values()]])
         if degraded:
             rows = [
                 [f"{row['corruption']} {row['strength']}", row["AP"], row["AP50"], row["APvt"]]
@@ -65,12 +86,18 @@ def run(args: Namespace) -> None:
             print_table(["corruption", "AP", "AP50", "APvt"], rows)
 
     if args.output:
-        write_json(args.output / "detections.json", _results(dataset, samples, evaluation))
-        write_json(args.output / "scores.json", metrics, indent=1)
-        model = Path(args.model)
-        history = read_metrics(model) if (model / RUN_RECORD).exists() else []
+        history = read_metrics(model) if is_run else []
         title = f"{model.resolve().name} on {dataset.root.name}, {split} split"
-        write_report(args.output, title, evaluation, views, history, degraded)
+        results = _results(dataset, split, samples, evaluation)
+        OwnFiles(args.output).write(
+            {
+                _DETECTIONS: lambda path: write_json(path, results),
+                _SCORES: lambda path: write_json(path, metrics, indent=1),
+                REPORT_NAME: lambda path: write_report(
+                    path, title, evaluation, views, history, degraded
+                ),
+            }
+        )
         logger.info("Report: %s", args.output / REPORT_NAME)
 
 
@@ -83,14 +110,15 @@ def _other_processes(device: str) -> AbstractContextManager[None]:
 
 
 def _results(
-    dataset: Dataset, samples: Sequence[Sample], evaluation: Evaluation
+    dataset: Dataset, split: str, samples: Sequence[Sample], evaluation: Evaluation
 ) -> list[dict[str, Any]]:
     """With the class ids of the split that each image is from, which a held-out one has left."""
-    homes = {id(sample): split for split, held in dataset.splits.items() for sample in held}
+    homes = {sample.path: name for name, held in dataset.splits.items() for sample in held}
+    homes |= {sample.path: split for sample in dataset.splits.get(split, ())}
     rows: list[dict[str, Any]] = []
     for sample, found in zip(samples, evaluation.found):
         # Only COCO labels give images ids that mean anything outside.
         name = {"file_name": sample.path.relative_to(dataset.root).as_posix()}
-        own = coco_results(found, sample.image_id, dataset.category_ids[homes[id(sample)]])
+        own = coco_results(found, sample.image_id, dataset.category_ids[homes[sample.path]])
         rows += own if dataset.format == "coco" else [row | name for row in own]
     return rows

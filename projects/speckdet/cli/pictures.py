@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from speckdet.inference.options import Options
 from speckdet.inference.reading import plan_pieces, prepare_piece, read_piece
 from speckdet.model_files.lookup import is_exported
 from speckdet.model_files.model_file import load_model
-from speckdet.own_files import make_output_folder
+from speckdet.own_files import OwnFiles, make_output_folder
 from speckdet.prediction.predict import Outputs, predict
 from speckdet.structures.shapes import Shapes
 from speckdet.training.plan import Plan, make_plan
@@ -84,9 +85,13 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
             set_text(cfg, "data.source", args.data)
         pictures = _training_data(make_plan(cfg), args.show, args.count, matchers)
 
+    files = OwnFiles(args.output)
+    files.claim(path.name for path in args.output.glob(f"{args.show}-[0-9]*.png"))
     make_output_folder(args.output)
     for position, (name, image) in enumerate(pictures, start=1):
-        save_picture(args.output / f"{args.show}-{position}{name and '-'}{name}.png", image)
+        files.write(
+            {f"{args.show}-{position}{name and '-'}{name}.png": partial(save_picture, image=image)}
+        )
     print(f"Pictures: {args.output}")
     return 0
 

@@ -30,6 +30,9 @@ def run(args: Namespace) -> None:
     for key, value in (
         ("data.source", args.data),
         ("data.format", args.format),
+        ("data.class_field", args.class_field),
+        ("data.aoi", args.aoi),
+        ("data.unlabelled", args.unlabelled),
         ("train.output_dir", args.output),
     ):
         if value is not None:

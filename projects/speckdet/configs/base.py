@@ -8,6 +8,10 @@ from speckdet.data.loading.crops import CropSampler
 data = dict(
     source=None,  # a folder, an annotation file, a data.yaml or a benchmark's name
     format=None,  # the label format, when the folder holds more than one
+    class_field=None,  # the field of vector labels, or the column of a table, that has the class
+    aoi=None,  # a vector file; only the ground inside its polygons is used
+    unlabelled=None,  # whether images without a label file are "empty", or to "skip"
+    find_leaks=True,  # keep near copies and the ground of val and test out of training
     train_split="train",
     val_split="val",  # None: no validation, and the last weights are kept
     bands=None,  # band numbers, from 1; None: all of them

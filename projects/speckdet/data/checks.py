@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from speckdet.data.classes import Classes
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.label_file import LabelFile
+from speckdet.data.near_copies import thumbnail, thumbnail_strip
 from speckdet.data.problems import Problems
 from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError
@@ -51,13 +53,42 @@ def check(
             truth = classes.labels(record.entry, scene.width, scene.height)
             labels = _repair(truth, record, scene, split, problems)
             image_id = position if record.entry.id is None else record.entry.id
-            splits[split].append(Sample(scene, image_id, digest, labels, truth))
+            sample = Sample(scene, image_id, digest[0], labels, truth, digest[1])
+            splits[split].append(_bounded(sample, record, split, problems))
         _check_box_convention(splits[split], split, index.root, problems)
     _check_imagery(splits, problems)
     _check_repeats(splits, problems)
     _check_rival_labels(splits, problems)
     category_ids = {split: _category_ids(records[split], classes) for split in splits}
     return Dataset(index.root, format, classes.names, splits, category_ids, problems)
+
+
+def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> Sample:
+    objects = sample.labels.objects
+    if record.file and record.file.layers and len(objects) > 2:
+        # People draw the outline of what they have labelled, and call it anything.
+        largest = objects.areas.argmax()
+        holds = len(objects.centred_in(shapely.Polygon(objects.corners[largest]))) - 1
+        if (
+            2 * holds >= len(objects)
+            and objects.sides[largest].min() > 256
+            and objects.areas[largest] > 50 * np.median(objects.areas)
+        ):
+            message = (
+                f"a shape on {sample.path.name} holds {holds} others, so it looks like the area "
+                "that was labelled. Pass that with --aoi, or name its file or layer aoi."
+            )
+            problems.report("area-as-object", record.source, message, split=split)
+    if record.area is None:
+        return sample
+    bounded = sample.within(record.area)
+    if lost := len(sample.truth) - len(bounded.truth):
+        message = (
+            f"{lost} object(s) on {sample.path.name} left out: they lie outside the area of "
+            "interest."
+        )
+        problems.report("outside-area", record.source, message, "", split, "repaired")
+    return bounded
 
 
 def _check_class_names(
@@ -75,19 +106,21 @@ def _check_class_names(
 def _category_ids(records: Sequence[Record], classes: Classes) -> list[int | str]:
     """The id that a split's own file gives each class, or else one that it doesn't use."""
     pairs = next((record.file.category_ids for record in records if record.file), [])
-    stated = {classes.numbers[name]: id_ for id_, name in pairs}
+    stated = {classes.numbers[name]: id_ for id_, name in pairs if name in classes.numbers}
     unused = max((id_ for id_ in stated.values() if isinstance(id_, int)), default=0) + 1
     return [stated.get(number, unused + number) for number in range(len(classes.names))]
 
 
-def _digest(index: FileIndex, image: Path) -> str | SpeckDetError:
+def _digest(index: FileIndex, image: Path) -> tuple[str, np.ndarray] | SpeckDetError:
     """Decodes every pixel, so that a damaged file is found now and not in the third hour."""
     try:
         with index.scene(image) as scene:
             digest = hashlib.sha256(f"{scene.width} {scene.height}".encode())
-            for window in scene.windows():
-                digest.update(np.ascontiguousarray(scene.read(window).pixels).data)
-            return digest.hexdigest()
+            strips = []
+            for patch in map(scene.read, scene.windows()):
+                digest.update(np.ascontiguousarray(patch.pixels).data)
+                strips.append(thumbnail_strip(patch))
+            return digest.hexdigest(), thumbnail(strips)
     except SpeckDetError as error:
         return error
 
@@ -116,7 +149,13 @@ def _repair(truth: Labels, record: Record, scene: Scene, split: str, problems: P
     repeated = truth.with_fields(stated_areas=truth.areas).repeats()
     overhanging = (abs(clipped.corners - truth.corners) > 0.01).any(axis=(1, 2))
     kept = ~(empty | outside | repeated)
+    stated = np.array([row.area for row in record.entry.annotations])
     for kind, chosen, message in (
+        (
+            "odd-area",
+            ~np.isnan(stated) & (stated != truth.stated_areas),
+            "its area can't be the object's, so its box's is used.",
+        ),
         ("zero-size", empty, "left out of training: its width or height is zero or less."),
         ("outside", outside, "left out of training: it lies outside its image."),
         ("duplicate-box", repeated & ~empty & ~outside, "left out of training: it is a repeat."),

@@ -40,7 +40,9 @@ class Classes(NamedTuple):
             # Six decimals can't say 8 px exactly, and 8.0001 px is another size class.
             labels = labels.scale(width, height).round(2)
         stated = np.array([row.area for row in rows])
-        return labels.with_fields(stated_areas=np.where(np.isnan(stated), labels.areas, stated))
+        # A mask fills some of its box. Tools also write the image's area, or a fraction of it.
+        sound = (stated <= 2 * labels.areas + 16) & (stated >= labels.areas / 200)
+        return labels.with_fields(stated_areas=np.where(sound, stated, labels.areas))
 
 
 def class_key(name: str) -> str:

@@ -1,11 +1,17 @@
 """A labelled data set, whatever format it came in."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from speckdet.data.problems import Problem, raise_errors
+import numpy as np
+import shapely
+
+from speckdet.data.problems import Problems, raise_errors
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Scene
+from speckdet.imagery.statements import Statements
+from speckdet.imagery.view import Needs, View, views_of
 from speckdet.structures.labels import Labels
 
 
@@ -16,6 +22,20 @@ class Sample:
     digest: str  # of the pixels
     labels: Labels  # repaired, to train on
     truth: Labels  # as written, to score against, so that any COCO tool gives the same number
+    #: Its grey values in a few pixels, to find near copies by.
+    thumbnail: np.ndarray | None = field(default=None, compare=False)
+    #: In its pixels, the part that counts; None for all of it.
+    area: shapely.Geometry | None = None
+
+    def within(self, area: shapely.Geometry) -> "Sample":
+        """Only a part of it, with the objects that are centred there."""
+        area = area if self.area is None else area.intersection(self.area).buffer(0)
+        shapely.prepare(area)
+        labels, truth = (
+            own[own.ignored | shapely.intersects_xy(area, *own.centres.T)]
+            for own in (self.labels, self.truth)
+        )
+        return replace(self, labels=labels, truth=truth, area=area)
 
     @property
     def path(self) -> Path:
@@ -30,7 +50,9 @@ class Dataset:
     splits: dict[str, list[Sample]]
     #: Per split, the id that its own file gives each class, for writing COCO results.
     category_ids: dict[str, list[int | str]]
-    problems: list[Problem] = field(default_factory=list)
+    problems: Problems = field(default_factory=Problems)
+    #: A public benchmark keeps its splits as they were published.
+    is_benchmark: bool = False
 
     def split(self, name: str) -> list[Sample]:
         """The samples of a split. Raises if an error would make a result on it wrong."""
@@ -41,3 +63,9 @@ class Dataset:
             found = ", ".join(split for split, held in self.splits.items() if held) or "none"
             raise SpeckDetError(f"{self.root} has no labelled {name} split. It has: {found}.")
         return samples
+
+
+def sample_views(samples: Sequence[Sample], needs: Needs, stated: Statements) -> list[View]:
+    """The samples as a model sees them."""
+    views = views_of([sample.scene for sample in samples], needs, stated)
+    return [replace(view, area=sample.area) for view, sample in zip(views, samples)]

@@ -1,16 +1,15 @@
-"""What to train on, what to validate on, and what to score."""
+"""What a run trains on and what it validates on."""
 
 import hashlib
-import logging
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import shapely
 
 from speckdet.data.dataset import Dataset, Sample
+from speckdet.data.hold_out import SEED, hold_out
+from speckdet.data.leaks import without_leaks
 from speckdet.errors import SpeckDetError
-
-logger = logging.getLogger(__name__)
-HOLD_OUT_SHARE = 0.15
-HOLD_OUT_SEED = 0
 
 
 class Division(NamedTuple):
@@ -19,45 +18,106 @@ class Division(NamedTuple):
     held_out: bool  # whether `val` was taken out of the training split
 
 
-def divide(dataset: Dataset, train_split: str = "train", val_split: str | None = "val") -> Division:
-    """No training image has the pixels of a validation or test image."""
+def divide(
+    dataset: Dataset,
+    train_split: str = "train",
+    val_split: str | None = "val",
+    find_leaks: bool = True,
+) -> Division:
+    """No training image has the pixels of a validation or test image. With `find_leaks`, none is
+    a near copy of one or shows its ground either. What is left out joins the set's problems.
+    """
+    train, val, unseen, to_hold_out = _splits(dataset, train_split, val_split)
+    find_leaks = find_leaks and not dataset.is_benchmark
+    if find_leaks and unseen:
+        train = without_leaks(train, unseen, dataset.problems)
+    if not any(len(sample.labels.objects) for sample in train):
+        raise SpeckDetError(
+            f"{dataset.root}: the {train_split} split has no objects of its own to learn from. "
+            "Label some on images that are in no other split."
+        )
+    if not to_hold_out:
+        return Division(train, val, False)
+    train, val = hold_out(train, keep_groups=find_leaks)
+    return Division(train, val, bool(val))
+
+
+def check_training(dataset: Dataset, find_leaks: bool) -> None:
+    """Add to the set's problems what training would leave out, or stop at."""
+    if any(problem.severity == "error" for problem in dataset.problems):
+        return
+    if dataset.splits and not {"train", "trainval"} & dataset.splits.keys():
+        message = "it has no training split, so it can be scored but not trained on."
+        dataset.problems.report("no-training", dataset.root, message, severity="warning")
+        return
+    try:
+        divide(dataset, find_leaks=find_leaks)
+    except SpeckDetError as error:
+        dataset.problems.report("no-training", dataset.root, str(error), split="train")
+
+
+def _splits(
+    dataset: Dataset, train_split: str, val_split: str | None
+) -> tuple[list[Sample], list[Sample], list[Sample], bool]:
+    """To train on, to validate on, never to train on, and whether some must be held out."""
     if train_split == "train" and "train" not in dataset.splits and "trainval" in dataset.splits:
         train_split = "trainval"
     train = dataset.split(train_split)
     broken = any(p.severity == "error" and p.split == val_split for p in dataset.problems)
-    held_out = val_split == "val" and not dataset.splits.get("val") and not broken
-    val = dataset.split(val_split) if val_split and not held_out else []
-
+    to_hold_out = val_split == "val" and not dataset.splits.get("val") and not broken
+    val = dataset.split(val_split) if val_split and not to_hold_out else []
     # Whoever names a split for both jobs is checking that the model can fit it.
-    unseen = [] if val_split == train_split else val
-    others = [name for name in ("val", "test") if name not in train_split]
-    unseen = unseen + [sample for name in others for sample in dataset.splits.get(name, [])]
+    others = [name for name in ("val", "test") if name not in train_split and name != val_split]
+    unseen = [
+        *(val if val_split != train_split else []),
+        *(s for n in others for s in dataset.splits.get(n, [])),
+    ]
     digests = {sample.digest for sample in unseen}
-    train = [sample for sample in train if sample.digest not in digests]
-    if not any(len(sample.labels.objects) for sample in train):
-        raise SpeckDetError(
-            f"{dataset.root}: the {train_split} split has no objects of its own to learn from. "
-            "`speckdet check` shows what was read."
-        )
-    return _hold_out(train) if held_out else Division(train, val, False)
+    return [s for s in train if s.digest not in digests], val, unseen, to_hold_out
 
 
-def _hold_out(samples: list[Sample]) -> Division:
-    """Whole images, in a seeded order of their pixels' digests: names and formats play no part.
+def describe_division(
+    dataset: Dataset, division: Division, train_split: str, val_split: str | None
+) -> dict[str, Any]:
+    """For a run's record: how the division departs from the set's own splits."""
 
-    Images with and without objects are drawn apart, so that both sides get some objects.
-    """
-    chosen = set()
-    occupied = {sample.digest for sample in samples if len(sample.labels.objects)}
-    empty = {sample.digest for sample in samples} - occupied
-    for digests, least in ((occupied, 1), (empty, 0)) if len(occupied) > 1 else ():
-        order = sorted(
-            digests, key=lambda d: hashlib.sha256(f"{HOLD_OUT_SEED}{d}".encode()).digest()
-        )
-        chosen.update(order[: max(least, round(HOLD_OUT_SHARE * len(order)))])
-    train = [sample for sample in samples if sample.digest not in chosen]
-    val = [sample for sample in samples if sample.digest in chosen]
-    return Division(train, val, bool(val))
+    def areas(samples: Sequence[Sample]) -> dict[str, str]:
+        return {_name(dataset, s): s.area.wkb_hex for s in samples if s.area is not None}
+
+    used = {sample.path for sample in (*division.train, *division.val)}
+    whole = _splits(dataset, train_split, val_split)[0]
+    held_out = {
+        "seed": SEED,
+        "images": [_name(dataset, s) for s in division.val],
+        "areas": areas(division.val),
+    }
+    return {
+        "held_out": held_out if division.held_out else None,
+        "left_out": [_name(dataset, sample) for sample in whole if sample.path not in used],
+        "training_areas": areas(division.train),
+    }
+
+
+def recorded_division(dataset: Dataset, record: dict[str, Any]) -> Division:
+    """As a run's record has it, whatever `divide` would choose today."""
+    splits = record["config"]["data"]
+    whole, val, _, _ = _splits(dataset, splits["train_split"], splits["val_split"])
+    held_out, training_areas = record.get("held_out") or {}, record.get("training_areas", {})
+    held, left_out = set(held_out.get("images", ())), set(record.get("left_out", ()))
+
+    def part(sample: Sample, areas: dict[str, str]) -> Sample:
+        area = areas.get(_name(dataset, sample))
+        return sample.within(shapely.from_wkb(area)) if area else sample
+
+    not_trained = (held - training_areas.keys()) | left_out
+    train = [part(s, training_areas) for s in whole if _name(dataset, s) not in not_trained]
+    if held:
+        val = [part(s, held_out.get("areas", {})) for s in whole if _name(dataset, s) in held]
+    return Division(train, val, bool(held))
+
+
+def _name(dataset: Dataset, sample: Sample) -> str:
+    return sample.path.relative_to(dataset.root).as_posix()
 
 
 def fingerprint(samples: Sequence[Sample]) -> str:
@@ -71,30 +131,6 @@ def fingerprint(samples: Sequence[Sample]) -> str:
     return digest.hexdigest()
 
 
-def split_to_score(dataset: Dataset, name: str | None, trained_on: str) -> tuple[str, list[Sample]]:
-    """The split that was asked for, else val, else test, else all there is.
-
-    `trained_on` is the fingerprint of the model's training images. If they came from this set, and
-    it has no val split, val means the images that were held out from them.
-    """
-    if (
-        name in (None, "val")
-        and "val" not in dataset.splits
-        and {"train", "trainval"} & set(dataset.splits)
-    ):
-        try:
-            division = divide(dataset)
-        except SpeckDetError:  # Then no model was trained on it as it is.
-            pass
-        else:
-            if division.val and fingerprint(division.train) == trained_on:
-                return "val", division.val
-    if name is None:
-        name = next((n for n in ("val", "test", *dataset.splits) if n in dataset.splits), "val")
-        if "train" in name:
-            logger.warning(
-                "%s has no val or test split, so all of it is scored. If the model was trained on "
-                "any of these images, the scores flatter it.",
-                dataset.root,
-            )
-    return name, dataset.split(name)
+def image_marks(samples: Sequence[Sample]) -> list[str]:
+    """Short digests, by which a model knows the images that it was trained on."""
+    return [sample.digest[:12] for sample in samples]

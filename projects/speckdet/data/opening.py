@@ -1,32 +1,52 @@
 """From a source to a data set: find the files, read them, pair, split and check."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from speckdet.data.areas import read_areas
+from speckdet.data.bounding import take_areas, within_areas
 from speckdet.data.checks import check
 from speckdet.data.dataset import Dataset
+from speckdet.data.discovery.benchmarks import find_benchmark
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.sources import find_data
 from speckdet.data.formats import LABEL_FORMATS, reader
 from speckdet.data.formats.label_file import Hints, LabelFile
+from speckdet.data.options import LabelOptions
 from speckdet.data.pairing import pair
 from speckdet.data.problems import Problems
 from speckdet.data.split_rules import assign_splits
 from speckdet.errors import SpeckDetError
 
 
-def open_dataset(source: str | Path, format: str | None = None) -> Dataset:
+def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dataset:
     """Read and check a folder, an annotation file, a data.yaml, or a benchmark by name."""
+    options = options or LabelOptions()
+    if options.unlabelled not in (None, "empty", "skip"):
+        raise SpeckDetError(f"unlabelled is {options.unlabelled!r}. Set it to empty or skip.")
     index, found = find_data(str(source))
-    format = _choose_format(index, found, format)
-    kind, problems = LABEL_FORMATS[format], Problems(index.problems)
-    hints = Hints(index.class_names, index.keypoints)
-    paths = found[format]
+    areas = read_areas(Path(options.aoi)) if options.aoi else []
+    if options.aoi and "vector" in found:  # It may lie among the labels, under any name.
+        others = [
+            path
+            for path in found["vector"]
+            if not path.samefile(options.aoi)
+            or (path.suffix.lower() == ".gpkg" and len(found["vector"]) == 1)
+        ]
+        found = {name: paths for name, paths in (found | {"vector": others}).items() if paths}
+    format = _choose_format(index, found, options.format)
+    kind, problems, paths = LABEL_FORMATS[format], Problems(index.problems), found[format]
     if kind.labels == "listed":  # The training file's classes come first.
         paths.sort(key=lambda path: index.split_of(path, by_name=True) not in (None, "train"))
+    hints = Hints(index.class_names, options.class_field, index.keypoints)
     files = [_read(path, format, hints) for path in paths]
-    records = pair(files, kind, index, problems)
-    splits = assign_splits(records, files, kind, index, problems)
-    return check(splits, files, index, format, problems)
+    own_areas = take_areas(files, index)
+    records = pair(files, kind, index, options, problems)
+    records = within_areas(records, [(None, areas)] if areas else own_areas, index, problems)
+    is_benchmark = find_benchmark(index.root.name) is not None
+    unlabelled = options.unlabelled or ("empty" if is_benchmark else None)
+    splits = assign_splits(records, files, kind, index, unlabelled, problems)
+    return replace(check(splits, files, index, format, problems), is_benchmark=is_benchmark)
 
 
 def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str | None) -> str:
@@ -35,6 +55,9 @@ def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str |
             has = ", ".join(found) or "none"
             raise SpeckDetError(f"{index.root} has no {wanted} labels. It has: {has}.")
         return wanted
+    found = {
+        name: paths for name, paths in found.items() if not LABEL_FORMATS[name].secondary
+    } or found
     if len(found) > 1:
         listed = "; ".join(f"{name} ({files[0]})" for name, files in found.items())
         raise SpeckDetError(

@@ -1,11 +1,12 @@
 """Which labels go with which image, for every format."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats import Format
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
+from speckdet.data.options import LabelOptions
 from speckdet.data.placing import place_on_scenes
 from speckdet.data.problems import Problems
 from speckdet.data.record import Record
@@ -13,14 +14,22 @@ from speckdet.errors import SpeckDetError
 
 
 def pair(
-    files: Sequence[LabelFile], format: Format, index: FileIndex, problems: Problems
+    files: Sequence[LabelFile],
+    format: Format,
+    index: FileIndex,
+    options: LabelOptions,
+    problems: Problems,
 ) -> list[Record]:
     """A label file finds its images by its own name, by the names in it, or on the ground."""
     if format.per_image:
         return _by_file_name(files, index, problems)
     if format.labels == "ground":
-        return place_on_scenes(files, index, problems)
-    return list(_by_stated_names(files, index))
+        return place_on_scenes(files, index, options, problems)
+    records = list(_by_stated_names(files, index))
+    if options.unlabelled == "empty":  # Tables leave out the images that have no boxes.
+        listed, folders = {r.image for r in records}, {r.image.parent for r in records}
+        records += [Record(i) for i in index.images if i not in listed and i.parent in folders]
+    return records
 
 
 def _by_file_name(files: Sequence[LabelFile], index: FileIndex, problems: Problems) -> list[Record]:
@@ -37,31 +46,36 @@ def _by_file_name(files: Sequence[LabelFile], index: FileIndex, problems: Proble
             if index.place(image) == own
             or not (index.place(image) in label_places or (own and own in index.image_places))
         ]
+        (entry,) = file.images or [ImageEntry()]
+        stated = PureWindowsPath(entry.name).name.casefold()
+        found = [image for image in found if image.name.casefold() == stated] or found
         if len(found) != 1:
             problems.append(index.image_problem(path.stem, found, path, split))
         elif rival := records.get(found[0]):
             message = f"{rival.source} labels the same image, {found[0]}. Remove one of them."
             problems.report("two-label-files", path, message, split=split)
         else:
-            (entry,) = file.images or [ImageEntry()]
             records[found[0]] = Record(found[0], file, entry, split)
     return [records.get(image) or Record(image) for image in index.images]
 
 
 def _by_stated_names(files: Sequence[LabelFile], index: FileIndex) -> Iterator[Record]:
-    by_split: dict[str, Path] = {}
+    # Two files that number their images, or that list the same one, are two versions of a split.
+    first: dict[tuple[str, Path | None], Path] = {}
     for file in files:
         named = index.split_of(file.path, by_name=True)
-        split = named or "train"
-        if by_split.setdefault(split, file.path) != file.path:
-            raise SpeckDetError(
-                f"{by_split[split]} and {file.path} are both COCO labels for the {split} split. "
-                "Pass the one to use as the data, or put train, val or test in their names."
-            )
         for entry in file.images:
             found = index.find_image(entry.name, named, near=file.path)
-            if len(found) == 1:
-                yield Record(found[0], file, entry, named)
-            else:
-                where = f"image {entry.id}"
+            if len(found) != 1:
+                where = f"image {entry.id}" if entry.id is not None else ""
                 file.problems.append(index.image_problem(entry.name, found, file.path, None, where))
+                continue
+            split = named or "train"
+            rival = first.setdefault((split, found[0] if entry.id is None else None), file.path)
+            if rival != file.path:
+                raise SpeckDetError(
+                    f"{rival} and {file.path} are both {'' if entry.id is None else 'COCO '}labels "
+                    f"for the {split} split. Pass the one to use as the data, or put train, val "
+                    "or test in their names."
+                )
+            yield Record(found[0], file, entry, named)

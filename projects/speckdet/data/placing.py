@@ -7,37 +7,31 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from speckdet.data.class_field import IGNORE_FIELDS, class_fields
 from speckdet.data.discovery.file_index import FileIndex
+from speckdet.data.formats.fields import class_text, flag
 from speckdet.data.formats.label_file import Annotation, GroundLayer, LabelFile
+from speckdet.data.ground_shapes import GroundShapes
 from speckdet.data.ignored_regions import cover
+from speckdet.data.options import LabelOptions
 from speckdet.data.problems import Problems
 from speckdet.data.record import Record
+from speckdet.data.scene_choice import SceneChoice
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.georeference import reproject
 from speckdet.imagery.scene import Scene
 
 
 def place_on_scenes(
-    files: Sequence[LabelFile], index: FileIndex, problems: Problems
+    files: Sequence[LabelFile], index: FileIndex, options: LabelOptions, problems: Problems
 ) -> list[Record]:
-    scenes: dict[Path, Scene] = {}
-    for image in index.images:
-        try:
-            with index.scene(image) as scene:
-                scenes[image] = scene
-        except SpeckDetError as error:
-            problems.report("bad-image", image, str(error), split=index.split_of(image) or "train")
-    records: dict[Path, Record] = {}
+    scenes, fields = _maps(index, problems), class_fields(files, options.class_field)
+    choice, records = SceneChoice(files, scenes, index), dict[Path, Record]()
+    labelled: set[Path] = set()
     for file in files:
         split = index.split_of(file.path, by_name=True)
-        named = [i for i in index.find_image(file.path.name, split, file.path) if i in scenes]
-        covered = [
-            scenes[image]
-            for image in named or scenes
-            if scenes[image].ground
-            and (named or split is None or index.split_of(image) in (split, None))
-        ]
-        placed = _place_file(file, covered)
+        covered, named = choice.for_file(file, split)
+        placed, reached = _place_file(file, covered, fields)
+        labelled.update((scene.path for scene in covered) if named else reached)
         for image in (scene.path for scene in covered):
             record = records.setdefault(image, Record(image, file))
             record.entry.annotations += placed[image]
@@ -50,66 +44,106 @@ def place_on_scenes(
                         "scenes."
                     )
                     problems.report("two-splits", image, message)
+    for image, record in records.items():
+        record.entry.labelled = image in labelled
     for image in (image for image in scenes if image not in records):
-        fault = scenes[image].georeferencing_fault or "it has no CRS"
-        cause = "no vector file goes with it" if scenes[image].ground else fault
-        problems.report("unlabelled", image, f"left out: {cause}.", severity="warning")
+        if options.unlabelled == "empty":
+            records[image] = Record(image)
+        else:
+            message = (
+                "left out: no vector file goes with it. If it shows no objects, pass "
+                "--unlabelled empty."
+            )
+            problems.report("unlabelled", image, message, severity="warning")
     return [records[image] for image in scenes if image in records]
 
 
-def _place_file(file: LabelFile, scenes: Sequence[Scene]) -> dict[Path, list[Annotation]]:
-    by_image = defaultdict(list)
-    for layer in (layer for layer in file.layers if layer.annotations):
-        placed = np.zeros(len(layer.annotations), bool)
+def _maps(index: FileIndex, problems: Problems) -> dict[Path, Scene]:
+    scenes = {}
+    for image in index.images:
         try:
-            for image, row, outline in _outlines(layer, scenes):
-                by_image[image].append(layer.annotations[row]._replace(outline=outline))
-                placed[row] = True
-        except ValueError as error:
-            file.report(
-                "unreadable-labels",
-                f"its coordinates don't fit its CRS, {layer.crs[:60]} ({error}). Export it with "
-                "the CRS that it was drawn in; GeoJSON without one means longitude and latitude.",
+            with index.scene(image) as scene:
+                if scene.ground:
+                    scenes[image] = scene
+                else:
+                    cause = scene.georeferencing_fault or "it has no CRS"
+                    problems.report("unlabelled", image, f"left out: {cause}.", severity="warning")
+        except SpeckDetError as error:
+            problems.report("bad-image", image, str(error), split=index.split_of(image) or "train")
+    return scenes
+
+
+def _annotations(
+    file: LabelFile, layer: GroundLayer, class_field: str | None
+) -> dict[int, Annotation]:
+    """By row, and still without outlines."""
+    several, rows = len(file.layers) > 1, {}
+    names = layer.fields[class_field].tolist() if class_field else None
+    for row, shape in enumerate(layer.geometries):
+        where = f"layer {layer.name}, feature {row + 1}" if several else f"feature {row + 1}"
+        try:
+            ignored = any(
+                flag(layer.fields[key][row]) for key in IGNORE_FIELDS if key in layer.fields
             )
+            name = class_text(names[row]) if names else layer.name if several else "object"
+            if shape is None or shape.is_empty or shapely.get_dimensions(shape) < 2:
+                raise ValueError("it is no polygon, so it has no size. Draw or buffer it.")
+            if name is None and not ignored:
+                raise ValueError(f'its "{class_field}" is empty. Fill it in.')
+            rows[row] = Annotation((), name, ignored, where)
+        except ValueError as error:
+            file.report("bad-feature", str(error), where)
+    return rows
+
+
+def _place_file(
+    file: LabelFile, scenes: Sequence[Scene], fields: dict[tuple[str, ...], str | None]
+) -> tuple[dict[Path, list[Annotation]], set[Path]]:
+    """Each scene's annotations, and the scenes that lie under the file's shapes."""
+    by_image, reached = defaultdict(list), set()
+    for layer in file.layers:
+        if not (by_row := _annotations(file, layer, fields.get(tuple(layer.fields)))):
             continue
-        if not placed.any():
+        shapes, features = (
+            GroundShapes.of(layer.geometries[list(by_row)], layer.crs),
+            list(by_row.values()),
+        )
+        annotations = [features[owner] for owner in shapes.owners]
+        placed = np.zeros(len(annotations), bool)
+        for scene in scenes:
+            for row, outline in _outlines(shapes, annotations, scene):
+                by_image[scene.path].append(annotations[row]._replace(outline=outline))
+                placed[row] = True
+            if by_image[scene.path] or shapes.reach(scene):
+                reached.add(scene.path)
+        if placed.any():
+            for row in np.flatnonzero(~placed).tolist():
+                file.report(
+                    "outside", "left out: it lies on no scene.", annotations[row].where, "repaired"
+                )
+        elif not any(problem.kind == "unclear-scene" for problem in file.problems):
             file.report(
                 "unreadable-labels",
                 f"none of its shapes lies on a georeferenced scene. Check that its CRS "
-                f"({layer.crs}) is the one it was drawn in, and that the scenes are in the same "
-                "folder.",
+                f"({layer.crs.to_string()[:60]}) is the one it was drawn in, and that the scenes "
+                "are in the same folder.",
             )
-            continue
-        for row in np.flatnonzero(~placed).tolist():
-            where = layer.annotations[row].where
-            file.report("outside", "left out: it lies on no scene.", where, "repaired")
-    return by_image
+    return by_image, reached
 
 
 def _outlines(
-    layer: GroundLayer, scenes: Sequence[Scene]
-) -> Iterator[tuple[Path, int, Sequence[float]]]:
-    """Each object's enclosing box, and each ignored region's boxes, on the scenes it touches."""
-    by_crs = defaultdict(list)
-    for scene in scenes:
-        assert scene.ground is not None
-        by_crs[scene.ground.crs].append((scene, scene.ground))
-    for crs, group in by_crs.items():
-        shapes = shapely.transform(
-            layer.geometries, lambda xy, crs=crs: reproject(xy, layer.crs, crs)
-        )
-        tree = shapely.STRtree(shapes)
-        for scene, ground in group:
-            footprint = shapely.transform(
-                shapely.box(0, 0, scene.width, scene.height), ground.to_map
-            )
-            rows = np.sort(tree.query(footprint))
-            near = shapely.transform(shapes[rows], ground.to_pixels)
-            for row, shape, bounds in zip(rows, near, shapely.bounds(near).round(2).tolist()):
-                parts = [bounds]
-                if layer.annotations[row].ignored:
-                    covering = np.round(cover(shape, scene.width, scene.height), 2).tolist()
-                    parts = list(dict.fromkeys(map(tuple, covering)))
-                for x0, y0, x1, y1 in parts:
-                    if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
-                        yield scene.path, row, (x0, y0, x1, y1)
+    shapes: GroundShapes, annotations: Sequence[Annotation], scene: Scene
+) -> Iterator[tuple[int, Sequence[float]]]:
+    """Each object's enclosing box, and each ignored region's boxes, that touch the scene."""
+    try:
+        rows, near = shapes.on(scene)
+    except ValueError:  # They have no place in its CRS, and so none on it.
+        return
+    for row, shape, bounds in zip(rows.tolist(), near, shapely.bounds(near).round(2).tolist()):
+        parts = [bounds]
+        if annotations[row].ignored:
+            covering = np.round(cover(shape, scene.width, scene.height), 2).tolist()
+            parts = list(dict.fromkeys(map(tuple, covering)))
+        for x0, y0, x1, y1 in parts:
+            if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
+                yield row, (x0, y0, x1, y1)

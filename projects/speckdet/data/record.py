@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import shapely
+
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
 
 
@@ -13,6 +15,12 @@ class Record:
     entry: ImageEntry = field(default_factory=ImageEntry)
     #: The split that the label file's name or folder gives, if any.
     label_split: str | None = None
+    #: In its pixels, the part that is labelled; None for all of it.
+    area: shapely.Geometry | None = None
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.file is not None and self.entry.labelled
 
     @property
     def source(self) -> Path:

@@ -19,6 +19,7 @@ def assign_splits(
     files: Sequence[LabelFile],
     format: Format,
     index: FileIndex,
+    unlabelled: str | None,
     problems: Problems,
 ) -> Splits:
     """Names and folders give the splits, and lists override them, unless the labels are divided.
@@ -41,7 +42,30 @@ def assign_splits(
         for file in files:
             own = named[file.path] if divided else None
             problems += [replace(problem, split=own) for problem in file.problems]
-    return splits
+    return {
+        split: _settled(held, split, unlabelled, index.root, problems)
+        for split, held in splits.items()
+    }
+
+
+def _settled(
+    records: list[Record], split: str, unlabelled: str | None, root: Path, problems: Problems
+) -> list[Record]:
+    """A few images without a label file show no objects. Most may as well not be labelled yet."""
+    lacking = [record for record in records if not record.is_labelled]
+    # A tool that lists an image as not yet looked at leaves no doubt.
+    waiting = [record for record in lacking if record.entry.name and unlabelled is None]
+    if unlabelled is None and not waiting and 2 * len(lacking) > len(records):
+        message = (
+            f"{len(lacking)} of the {len(records)} images in {split}, such as "
+            f"{lacking[0].image.name}, have no labels. Pass --unlabelled empty if they show no "
+            "objects, or --unlabelled skip if they are not labelled yet."
+        )
+        problems.report("mostly-unlabelled", root, message, split=split)
+    if skipped := {id(record) for record in (lacking if unlabelled == "skip" else waiting)}:
+        message = f"{len(skipped)} image(s) in {split} left out: they are not labelled."
+        problems.report("unlabelled", root, message, "", split, "repaired")
+    return [record for record in records if id(record) not in skipped]
 
 
 def _by_names(records: Sequence[Record], index: FileIndex, listed_by_file: bool) -> Splits:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import shapely
 
-from speckdet.data.dataset import Sample
+from speckdet.data.dataset import Sample, sample_views
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.band_choice import scene_band_names
 from speckdet.imagery.bands import SENTINEL2, band_name, common_names
@@ -16,7 +17,7 @@ from speckdet.imagery.scene import Encoding, Scene, Window
 from speckdet.imagery.statements import Statements
 from speckdet.imagery.tags import REFLECTANCE, unit_name
 from speckdet.imagery.values import UnsettledValuesError, grid_values, valid_values
-from speckdet.imagery.view import Needs, View, resolution_of, view_of, views_of
+from speckdet.imagery.view import Needs, View, resolution_of, view_of
 
 #: So many images are looked at.
 _SAMPLE = 100
@@ -35,10 +36,24 @@ def learn_needs(
         scaling = _with_unit(scaling, scenes, stated)
         scaling = replace(scaling, low=[0.0] * scaling.bands_used, high=[1.0] * scaling.bands_used)
     resolution = _common_resolution(scenes, stated)
-    views = views_of(scenes, Needs(scaling, resolution), stated)
+    views = sample_views(samples, Needs(scaling, resolution), stated)
     if scaling.low:
         scaling = _with_range(scaling, samples, views)
-    return Needs(scaling, resolution), [replace(view, scaling=scaling) for view in views]
+    views = [
+        replace(view, scaling=scaling, area=_with_whole_objects(s))
+        for view, s in zip(views, samples)
+    ]
+    return Needs(scaling, resolution), views
+
+
+def _with_whole_objects(sample: Sample) -> shapely.Geometry | None:
+    """An area's edge must not cut the objects that it keeps."""
+    if sample.area is None:
+        return None
+    objects = shapely.polygons(sample.labels.objects.corners)
+    area = shapely.union_all([sample.area, *objects[~shapely.contains(sample.area, objects)]])
+    shapely.prepare(area)
+    return area
 
 
 def _with_bands(

@@ -35,7 +35,7 @@ def score_files(truth_path: Path, results_path: Path) -> Evaluation:
     if not truth.images or not classes.names:
         raise SpeckDetError(f"{truth_path} has no images or no categories. Pass the full labels.")
     images = {id_key(image.id): number for number, image in enumerate(truth.images)}
-    categories = {id_key(id_): classes.numbers[name] for id_, name in truth.category_ids}
+    categories = {id_key(id_): classes.numbers.get(name, -1) for id_, name in truth.category_ids}
     found = _read_results(results_path, truth_path, images, categories)
     return score([classes.labels(image) for image in truth.images], found, classes.names)
 
@@ -67,6 +67,7 @@ def _read_results(
                 )
         table[row] = images[image], categories[category], x, y, width, height, value
 
+    table = table[table[:, 1] >= 0]  # A category that is only a parent is no class.
     table = table[np.argsort(table[:, 0], kind="stable")]
     parts = np.split(table, np.searchsorted(table[:, 0], np.arange(1, len(images))))
     return [Detections.from_xywh(p[:, 2:6], scores=p[:, 6], classes=p[:, 1]) for p in parts]

@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 
 from speckdet.data.classes import class_key
-from speckdet.data.dataset import Sample
+from speckdet.data.dataset import Sample, sample_views
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
-from speckdet.imagery.view import View, views_of
+from speckdet.imagery.view import View
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
 from speckdet.machine import from_all_processes, place_in_group
@@ -32,7 +32,7 @@ def evaluate(
     renumber = _class_numbers(detector.classes, samples, classes)
     rank, world = place_in_group()
     options = replace(options or Options(), threshold=0)
-    views = views or views_of([sample.scene for sample in samples], detector.info.needs, options)
+    views = views or sample_views(samples, detector.info.needs, options)
     share, found = views[len(views) * rank // world : len(views) * (rank + 1) // world], []
     for part in track(detector.stream(share, options), task, len(share)):
         # Rounded as they will be written, so that scoring the written file gives the same figures.
@@ -56,3 +56,11 @@ def _class_numbers(
             "name: rename them in the labels, or train on this data."
         )
     return renumber
+
+
+def thresholds_by_name(
+    detector: Detector, classes: Sequence[str], threshold: float | None
+) -> list[float]:
+    """For the data's classes, in its order."""
+    own = dict(zip(map(class_key, detector.classes), detector.thresholds(threshold)))
+    return [own.get(class_key(name), 1.0) for name in classes]

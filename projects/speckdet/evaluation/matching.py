@@ -64,7 +64,7 @@ def match(truth: Sequence[Labels], found: Sequence[Detections], num_classes: int
     hits = counts & (verdicts["gt_id"] > 0)
     counted[verdicts["dt_id"][counts] - 1] = True
     partner[verdicts["dt_id"][hits] - 1] = rows[verdicts["gt_id"][hits] - 1]
-    iou[verdicts["dt_id"][hits] - 1] = verdicts["iou"][hits]
+    iou[verdicts["dt_id"][hits] - 1] = np.minimum(verdicts["iou"][hits], 1)
     precision, recall = (np.asarray(evaluation.eval[key]) for key in ("precision", "recall"))
     precision, recall = (np.where(table < 0, np.nan, table) for table in (precision, recall))
     return Matches(precision, recall, counted, partner, iou)

@@ -143,6 +143,8 @@ def _by_control_points(points: list[GroundControlPoint], crs: CRS) -> Warp:
 
 def reproject(points: np.ndarray, source: CRS | str, target: CRS | str) -> np.ndarray:
     """Raises ValueError if the points don't fit the CRS."""
+    if source == target or not points.size:
+        return points
     try:
         moved = rasterio.warp.transform(source, target, *points.reshape(-1, 2).T)
     except Exception as error:  # GDAL's errors have no public base class.

@@ -15,7 +15,7 @@ from speckdet.imagery.addresses import HTTP_SETTINGS, file_name, is_url, public_
 from speckdet.imagery.drivers import PICTURE_DRIVERS, open_raster_file
 from speckdet.imagery.georeference import georeference
 from speckdet.imagery.scene import Band, Patch, Scene, Window, select_bands
-from speckdet.imagery.tags import stated_bands, stated_sensor, stated_unit
+from speckdet.imagery.tags import stated_bands, stated_date, stated_sensor, stated_unit
 
 MAX_PIXELS = 10**10
 #: PNG, JPEG and their like can only be decoded from the top, so windows of them are not cheap.
@@ -54,7 +54,7 @@ class RasterScene(Scene):
             self.width, self.height, self.count = file.width, file.height, file.count
             self.dtype, self.nodata = file.dtypes[0], file.nodata
             self._stated, self.unit = stated_bands(file), stated_unit(file)
-            self.sensor = stated_sensor(file, self.path.name)
+            self.sensor, self.date = stated_sensor(file, self.path.name), stated_date(file)
             self._find_bands()
             try:
                 self.ground = georeference(file, None if self._url else self.path)

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from speckdet.imagery import nodata
+from speckdet.imagery.dates import dates_in_names
 from speckdet.imagery.georeference import Georeference
 
 
@@ -22,6 +23,10 @@ class Window(NamedTuple):
     @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)
+
+    @property
+    def bounds(self) -> tuple[int, int, int, int]:
+        return self.x, self.y, self.x + self.width, self.y + self.height
 
     def grown(self, margin: int, width: int, height: int) -> "Window":
         """Wider on every side, as far as an image of this size allows."""
@@ -71,6 +76,8 @@ class Scene(ABC):
     #: The value that the file declares as nodata.
     nodata: float | None = None
     sensor: str | None = None
+    #: The day on which it was taken, if its metadata says.
+    date: str | None = None
     #: What its values are, once decoded: "reflectance", or as the file spells it.
     unit: str | None = None
 
@@ -144,3 +151,8 @@ class Scene(ABC):
 def select_bands(pixels: np.ndarray, bands: Sequence[int]) -> np.ndarray:
     everything = list(bands) == list(range(1, pixels.shape[2] + 1))
     return pixels if everything else pixels[..., [band - 1 for band in bands]]
+
+
+def dates_of(scenes: Sequence[Scene]) -> list[str | None]:
+    named = dates_in_names([scene.path for scene in scenes])
+    return [scene.date or date for scene, date in zip(scenes, named)]

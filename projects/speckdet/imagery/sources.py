@@ -10,7 +10,7 @@ from speckdet.imagery.addresses import file_name, is_url, public_name
 from speckdet.imagery.drivers import IMAGE_SUFFIXES, OTHER_RASTER_SUFFIXES
 from speckdet.imagery.products.band_files import BandFiles, group_band_files
 from speckdet.imagery.products.safe import is_product
-from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, predicted_files
+from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, RECORDS, SUMMARY, predicted_files
 
 logger = logging.getLogger(__name__)
 
@@ -93,3 +93,5 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
                 hidden = name.startswith(".") or name.endswith(PREVIEW_SUFFIX)
                 if not (is_untouched or hidden) and (path / name).is_file():
                     yield path / name
+            if (path / SUMMARY / RECORDS).is_dir():
+                yield from walk(path / SUMMARY, above | {real})

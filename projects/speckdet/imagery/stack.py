@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.dates import day_in
 from speckdet.imagery.raster import RasterScene
 from speckdet.imagery.scene import Band, Patch, Scene, Window
 
@@ -30,6 +31,7 @@ class StackScene(Scene):
         self.width, self.height, self.dtype = first.width, first.height, first.dtype
         self.ground, self.georeferencing_fault = first.ground, first.georeferencing_fault
         self.nodata, self.sensor, self.unit = first.nodata, first.sensor, first.unit
+        self.date = first.date or day_in(first.path.stem)
         self.count, self.bands = len(layers), list(range(1, len(layers) + 1))
 
     def band(self, number: int) -> Band:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import rasterio
 
 from speckdet.imagery.bands import SENTINEL2, band_name, names_by_wavelength, sensor_in
+from speckdet.imagery.dates import day_in
 from speckdet.imagery.scene import Band, Encoding
 
 REFLECTANCE = "reflectance"
@@ -55,6 +56,14 @@ def stated_sensor(file: rasterio.DatasetReader, name: str) -> str | None:
     texts = [value for key, value in tags.items() if any(word in key.lower() for word in words)]
     only_sentinel2 = {"B08", "B8A"}.intersection(file.descriptions)
     return sensor_in(" ".join(texts)) or sensor_in(name) or (SENTINEL2 if only_sentinel2 else None)
+
+
+def stated_date(file: rasterio.DatasetReader) -> str | None:
+    """TIFF's own DateTime is when the file was written, so it doesn't count."""
+    tags = file.tags() | file.tags(ns="IMAGERY")
+    words = ("acquisition", "acquired", "sensing", "product_start")
+    texts = (value for key, value in tags.items() if any(word in key.lower() for word in words))
+    return next(filter(None, map(day_in, texts)), None)
 
 
 def _wavelength(tags: dict[str, str]) -> float | None:

@@ -5,10 +5,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.band_choice import choose_bands
@@ -45,10 +47,23 @@ class View:
     zoom: tuple[float, float]
     #: What was done about the scene, for the log.
     notes: tuple[str, ...] = ()
+    #: In the scene's pixels, the part that counts; None for all of it.
+    area: shapely.Geometry | None = None
 
     @property
     def bands_read(self) -> list[int]:
         return [band for band in self.bands if band]
+
+    @cached_property
+    def extent(self) -> Window:
+        """The window around its area."""
+        if self.area is None:
+            return Window(0, 0, self.scene.width, self.scene.height)
+        x0, y0, x1, y1 = self.area.bounds
+        x, y = math.floor(x0), math.floor(y0)
+        return Window(x, y, math.ceil(x1) - x, math.ceil(y1) - y).grown(
+            0, self.scene.width, self.scene.height
+        )
 
     def read(self, window: Window) -> Patch:
         """At the scene's own resolution."""

@@ -44,6 +44,10 @@ class Detector:
     def classes(self) -> list[str]:
         return self.info.classes
 
+    def thresholds(self, threshold: float | None = None) -> list[float]:
+        """Each class's least score: its own, unless one is given for all."""
+        return self.info.thresholds if threshold is None else [threshold] * len(self.classes)
+
     def __call__(
         self,
         image: Image,
@@ -105,17 +109,16 @@ class Detector:
         self, views: Iterable[View], options: Options, watch: Watcher | None = None
     ) -> Iterator[Detections]:
         """One result per scene, in order. Tiles are read ahead, and batched across scenes."""
-        thresholds = self.info.thresholds
-        if options.threshold is not None:
-            thresholds = [options.threshold] * len(self.classes)
         pieces = (p for view in views for p in plan_pieces(view, self.info.largest_side, options))
         parts = []
-        for piece, found in run_pieces(self.network, pieces, thresholds, watch):
+        for piece, found in run_pieces(
+            self.network, pieces, self.thresholds(options.threshold), watch
+        ):
             parts.append((piece.tile, found))
             if piece.total > _MANY_TILES:
                 progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
             if piece.number == piece.total:
-                yield merge(parts)
+                yield merge(parts).centred_in(piece.view.area)
                 parts = []
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:

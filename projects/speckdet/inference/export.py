@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from speckdet.errors import SpeckDetError
-from speckdet.files import whole_file
+from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes, whole_file
 from speckdet.inference.backends.onnx_runtime import FORMAT_VERSION, KIND, ExportedNetwork
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.tracing import trace
@@ -38,6 +38,11 @@ def export_onnx(model: str | Path, path: Path) -> int:
     """Returns how many detections the check compared."""
     if not is_exported(path):
         raise SpeckDetError(f"{path} should end in .onnx, which is how `predict` knows it.")
+    if path.exists() and f'"kind": "{KIND}"'.encode() not in read_bytes(path, MAX_DOCUMENT_BYTES):
+        raise SpeckDetError(
+            f"{path} is no export of SpeckDet's, so it won't be replaced. Move it, or choose "
+            "another name."
+        )
     module, info = load_model(model)
     if not hasattr(module, "detect"):
         raise SpeckDetError(

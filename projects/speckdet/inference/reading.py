@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Patch
@@ -32,6 +33,12 @@ def plan_pieces(view: View, largest_side: float, options: Options) -> list[Piece
     tile, overlap = _tile_and_overlap(largest_side, options)
     sizes, overlaps = zip(*(_in_scene_pixels(tile, overlap, zoom) for zoom in view.zoom))
     tiles = plan_tiles(view.scene.width, view.scene.height, sizes, overlaps)
+    if view.area is not None:  # One stays in any case, so that the scene has its result.
+        cores = np.clip(
+            [own.core for own in tiles], -1, max(view.scene.width, view.scene.height) + 1
+        )
+        touched = shapely.dwithin(view.area, shapely.box(*cores.T), tiles[0].margin)
+        tiles = [own for own, wanted in zip(tiles, touched) if wanted] or tiles[:1]
     return [Piece(view, own, number, len(tiles)) for number, own in enumerate(tiles, start=1)]
 
 

@@ -26,6 +26,8 @@ class ModelInfo:
     trained_on: str
     #: Whether each axis was resampled to the resolution. Before format 2, none was.
     square_pixels: bool = True
+    #: A short digest of each training image. Before format 2, they were not kept.
+    training_images: list[str] | None = None
 
     @property
     def needs(self) -> Needs:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain, count
 from pathlib import Path
@@ -11,10 +11,9 @@ from typing import Any
 
 from speckdet.files import digest, whole_file
 from speckdet.imagery.sources import Source, source_files, source_name, source_path
-from speckdet.own_files import PREVIEW_SUFFIX, RECORDS, read_record, untouched
+from speckdet.own_files import PREVIEW_SUFFIX, RECORDS, Writer, read_record, untouched
 from speckdet.prediction.formats import OUTPUT_FORMATS
 
-Writer = Callable[[Path], object]
 _SUFFIXES = [PREVIEW_SUFFIX, *(format.suffix for format in OUTPUT_FORMATS.values())]
 
 

@@ -159,6 +159,10 @@ class Shapes:
         union = self.areas[rows] + other.areas[columns] - shared
         return rows, columns, shared / np.maximum(union, 1e-12)
 
+    def centred_in(self, area: shapely.Geometry | None) -> Self:
+        """Those whose centre lies in an area; all if there is none."""
+        return self if area is None else self[shapely.intersects_xy(area, *self.centres.T)]
+
     def repeats(self) -> np.ndarray:
         """(N,) whether an earlier row has the same shape and the same fields."""
         seen: dict[tuple, int] = {}

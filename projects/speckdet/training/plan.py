@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from detectron2.utils import comm
@@ -11,10 +12,11 @@ from omegaconf import DictConfig
 
 from speckdet.config.building import build, resolved
 from speckdet.data.dataset import Dataset
-from speckdet.data.division import Division, divide, fingerprint
+from speckdet.data.division import Division, divide, fingerprint, image_marks, recorded_division
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
 from speckdet.data.statistics import learn_needs
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.view import log_notes
@@ -37,11 +39,17 @@ class Plan:
     options: Options
 
 
-def make_plan(cfg: DictConfig) -> Plan:
-    """Reads and checks the data, and fills in `cfg`."""
+def make_plan(cfg: DictConfig, record: dict[str, Any] | None = None) -> Plan:
+    """Reads and checks the data, and fills in `cfg`. A run that goes on passes its `record`."""
     _check_settings(cfg)
-    dataset = open_dataset(cfg.data.source, cfg.data.format)
-    division = divide(dataset, cfg.data.train_split, cfg.data.val_split)
+    data = cfg.data
+    labels = {key: data.get(key) for key in ("format", "class_field", "aoi", "unlabelled")}
+    if record and record["format_version"] == 1:  # That was the only reading then.
+        labels["unlabelled"] = labels["unlabelled"] or "empty"
+    dataset = open_dataset(data.source, LabelOptions(**labels))
+    division = recorded_division(dataset, record) if record else None
+    if not (record and division and fingerprint(division.train) == record["data"]["train"]):
+        division = divide(dataset, data.train_split, data.val_split, data.get("find_leaks", True))
     _log_data(dataset, division, wants_validation=cfg.data.val_split is not None)
 
     stated, optional = _statements(cfg), resolved(cfg.data.get("optional_bands")) or ()
@@ -65,6 +73,7 @@ def make_plan(cfg: DictConfig) -> Plan:
         resolution=needs.resolution,
         largest_side=float(np.percentile(object_sides.max(axis=1), 99.9)),
         trained_on=fingerprint(division.train),
+        training_images=image_marks(division.train),
     )
     return Plan(cfg, dataset, division, crops, info, stated)
 
@@ -134,6 +143,14 @@ def _length(cfg: DictConfig, images: int, epoch_length: int) -> int:
     raise SpeckDetError("The run has no length. Set train.epochs or train.max_iter.")
 
 
+def _held_out(division: Division) -> str:
+    if not division.held_out:
+        return ""
+    in_both = {sample.path for sample in division.train} & {sample.path for sample in division.val}
+    objects = sum(len(sample.labels.objects) for sample in division.val)
+    return f" ({'blocks of ground' if in_both else 'images'} with {objects} objects, held out)"
+
+
 def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> None:
     objects = sum(len(sample.labels.objects) for sample in division.train)
     logger.info(
@@ -142,7 +159,7 @@ def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> N
         len(division.train),
         objects,
         len(division.val),
-        " (held out from the training split)" * division.held_out,
+        _held_out(division),
         ", ".join(dataset.classes),
     )
     counts = Counter((problem.severity, problem.kind) for problem in dataset.problems)
@@ -154,4 +171,7 @@ def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> N
             more = f" ({count - 1} more like it; `speckdet check` lists them.)" * (count > 1)
             logger.warning("%s: %s%s", label, problem, more)
     if wants_validation and not division.val:
-        logger.warning("Only one image has objects, so none is held out and nothing is validated.")
+        logger.warning(
+            "The objects are too few or too close together to hold any out, so nothing is "
+            "validated."
+        )

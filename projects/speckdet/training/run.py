@@ -7,21 +7,23 @@ from detectron2.utils import comm
 from omegaconf import DictConfig
 
 from speckdet.config.building import build
+from speckdet.data.dataset import sample_views
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.scoring import Evaluation
-from speckdet.imagery.view import views_of
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.model_files.architecture import revive
 from speckdet.model_files.lookup import MODEL_NAME, find_model
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_weights, read_model
+from speckdet.model_files.run_record import read_run_record
+from speckdet.own_files import RUN_RECORD
 from speckdet.training.finishing import try_eight_bits
 from speckdet.training.plan import Plan, make_plan
 from speckdet.training.run_folder import claim, refuse_overwrite
 from speckdet.training.trainer import Trainer
-from speckdet.visualization.report import write_report
+from speckdet.visualization.report import REPORT_NAME, write_report
 
 
 def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
@@ -30,7 +32,9 @@ def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
         raise SpeckDetError("The run has no folder. Pass --output, or set train.output_dir.")
     folder = Path(str(cfg.train.output_dir))
     refuse_overwrite(folder, resume)
-    plan = make_plan(cfg)
+    plan = make_plan(
+        cfg, read_run_record(folder / RUN_RECORD) if (folder / RUN_RECORD).exists() else None
+    )
     # Built before anything is written, so that a mistake in the config leaves no folder behind.
     trainer = Trainer(plan)
     comm.synchronize()
@@ -46,8 +50,8 @@ def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
             )
         if comm.is_main_process():
             title, history = f"Training run {folder.name}", read_metrics(folder)
-            views = views_of([s.scene for s in plan.division.val], plan.info.needs, plan.options)
-            write_report(folder, title, evaluation, views, history)
+            views = sample_views(plan.division.val, plan.info.needs, plan.options)
+            write_report(folder / REPORT_NAME, title, evaluation, views, history)
     return evaluation
 
 

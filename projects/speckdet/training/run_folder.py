@@ -12,19 +12,19 @@ import filelock
 from omegaconf import DictConfig
 
 from speckdet.config.loading import literal
-from speckdet.data.division import HOLD_OUT_SEED, fingerprint
+from speckdet.data.division import describe_division, fingerprint
 from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.variety import Variety
 from speckdet.errors import SpeckDetError
-from speckdet.files import read_json, write_json
+from speckdet.files import write_json
 from speckdet.model_files.architecture import block_name, building_blocks, describe, revive
+from speckdet.model_files.run_record import FORMAT_VERSION, read_run_record
 from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
 from speckdet.training.muon import Muon
 from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
 from speckdet.training.plan import Plan
 
-FORMAT_VERSION = 1
 _TRAINING_BLOCKS: list[Any] = [
     Augmentation,
     CropSampler,
@@ -35,9 +35,14 @@ _TRAINING_BLOCKS: list[Any] = [
     sgd,
 ]
 #: Settings that a resumed run may change, since they say where and how fast, not what.
+#: What those of the data do is caught by its fingerprint.
 FREE_SETTINGS = {
     "data.source",
     "data.format",
+    "data.aoi",
+    "data.class_field",
+    "data.find_leaks",
+    "data.unlabelled",
     "dataloader.workers",
     "dataloader.cache_megabytes",
     "train.accumulate",
@@ -88,7 +93,7 @@ def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
 
 
 def _record(plan: Plan) -> dict[str, Any]:
-    train, val, held_out = plan.division
+    (train, val, _), data = plan.division, plan.cfg.data
     packages = ("speckdet", "detectron2", "torch", "torchvision", "numpy", "rasterio")
     return {
         "format_version": FORMAT_VERSION,
@@ -100,23 +105,9 @@ def _record(plan: Plan) -> dict[str, Any]:
             "train": fingerprint(train),
             "val": fingerprint(val),
         },
-        "held_out": {
-            "seed": HOLD_OUT_SEED,
-            "images": [sample.path.relative_to(plan.dataset.root).as_posix() for sample in val],
-        }
-        if held_out
-        else None,
+        **describe_division(plan.dataset, plan.division, data.train_split, data.val_split),
         "config": describe(plan.cfg),
     }
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    record = read_json(path)
-    if not isinstance(record, dict) or not {"format_version", "data", "config"} <= record.keys():
-        raise SpeckDetError(f"{path} is not a run's record. Choose another output folder.")
-    if record["format_version"] > FORMAT_VERSION:
-        raise SpeckDetError(f"{path} was written by a later release. Upgrade SpeckDet.")
-    return record
 
 
 def recorded_config(folder: Path) -> DictConfig:
@@ -124,7 +115,7 @@ def recorded_config(folder: Path) -> DictConfig:
     path = folder / RUN_RECORD
     blocks = building_blocks() | {f"speckdet.{block.__name__}": block for block in _TRAINING_BLOCKS}
     try:
-        settings = revive(_read_record(path)["config"], blocks)
+        settings = revive(read_run_record(path)["config"], blocks)
     except ValueError as error:
         raise SpeckDetError(f"{path}: {error}. Pass the config's file instead.") from error
     settings["train"]["output_dir"] = str(folder)
@@ -132,11 +123,13 @@ def recorded_config(folder: Path) -> DictConfig:
 
 
 def _check_same_run(path: Path, new: dict[str, Any]) -> None:
-    old = _read_record(path)
+    old = read_run_record(path)
     if changed := [key for key, value in new["data"].items() if old["data"].get(key) != value]:
         raise SpeckDetError(
-            f"{path.parent} was started on other data (changed: {', '.join(changed)}). Resume with "
-            "the same data, or choose another output folder."
+            f"{path.parent} was started on other data, or its labels now read differently "
+            "(changed: "
+            f"{', '.join(changed)}). Resume with the same data, or fine-tune from it: train into a "
+            f"new folder with train.init_checkpoint={path.parent}"
         )
     before, after = dict(_leaves(old["config"])), dict(_leaves(new["config"]))
     differences = [

@@ -28,7 +28,7 @@ _CURVES = {
 
 
 def write_report(
-    folder: Path,
+    path: Path,
     title: str,
     evaluation: Evaluation | None,
     views: Sequence[View],
@@ -49,7 +49,7 @@ def write_report(
         corruptions=corruptions,
         sizes=SIZE_NAMES,
     )
-    write_bytes(folder / REPORT_NAME, page.encode(errors="replace"))
+    write_bytes(path, page.encode(errors="replace"))
 
 
 def _training_charts(history: Sequence[Mapping[str, float]]) -> list[dict[str, Any]]:

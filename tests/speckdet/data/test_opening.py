@@ -4,15 +4,22 @@ from pathlib import Path
 
 import pytest
 
-from speckdet.data.division import divide, fingerprint, split_to_score
+from speckdet.data.division import divide, fingerprint
 from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
 from speckdet.data.summary import summarize
 from speckdet.errors import SpeckDetError
+from speckdet.evaluation.choosing import split_to_score
 from speckdet.own_files import make_output_folder
 from support import datasets as sets
 from support.datasets import SCENES, contents, problems, write, write_image
+from support.models import spot_detector
 
 BOX = [(0, 4, 6, 12, 14)]
+
+
+def trained_on(mark):
+    return spot_detector(trained_on=mark).info
 
 
 def test_valid_means_val(tmp_path):
@@ -66,10 +73,10 @@ def test_ambiguity_is_named(tmp_path):
     sets.write_coco(sets.write_yolo(tmp_path))
     with pytest.raises(SpeckDetError, match=r"several formats: coco \(.*json\); yolo \(.*txt\)"):
         open_dataset(tmp_path)
-    assert contents(open_dataset(tmp_path, "yolo")) == SCENES
+    assert contents(open_dataset(tmp_path, LabelOptions(format="yolo"))) == SCENES
     write(tmp_path / "annotations/train_old.json", sets.coco_document(SCENES["train"]))
     with pytest.raises(SpeckDetError, match="both COCO labels for the train split"):
-        open_dataset(tmp_path, "coco")
+        open_dataset(tmp_path, LabelOptions(format="coco"))
 
 
 def test_unlabelled_folders_and_our_own_output_are_not_data(tmp_path):
@@ -165,8 +172,8 @@ def test_a_missing_validation_split_is_made_of_whole_images(tmp_path):
     again = divide(open_dataset(sets.write_dota(tmp_path / "dota", scenes)))
     assert [s.path.name for s in again.val] == [s.path.name for s in val]
     # Only the model that was trained here is scored on the held-out part alone.
-    assert split_to_score(dataset, None, fingerprint(train))[1] == val
-    assert len(split_to_score(dataset, None, "another")[1]) == 20
+    assert split_to_score(dataset, None, trained_on(fingerprint(train)))[1] == val
+    assert len(split_to_score(dataset, None, trained_on("another"))[1]) == 20
 
 
 def test_a_broken_validation_split_is_not_replaced(tmp_path):
@@ -217,7 +224,9 @@ def test_a_missing_image_is_not_taken_from_another_folder(tmp_path):
     write(tmp_path / "train.json", sets.coco_document({"B/1": BOX}))
     write(tmp_path / "labels/B/1.txt", sets.yolo_text(BOX))
     for format in ("coco", "yolo"):
-        assert ("error", "missing-image") in problems(open_dataset(tmp_path, format))
+        assert ("error", "missing-image") in problems(
+            open_dataset(tmp_path, LabelOptions(format=format))
+        )
 
 
 def test_coco_files_may_divide_one_folder_of_images(tmp_path):
@@ -264,7 +273,10 @@ def test_eval_finds_the_held_out_images(listing, tmp_path):
     write(sets.write_yolo(tmp_path, {"": {"a": BOX, "b": BOX, "c": BOX}}) / "data.yaml", listing)
     dataset = open_dataset(tmp_path)
     train, val, _ = divide(dataset)
-    assert len(val) == 1 and split_to_score(dataset, None, fingerprint(train)) == ("val", val)
+    assert len(val) == 1 and split_to_score(dataset, None, trained_on(fingerprint(train))) == (
+        "val",
+        val,
+    )
 
 
 def test_visdrones_own_class_list(tmp_path):

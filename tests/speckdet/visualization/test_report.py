@@ -68,7 +68,7 @@ def report(tmp_path_factory):
     ]
     evaluation = score([sample.truth for sample in samples], found, HOSTILE)
     history = [{"iteration": step, "total_loss": 1 / (step + 1), "lr": 0.01} for step in range(500)]
-    write_report(root, HOSTILE[0], evaluation, views(samples), history)
+    write_report(root / "report.html", HOSTILE[0], evaluation, views(samples), history)
     return root / "report.html"
 
 
@@ -144,7 +144,7 @@ def test_the_size_is_bounded_for_14000_images(tmp_path):
     (sample,) = open_dataset(tmp_path).split("train")
     samples = [replace(sample, image_id=number) for number in range(14_000)]
     write_report(
-        tmp_path,
+        tmp_path / "report.html",
         "",
         score([sample.truth] * 14_000, [Detections()] * 14_000, ["a"]),
         views(samples),
@@ -159,7 +159,9 @@ def test_a_crowded_scenes_found_objects_are_no_misses(visit, tmp_path):
     sets.write(tmp_path / "a.txt", "\n".join(lines))
     (sample,) = open_dataset(tmp_path).split("train")
     found = Detections(sample.truth.boxes, np.linspace(0.9, 0.5, 2000), sample.truth.classes)
-    write_report(tmp_path, "", score([sample.truth], [found], ["a"]), views([sample]))
+    write_report(
+        tmp_path / "report.html", "", score([sample.truth], [found], ["a"]), views([sample])
+    )
     page = visit(tmp_path / "report.html")
     assert tallies(page) == ["hits 2000 · false alarms 0 · misses 0"]
     assert page.locator("#best td").all_inner_texts()[:3] == ["0.500", "100.0", "100.0"]
@@ -172,7 +174,7 @@ def test_a_full_gallery_has_room_for_a_rare_class(visit, tmp_path, monkeypatch):
     scenes = {"val": {"ship": [(1, 4, 6, 12, 14)], "two": cars[:2], "three": cars}}
     samples = open_dataset(sets.write_coco(tmp_path, scenes)).split("val")
     evaluation = score([sample.truth for sample in samples], [Detections()] * 3, sets.CLASSES)
-    write_report(tmp_path, "", evaluation, views(samples))
+    write_report(tmp_path / "report.html", "", evaluation, views(samples))
     names = visit(tmp_path / "report.html").locator(".card b").all_inner_texts()
     assert names == ["three.png", "ship.png"]
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path, PurePath, PurePosixPath
+from urllib.parse import unquote
 
 from speckdet.data.problems import Problem
 from speckdet.imagery.opening import open_scene
@@ -85,8 +86,10 @@ class FileIndex:
         folders = _upwards(wanted)
         while folders not in self._folder_endings:
             folders = folders[:-1]
-        stem = _fold(wanted.stem)
-        stem = stem if (stem, ()) in self._by_ending else _fold(wanted.name)
+        # Labelling tools escape a name as in a URL, and put a tag of their own before an upload.
+        plain = unquote(wanted.stem)
+        spellings = (wanted.stem, wanted.name, plain, re.sub(r"^[0-9a-f]{8}-", "", plain))
+        stem = next((s for s in map(_fold, spellings) if (s, ()) in self._by_ending), "")
         found = self._by_ending.get((stem, folders), [])
         if len(found) > 1 and name == near.name:
             found = self._by_place.get((stem, self.place(near)), found)

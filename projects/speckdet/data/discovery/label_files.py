@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from speckdet.data.areas import is_area_name
 from speckdet.data.discovery.file_index import LABEL_FOLDERS, FileIndex
 from speckdet.data.discovery.set_descriptions import CLASS_FILES
 from speckdet.data.formats import LABEL_FORMATS, reader
@@ -25,6 +26,7 @@ def format_of(path: Path, candidates: Sequence[str]) -> str | None:
 
 
 def label_files(index: FileIndex) -> dict[str, list[Path]]:
+    """By format. Files of areas of interest are none."""
     found: dict[str, list[Path]] = defaultdict(list)
     by_folder = defaultdict(list)
     for path in index.with_suffix(*{s for f in LABEL_FORMATS.values() for s in f.suffixes}):
@@ -32,7 +34,8 @@ def label_files(index: FileIndex) -> dict[str, list[Path]]:
         if name in CLASS_FILES or name.endswith(".aux.xml"):
             continue
         if format := format_of(path, formats_for(suffix, per_image=False)):
-            found[format].append(path)
+            if not is_area_file(path, index):
+                found[format].append(path)
         elif formats_for(suffix, per_image=True):
             by_folder[path.parent, suffix].append(path)
     undecided: dict[str, list[Path]] = defaultdict(list)
@@ -45,7 +48,9 @@ def label_files(index: FileIndex) -> dict[str, list[Path]]:
         )
         if format:
             found[format] += paths
-        elif suffix == ".txt" or LABEL_FOLDERS & {folder.name.lower(), folder.parent.name.lower()}:
+        elif suffix == ".txt" or (
+            suffix == ".xml" and LABEL_FOLDERS & {folder.name.lower(), folder.parent.name.lower()}
+        ):
             undecided[suffix] += paths
     # Files that are all empty or all malformed are read as others of their suffix are. If there
     # are no other labels at all, they are read as the table's last format for that suffix.
@@ -55,6 +60,14 @@ def label_files(index: FileIndex) -> dict[str, list[Path]]:
         if paths and (known or not found):
             found[(known or candidates)[-1]] += paths
     return dict(sorted(found.items()))
+
+
+def is_area_file(path: Path, index: FileIndex) -> bool:
+    return (
+        is_area_name(path.stem)
+        and format_of(path, formats_for(path.suffix.lower(), per_image=False)) == "vector"
+        and not index.find_image(path.name, None, path)
+    )
 
 
 def _usual(paths: Sequence[Path], candidates: Sequence[str]) -> str | None:

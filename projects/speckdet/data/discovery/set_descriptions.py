@@ -13,6 +13,7 @@ from speckdet.data.discovery.file_index import IMAGE_FOLDERS, SPLIT_WORDS, FileI
 from speckdet.data.problems import Problem, Severity
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes, read_text
+from speckdet.imagery.sources import is_scene
 
 CLASS_FILES = {"classes.txt", "classes.names", "obj.names", "_darknet.labels"}
 MAX_YAML_BYTES = 2**20
@@ -68,7 +69,13 @@ def index_yaml(path: Path) -> FileIndex:
         for folder in image.parents:
             under[folder].append(image)
     for split, found in entries:
-        images = under[found] if found.is_dir() else _listed_images(index, found, split)
+        images = (
+            under[found]
+            if found.is_dir()
+            else [found]
+            if is_scene(found)
+            else _listed_images(index, found, split)
+        )
         index.listed.setdefault(split, []).extend(images)
     if "val" in index.listed and index.listed["val"] == index.listed.get("train"):
         del index.listed["val"]  # One folder named for both is no validation split.

@@ -32,8 +32,8 @@ def find_data(source: str) -> tuple[FileIndex, dict[str, list[Path]]]:
         return index, label_files(index)
     if not (candidates := formats_for(suffix, per_image=False)):
         raise SpeckDetError(
-            f"{path} is not a data set. Pass its folder, a data.yaml, a COCO .json or a "
-            "vector file."
+            f"{path} is not a data set. Pass its folder, a data.yaml, or one label file "
+            "for all its images."
         )
     index = FileIndex(path.parent)
     if not index.images:

@@ -17,6 +17,9 @@ class Format(NamedTuple):
     #: What one file labels: the image of its own name, the images that it lists, or whichever
     #: scenes its shapes lie on.
     labels: Literal["namesake", "listed", "ground"]
+    #: Such files often lie beside the labels that were converted from them. So they are read only
+    #: if the set has no others, or on request.
+    secondary: bool = False
 
     @property
     def per_image(self) -> bool:
@@ -25,7 +28,11 @@ class Format(NamedTuple):
 
 LABEL_FORMATS = {
     "vector": Format((".geojson", ".gpkg", ".shp", ".json"), "ground"),
+    "labelstudio": Format((".json",), "listed", secondary=True),
     "coco": Format((".json",), "listed"),
+    "csv": Format((".csv", ".tsv"), "listed", secondary=True),
+    "cvat": Format((".xml",), "listed", secondary=True),
+    "labelme": Format((".json",), "namesake", secondary=True),
     "voc": Format((".xml",), "namesake"),
     "visdrone": Format((".txt",), "namesake"),
     "dota": Format((".txt",), "namesake"),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from speckdet.data.discovery.file_index import LABEL_FOLDERS
-from speckdet.data.formats.fields import flag, numbers
+from speckdet.data.formats.fields import flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search, read_json
@@ -74,7 +74,17 @@ def read(path: Path, hints: Hints) -> LabelFile:
             report("bad-annotation", where, error)
 
     ordered = sorted(categories, key=_id_order)
-    file.class_names = [categories[key]["name"] for key in ordered]
+    # Roboflow adds a category with no objects, as the parent of the real ones.
+    parents = {
+        categories[key]["parent"]
+        for key in categories
+        if categories[key]["parent"] != categories[key]["name"]
+    }
+    file.class_names = [
+        categories[key]["name"]
+        for key in ordered
+        if key in used or categories[key]["name"] not in parents
+    ]
     # Roboflow repeats a name as an empty parent category; the id with boxes has to win.
     file.category_ids = [
         (categories[key]["id"], categories[key]["name"])
@@ -89,7 +99,8 @@ def _id_order(key: int | str) -> tuple[bool, Any]:
 
 
 def _category(entry: dict[str, Any]) -> dict[str, Any]:
-    return {"id": entry["id"], "name": str(entry.get("name") or entry["id"]).strip("\0 \t\r\n")}
+    name = str(entry.get("name") or entry["id"]).strip("\0 \t\r\n")
+    return {"id": entry["id"], "name": name, "parent": str(entry.get("supercategory"))}
 
 
 def _image(image: dict[str, Any]) -> ImageEntry:
@@ -107,4 +118,6 @@ def _annotation(annotation: dict[str, Any], name: str, where: str) -> Annotation
     # Tools that don't compute an area write 0.
     area = numbers([annotation.get("area") or 0])[0] or max(width, 0) * max(height, 0)
     ignored = any(flag(value) for key in ("iscrowd", "ignore") if (value := annotation.get(key)))
-    return Annotation((x, y, x + width, y + height), name, ignored, where, area)
+    attributes = annotation.get("attributes")
+    (degrees,) = numbers([(attributes.get("rotation") if isinstance(attributes, dict) else 0) or 0])
+    return Annotation(turned((x, y, x + width, y + height), degrees), name, ignored, where, area)

@@ -1,7 +1,7 @@
 """Numbers and flags, as label files spell them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
@@ -25,3 +25,27 @@ def flag(value: Any) -> bool:
     if text in ("", "none", "nan", "false", "no", "unspecified"):
         return False
     return text in ("true", "yes") or numbers([text])[0] != 0
+
+
+def turned(
+    box: Sequence[float], degrees: float, pivot: Sequence[float] | None = None
+) -> Sequence[float]:
+    """The outline of a box that is turned clockwise on the screen, by default about its centre."""
+    if not degrees % 360:
+        return box
+    x0, y0, x1, y1 = box
+    px, py = pivot or ((x0 + x1) / 2, (y0 + y1) / 2)
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    corners = [(x - px, y - py) for x, y in ((x0, y0), (x1, y0), (x1, y1), (x0, y1))]
+    return [
+        round(v, 6) for x, y in corners for v in (px + x * cos - y * sin, py + x * sin + y * cos)
+    ]
+
+
+def class_text(value: Any) -> str | None:
+    """A class as it is meant: the code 7.0 is "7". None if the field is empty."""
+    if value is None or value != value:
+        return None
+    return (
+        str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+    ) or None

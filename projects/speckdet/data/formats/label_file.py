@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from rasterio.crs import CRS
 
 from speckdet.data.problems import Problems, Severity
 
@@ -15,6 +16,7 @@ class Hints(NamedTuple):
     """What a data set says outside its label files."""
 
     class_names: Sequence[str] = ()
+    class_field: str | None = None  # the column that has the class
     keypoints: bool = False  # YOLO lines end in keypoints, and so are no polygons
 
 
@@ -36,14 +38,16 @@ class ImageEntry:
     id: int | str | None = None
     size: tuple[float, float] | None = None  # width and height, if the file states them
     relative: bool = False  # the outlines are fractions of the image's size
+    labelled: bool = True  # False: the file lists it, but nobody has looked at it
 
 
 class GroundLayer(NamedTuple):
     """Shapes on the ground, for whichever scenes they lie on."""
 
-    crs: str
-    geometries: np.ndarray  # of shapely's
-    annotations: list[Annotation]  # one for each, without an outline
+    name: str
+    crs: CRS
+    geometries: np.ndarray  # of shapely's, one for each feature; None where it is broken
+    fields: dict[str, np.ndarray]  # by their names in lower case
 
 
 @dataclass

@@ -4,17 +4,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import shapely
+from rasterio.crs import CRS
 
-from speckdet.data.formats.fields import flag
-from speckdet.data.formats.label_file import Annotation, GroundLayer, Hints, LabelFile
+from speckdet.data.formats.label_file import GroundLayer, Hints, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_DOCUMENT_BYTES, read_for_search, read_json, refuse_large
 
-CLASS_FIELDS = ("class", "class_name", "classname", "category", "label", "type", "name")
 _STARTS = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
-IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
 
 
 def recognises(path: Path) -> bool:
@@ -22,12 +19,8 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, hints: Hints) -> LabelFile:
-    tables = _tables(path)
-    file = LabelFile(path, class_names=hints.class_names)
-    file.layers = [
-        _layer(file, table, name, several=len(tables) > 1) for name, table in tables.items()
-    ]
-    return file
+    layers = [_layer(str(name), table) for name, table in _tables(path).items()]
+    return LabelFile(path, layers=layers, class_names=hints.class_names)
 
 
 def _tables(path: Path) -> dict[str, tuple]:
@@ -84,37 +77,16 @@ def _plain_geojson(path: Path) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def _layer(file: LabelFile, table: tuple, name: str, several: bool) -> GroundLayer:
+def _layer(name: str, table: tuple) -> GroundLayer:
     meta, _, geometry, columns = table
     if meta["crs"] is None:
         raise SpeckDetError("it has no CRS. Export it with one; a shapefile's is in its .prj.")
+    crs, shapes = CRS.from_user_input(meta["crs"]), shapely.from_wkb(geometry, on_invalid="ignore")
+    if crs.is_geographic and (abs(shapely.get_coordinates(shapes)) > [540, 90]).any():
+        raise SpeckDetError(
+            f"its coordinates don't fit its CRS, {meta['crs'][:60]}. Export it with the CRS "
+            "that it "
+            "was drawn in; GeoJSON without one means longitude and latitude."
+        )
     fields = {field.lower(): column for field, column in zip(meta["fields"], columns)}
-    class_field = next((field for field in CLASS_FIELDS if field in fields), None)
-    default = str(name) if several else "object"
-    if class_field is None and len(geometry):
-        message = f'layer {name} has no "class" field, so its shapes are all "{default}".'
-        file.report("unnamed-classes", message, severity="warning")
-    shapes, annotations, kept = shapely.from_wkb(geometry, on_invalid="ignore"), [], []
-    for row, shape in enumerate(shapes):
-        where = f"layer {name}, feature {row + 1}" if several else f"feature {row + 1}"
-        try:
-            ignored = any(flag(fields[key][row]) for key in IGNORE_FIELDS if key in fields)
-            label = _label(fields[class_field][row]) if class_field else default
-            if shape is None or shape.is_empty or shapely.get_dimensions(shape) < 2:
-                raise ValueError("it is no polygon, so it has no size. Draw or buffer it.")
-            if label is None and not ignored:
-                raise ValueError(f'its "{class_field}" is empty. Fill it in.')
-        except ValueError as error:
-            file.report("bad-feature", str(error), where)
-            continue
-        kept.append(row)
-        annotations.append(Annotation((), label, ignored, where))
-    # QGIS saves each polygon as a multipolygon. One with several parts is several objects.
-    parts, owners = shapely.get_parts(shapes[np.array(kept, int)], return_index=True)
-    return GroundLayer(meta["crs"], parts, [annotations[owner] for owner in owners])
-
-
-def _label(value: Any) -> str | None:
-    if value is None or value != value:
-        return None
-    return (f"{value:g}" if isinstance(value, float) else str(value).strip()) or None
+    return GroundLayer(name, crs, shapes, fields)

@@ -1,13 +1,13 @@
 """Pascal VOC XML. Corners are pixel edges as written, which is how today's tools export them."""
 
 from pathlib import Path
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from speckdet.data.formats.fields import flag, numbers
+from speckdet.data.formats.fields import flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
+from speckdet.data.formats.xml_text import read_xml
 from speckdet.errors import SpeckDetError
-from speckdet.files import read_bytes, read_for_search
+from speckdet.files import read_for_search
 
 
 def recognises(path: Path) -> bool:
@@ -15,13 +15,20 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, hints: Hints) -> LabelFile:
+    root = read_xml(path)
     try:
-        root = _parse(path)
+        if root.tag != "annotation":
+            raise ValueError(
+                f"it holds <{root.tag}>, where Pascal VOC has <annotation>. Move it away."
+            )
         sides = [root.findtext(f"size/{side}", "").strip() for side in ("width", "height")]
         width, height = numbers(side or 0 for side in sides)
     except ValueError as error:
         raise SpeckDetError(f"{path}: {error}") from error
-    image = ImageEntry(size=(width, height) if width and height else None)
+    image = ImageEntry(
+        name=root.findtext("filename", "").strip(),
+        size=(width, height) if width and height else None,
+    )
     file = LabelFile(path, [image], class_names=hints.class_names)
     for number, element in enumerate(root.iter("object"), start=1):
         try:
@@ -31,21 +38,13 @@ def read(path: Path, hints: Hints) -> LabelFile:
     return file
 
 
-def _parse(path: Path) -> Element:
-    try:
-        root = ElementTree.fromstring(read_bytes(path))
-    except (ElementTree.ParseError, LookupError) as error:
-        raise ValueError(f"not valid XML ({error}). Export it again.") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
-    if root.tag != "annotation":
-        raise ValueError(f"it holds <{root.tag}>, where Pascal VOC has <annotation>. Move it away.")
-    return root
-
-
 def _annotation(element: Element, where: str) -> Annotation:
     tags = ["name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax"]
     name, *corners = texts = [element.findtext(tag, "").strip() for tag in tags]
     if not all(texts):
         raise ValueError(f"it has no <{tags[texts.index('')]}>. Add it.")
-    return Annotation(numbers(corners), name, flag(element.findtext("difficult")), where)
+    attributes = {a.findtext("name"): a.findtext("value") for a in element.iter("attribute")}
+    (degrees,) = numbers([attributes.get("rotation") or 0])
+    return Annotation(
+        turned(numbers(corners), degrees), name, flag(element.findtext("difficult")), where
+    )

@@ -7,11 +7,20 @@ import numpy as np
 
 from speckdet.data.dataset import Sample
 from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.cutting import Crop, Cut, cut_turned, cut_upright, place_turned, turning
+from speckdet.data.loading.cutting import (
+    Crop,
+    Cut,
+    cut_turned,
+    cut_upright,
+    place_turned,
+    point_in_area,
+    turning,
+)
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.loading.variety import PASTE_MARGIN, Variety, overlaid, pasted
 from speckdet.imagery.scaling import ABSENT
 from speckdet.imagery.scene import Window
+from speckdet.imagery.view import View
 from speckdet.structures.labels import Labels
 
 #: The share of crops that lack an optional band.
@@ -51,12 +60,7 @@ class CropSampler:
         self.samples, self.images, self.seed = samples, images, seed
         self.size, self.mosaic, self.augmentation = size, mosaic, augmentation
 
-        covers = [
-            round(
-                max(1, v.scene.width * v.zoom[0] / size) * max(1, v.scene.height * v.zoom[1] / size)
-            )
-            for v in images.views
-        ]
+        covers = [_crops_to_cover(view, size) for view in images.views]
         self._slots = np.repeat(np.arange(len(samples)), covers)
         self._epoch, self._order = -1, self._slots
 
@@ -138,10 +142,12 @@ class CropSampler:
         rng: np.random.Generator,
     ) -> Crop:
         """A crop of the given size, or less if the image is smaller."""
-        magnification, target = augmentation.magnification(rng), None
+        magnification = augmentation.magnification(rng)
         if rng.random() < self.object_share:
             chosen = self._draw_object(rng)
             image, target = int(self._owners[chosen]), self._centres[chosen]
+        else:
+            target = point_in_area(self.images.views[image], rng)
         cut = Cut(image, self._labels[image], size, magnification, augmentation.interpolation)
         if angle := augmentation.angle(rng):
             linear = turning(self.images, cut, angle)
@@ -178,7 +184,10 @@ class CropSampler:
         """Without objects, if a few tries find such."""
         for image in rng.choice(self._slots, 4).tolist():
             cut = Cut(image, self._labels[image], (self.size, self.size), 1.0, cv2.INTER_LINEAR)
-            if not len((ground := cut_upright(self.images, cut, None, rng)).labels):
+            ground = cut_upright(
+                self.images, cut, point_in_area(self.images.views[image], rng), rng
+            )
+            if not len(ground.labels):
                 break
         return ground
 
@@ -197,3 +206,9 @@ class CropSampler:
 def _estimated(crop: Crop) -> Crop:
     weights = np.full(len(crop.labels), TURNED_BOX_WEIGHT, np.float32)
     return Crop(crop.pixels, crop.labels.with_fields(box_weights=weights))
+
+
+def _crops_to_cover(view: View, size: int) -> int:
+    across, down = (side * zoom / size for side, zoom in zip(view.extent[2:], view.zoom))
+    share = 1 if view.area is None else view.area.area / (view.extent.width * view.extent.height)
+    return max(1, round(max(1, across) * max(1, down) * share))

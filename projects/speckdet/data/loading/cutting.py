@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import shapely
 
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.imagery.scaling import ABSENT
 from speckdet.imagery.scene import Window
-from speckdet.imagery.view import resized
+from speckdet.imagery.view import View, resized
 from speckdet.structures.labels import Labels
 
 #: An object that a crop cuts is kept if this share of it shows.
@@ -36,13 +37,13 @@ def cut_upright(
     """Somewhere around `target`, or anywhere. It is smaller than asked if the image is."""
     view, (width, height) = images.views[cut.image], cut.size
     across, down = (cut.magnification * factor for factor in view.zoom)
-    bounds = np.array([view.scene.width, view.scene.height])
+    origin, bounds = np.reshape(view.extent, (2, 2))
     span = np.array([width / across, height / down]).round().clip(1, bounds).astype(int)
     if target is None:
         corner = rng.integers(bounds - span + 1)
     else:
-        corner = (target - rng.uniform(0.1, 0.9, 2) * span).round().clip(0, bounds - span)
-    window = Window(*corner.astype(int).tolist(), *span.tolist())
+        corner = (target - origin - rng.uniform(0.1, 0.9, 2) * span).round().clip(0, bounds - span)
+    window = Window(*(origin + corner).astype(int).tolist(), *span.tolist())
     pixels, labels = _visible(
         images.read(cut.image, window), cut.labels.shift(-window.x, -window.y)
     )
@@ -55,6 +56,17 @@ def cut_upright(
     else:
         pixels = cv2.resize(pixels, (width, height), interpolation=cut.interpolation)
     return Crop(pixels, labels.scale(width / window.width, height / window.height))
+
+
+def point_in_area(view: View, rng: np.random.Generator) -> np.ndarray | None:
+    """None if it has no area, and so any place will do."""
+    if view.area is None:
+        return None
+    parts = shapely.get_parts(view.area)
+    part = parts[rng.choice(len(parts), p=shapely.area(parts) / view.area.area)]
+    points = rng.uniform(part.bounds[:2], part.bounds[2:], (32, 2))
+    inside = points[shapely.intersects_xy(part, *points.T)]
+    return inside[0] if len(inside) else shapely.get_coordinates(part.representative_point())[0]
 
 
 def turning(images: ImageCache, cut: Cut, angle: float) -> np.ndarray:
@@ -71,12 +83,16 @@ def place_turned(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The centre of a turned piece that shows `target`, and little beyond the image."""
-    scene, back = images.views[cut.image].scene, np.linalg.inv(linear)
-    bounds = np.array([scene.width, scene.height])
+    (origin, bounds), back = (
+        np.reshape(images.views[cut.image].extent, (2, 2)),
+        np.linalg.inv(linear),
+    )
     margin = np.minimum(0.4 * abs(back) @ cut.size, bounds / 2)
     if target is None:
-        return rng.uniform(margin, bounds - margin)
-    return (target + back @ (rng.uniform(-0.4, 0.4, 2) * cut.size)).clip(margin, bounds - margin)
+        return origin + rng.uniform(margin, bounds - margin)
+    return (target + back @ (rng.uniform(-0.4, 0.4, 2) * cut.size)).clip(
+        origin + margin, origin + bounds - margin
+    )
 
 
 def cut_turned(images: ImageCache, cut: Cut, linear: np.ndarray, centre: np.ndarray) -> Crop:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes
 from speckdet.imagery.bands import SENTINEL2
+from speckdet.imagery.dates import day_in
 from speckdet.imagery.scene import Encoding, Scene
 from speckdet.imagery.tags import REFLECTANCE
 
@@ -22,9 +23,11 @@ _DEPTH = 5
 
 class Metadata(NamedTuple):
     encodings: dict[str, Encoding]
+    date: str | None
 
     def describe(self, scene: Scene) -> None:
         scene.sensor, scene.unit, scene.nodata = SENTINEL2, REFLECTANCE, 0
+        scene.date = self.date or scene.date
 
 
 def parse_metadata(content: bytes, name: Path) -> Metadata:
@@ -43,7 +46,8 @@ def parse_metadata(content: bytes, name: Path) -> Metadata:
         raise SpeckDetError(
             f"{name}: this is not whole Sentinel-2 metadata ({error}). Download the product again."
         ) from error
-    return Metadata({band: Encoding(scale, offsets.get(band, 0) * scale) for band in _BANDS})
+    encodings = {band: Encoding(scale, offsets.get(band, 0) * scale) for band in _BANDS}
+    return Metadata(encodings, day_in(root.findtext(".//PRODUCT_START_TIME") or ""))
 
 
 def metadata_in(folder: Path) -> Path | None:

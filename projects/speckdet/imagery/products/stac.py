@@ -10,6 +10,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_TEXT_BYTES, read_json
 from speckdet.imagery.addresses import file_name, is_url, public_name
 from speckdet.imagery.bands import band_name, names_by_wavelength, sensor_in
+from speckdet.imagery.dates import day_in
 from speckdet.imagery.drivers import IMAGE_SUFFIXES
 from speckdet.imagery.raster import RasterScene
 from speckdet.imagery.scene import Band, Encoding, Scene
@@ -47,6 +48,9 @@ def open_item(source: Path | str) -> Scene:
         next(iter(chosen.values())),
     )
     scene = StackScene(path, name, [entry["layer"] for entry in chosen.values()])
+    scene.date = (
+        day_in(str(properties.get("datetime") or properties.get("start_datetime"))) or scene.date
+    )
     scene.sensor = sensor_in(about) or scene.sensor
     stated = REFLECTANCE if REFLECTANCE in (first.get("roles") or ()) else None
     scene.unit = unit_name(str(first.get("unit") or "")) or stated or scene.unit

@@ -1,0 +1,90 @@
+"""Areas of interest: the ground that is labelled, scored or searched."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from speckdet.data.formats import LABEL_FORMATS, reader
+from speckdet.data.formats.fields import class_text
+from speckdet.data.formats.label_file import GroundLayer, Hints
+from speckdet.data.ground_shapes import GroundShapes
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.footprints import footprint, outline, to_pixels
+from speckdet.imagery.scene import Scene
+
+_NAME = re.compile(r"(.*[-_ .])?(aois?|rois?|areas?[-_ ]?of[-_ ]?interest|study[-_ ]?areas?)", re.I)
+
+
+class Area(NamedTuple):
+    """One feature."""
+
+    name: str
+    shapes: GroundShapes
+
+    def on(self, scene: Scene) -> shapely.Geometry:
+        """In its pixels, and within it."""
+        crs, parts = self.shapes.crs, []
+        # Only what is near has a place in the scene's CRS, and long edges bend there.
+        for near in shapely.get_parts(footprint(scene, crs, margin=64)):
+            for part in shapely.intersection(
+                shapely.make_valid(self.shapes.polygons), near.buffer(0)
+            ):
+                if part.area:
+                    parts.append(to_pixels(shapely.segmentize(part, near.length / 64), crs, scene))
+        whole = shapely.union_all(shapely.make_valid(parts)).intersection(outline(scene))
+        return shapely.set_precision(whole.buffer(0), 0.01).simplify(0.02)
+
+
+def is_area_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
+def read_areas(path: Path) -> list[Area]:
+    """A file's polygons. If some of its layers are named as areas, only theirs."""
+    if not path.is_file() or path.suffix.lower() not in LABEL_FORMATS["vector"].suffixes:
+        raise SpeckDetError(f"{path} is no GeoJSON, GeoPackage or shapefile. Check --aoi.")
+    try:
+        layers = reader("vector").read(path, Hints()).layers
+    except SpeckDetError as error:
+        raise SpeckDetError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
+    return areas_in([layer for layer in layers if is_area_name(layer.name)] or layers, path)
+
+
+def areas_in(layers: Sequence[GroundLayer], path: Path) -> list[Area]:
+    areas: list[Area] = []
+    for layer in layers:
+        names = next(
+            (layer.fields[key] for key in ("name", "label", "id") if key in layer.fields), None
+        )
+        for row, shape in enumerate(layer.geometries):
+            if shape is None or shapely.get_dimensions(shape) < 2:
+                raise SpeckDetError(
+                    f"{path}, feature {row + 1}: an area has to be a polygon. Draw or buffer it."
+                )
+            name = (
+                None if names is None else class_text(names.tolist()[row])
+            ) or f"area {len(areas) + 1}"
+            areas.append(Area(name, GroundShapes.of(np.array([shape]), layer.crs)))
+    if not areas:
+        raise SpeckDetError(f"{path} holds no polygon, so its area of interest is empty. Draw one.")
+    return areas
+
+
+def area_on(areas: Sequence[Area], scene: Scene) -> shapely.Geometry:
+    """All of them together."""
+    if not scene.ground:
+        raise SpeckDetError(
+            f"{scene.name} is not georeferenced, so an area of interest has no place on it. Crop "
+            "the image instead."
+        )
+    footprints = {
+        crs: footprint(scene, crs, margin=1) for crs in {area.shapes.crs for area in areas}
+    }
+    near = [
+        a for a in areas if a.shapes.tree.query(shapely.get_parts(footprints[a.shapes.crs])).size
+    ]
+    return shapely.union_all([area.on(scene) for area in near])

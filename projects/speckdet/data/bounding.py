@@ -1,0 +1,70 @@
+"""Bounding a data set's images by its areas of interest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from speckdet.data.areas import Area, area_on, areas_in, is_area_name, read_areas
+from speckdet.data.discovery.file_index import FileIndex
+from speckdet.data.discovery.label_files import is_area_file
+from speckdet.data.formats.label_file import LabelFile
+from speckdet.data.problems import Problems
+from speckdet.data.record import Record
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.footprints import outline
+
+#: Areas, with the stem of the one image that they are for, or None if they are for all.
+OwnedAreas = list[tuple[str | None, list[Area]]]
+
+
+def take_areas(files: Sequence[LabelFile], index: FileIndex) -> OwnedAreas:
+    """The set's own: files and layers that are named as such. The layers leave their files."""
+    stems, owned = {image.stem for image in index.images}, OwnedAreas()
+
+    def owner(stem: str) -> str | None:
+        return stem if stem in stems else None
+
+    for path in (path for path in index.files if is_area_file(path, index)):
+        owned.append((owner(_without_last_word(path)), read_areas(path)))
+    for file in (file for file in files if len(file.layers) > 1):
+        if layers := [layer for layer in file.layers if is_area_name(layer.name)]:
+            owned.append((owner(file.path.stem), areas_in(layers, file.path)))
+            file.layers = [layer for layer in file.layers if not is_area_name(layer.name)]
+    return owned
+
+
+def within_areas(
+    records: list[Record], owned: OwnedAreas, index: FileIndex, problems: Problems
+) -> list[Record]:
+    """All that is inside counts as labelled. An image that lies outside is left out."""
+    kept, outside = [], []
+    for record in records:
+        areas = [area for stem, own in owned if stem in (None, record.image.stem) for area in own]
+        if not areas:
+            kept.append(record)
+            continue
+        try:
+            with index.scene(record.image) as scene:
+                area = area_on(areas, scene)
+        except SpeckDetError as error:
+            problems.report("bad-image", record.image, str(error))
+            continue
+        if area.area < 1:
+            outside.append(record.image)
+        else:
+            whole = outline(scene).area - area.area < 1
+            entry = replace(record.entry, labelled=True)
+            kept.append(replace(record, entry=entry, area=None if whole else area))
+    if outside:
+        message = (
+            f"{len(outside)} image(s) left out, such as {outside[0].name}: they lie outside the "
+            "area of interest."
+        )
+        problems.report(
+            "outside-area", index.root, message, severity="repaired" if kept else "error"
+        )
+    return kept
+
+
+def _without_last_word(path: Path) -> str:
+    return path.stem[: max(map(path.stem.rfind, "-_ ."))]

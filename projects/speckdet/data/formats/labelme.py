@@ -1,0 +1,62 @@
+"""labelme: one JSON file for each image."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from speckdet.data.formats.fields import class_text, flag, numbers
+from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
+from speckdet.errors import SpeckDetError
+from speckdet.files import read_for_search, read_json
+
+
+def recognises(path: Path) -> bool:
+    return b'"shapes"' in read_for_search(path)
+
+
+def read(path: Path, hints: Hints) -> LabelFile:
+    document = read_json(path)
+    try:
+        shapes = list(document["shapes"])
+        width, height = numbers(document.get(key) or 0 for key in ("imageWidth", "imageHeight"))
+    except (KeyError, TypeError, ValueError) as error:
+        raise SpeckDetError(
+            f'{path}: labelme has a list of "shapes", and this has none. Save it again.'
+        ) from error
+    name = str(document.get("imagePath") or "")
+    image = ImageEntry(name=name, size=(width, height) if width and height else None)
+    file = LabelFile(path, [image], class_names=hints.class_names)
+    for number, shape in enumerate(shapes, start=1):
+        try:
+            image.annotations.append(_annotation(shape, f"shape {number}"))
+        except (KeyError, TypeError, AttributeError):
+            file.report(
+                "bad-object", 'it needs a "label" and "points". Draw it again.', f"shape {number}"
+            )
+        except ValueError as error:
+            file.report("bad-object", str(error), f"shape {number}")
+    return file
+
+
+def _annotation(shape: dict[str, Any], where: str) -> Annotation:
+    kind, name = shape.get("shape_type") or "polygon", class_text(shape["label"])
+    outline = numbers(value for point in shape["points"] for value in (point[0], point[1]))
+    if not name:
+        raise ValueError("its label is empty. Fill it in.")
+    if kind == "circle" and len(outline) == 4:
+        (x, y), radius = outline[:2], math.dist(outline[:2], outline[2:])
+        outline = [x - radius, y - radius, x + radius, y + radius]
+    elif kind in ("rectangle", "mask") and len(outline) == 4:  # Dragged in any direction.
+        (x0, x1), (y0, y1) = sorted(outline[::2]), sorted(outline[1::2])
+        outline = [x0, y0, x1, y1]
+    elif kind in ("point", "points", "line", "linestrip") or len(outline) < 6:
+        raise ValueError(f"it is a {kind}, which has no size. Draw a rectangle or a polygon.")
+    flags = {**(shape.get("flags") or {}), **shape}
+    if name == "__ignore__":
+        return Annotation(outline, None, True, where)
+    return Annotation(
+        outline,
+        name,
+        any(flag(flags.get(key)) for key in ("ignore", "difficult", "iscrowd")),
+        where,
+    )

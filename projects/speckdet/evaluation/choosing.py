@@ -1,0 +1,64 @@
+"""Which images a model is scored on."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from speckdet.data.dataset import Dataset, Sample
+from speckdet.data.division import Division, divide, fingerprint, image_marks, recorded_division
+from speckdet.errors import SpeckDetError
+from speckdet.model_files.info import ModelInfo
+
+logger = logging.getLogger(__name__)
+
+
+def split_to_score(
+    dataset: Dataset, name: str | None, info: ModelInfo, record: dict[str, Any] | None = None
+) -> tuple[str, list[Sample]]:
+    """The split that was asked for, else val, else test, else all there is.
+
+    If the model was trained on this set, and that has no val split, val means what was held out.
+    `record` is that of the model's run, if it is known.
+    """
+    if name in (None, "val") and "val" not in dataset.splits:
+        if record and record.get("held_out"):
+            with suppress(SpeckDetError):
+                division = recorded_division(dataset, record)
+                # The labels may have been corrected since, but the pixels have to be the same.
+                same = set(image_marks(division.train)) & set(info.training_images or ())
+                if division.val and (same or not info.training_images):
+                    return "val", division.val
+        for division in _divisions(dataset):
+            if division.val and fingerprint(division.train) == info.trained_on:
+                return "val", division.val
+    name = name or next((n for n in ("val", "test", *dataset.splits) if n in dataset.splits), "val")
+    samples = dataset.split(name)
+    _warn_if_trained_on(dataset, name, samples, info)
+    return name, samples
+
+
+def _divisions(dataset: Dataset) -> Iterator[Division]:
+    for find_leaks in (False, True):
+        with suppress(SpeckDetError):  # Then no model was trained on it as it is.
+            yield divide(dataset, find_leaks=find_leaks)
+
+
+def _warn_if_trained_on(
+    dataset: Dataset, name: str, samples: list[Sample], info: ModelInfo
+) -> None:
+    if info.training_images is not None:
+        marks = set(info.training_images)
+        if seen := sum(mark in marks for mark in image_marks(samples)):
+            logger.warning(
+                "The model was trained on %d of these %d images, or on parts of them, so the "
+                "scores flatter it. Score it on images that it has not seen.",
+                seen,
+                len(samples),
+            )
+    elif "train" in name:
+        logger.warning(
+            "This is the training split of %s. If the model was trained on any of these images, "
+            "the scores flatter it.",
+            dataset.root,
+        )
