@@ -15,7 +15,8 @@ from speckdet import Detections, Detector
 from speckdet.imagery.opening import open_scene
 from speckdet.inference.options import Options
 from speckdet.inference.reading import DEFAULT_TILE
-from speckdet.prediction.predict import Outputs, predict
+from speckdet.prediction.job import Outputs
+from speckdet.prediction.predict import predict
 from speckdet.structures.shapes import Shapes
 
 THRESHOLD = 0.1

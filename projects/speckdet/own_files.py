@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -85,3 +85,15 @@ class OwnFiles:
                 write(partial := files.enter_context(whole_file(path, durable=False)))
                 self._written[name] = [*([digest(path)] if path.exists() else []), digest(partial)]
             write_json(self._record, {"written": self._written})
+
+    def remove_all_but(self, names: Container[str]) -> None:
+        """Of those that are still as we wrote them."""
+        for name, digests in self._written.items():
+            path = self.folder / name
+            if (
+                name not in names
+                and path.name == name
+                and path.is_file()
+                and digest(path) in digests
+            ):
+                path.unlink()

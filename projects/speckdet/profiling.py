@@ -81,7 +81,7 @@ def _count_into(macs: dict[str, int], name: str, part: nn.Module, counter: FlopC
     def after(*_: Any) -> None:
         macs[name] += counter.get_total_flops() // 2
 
-    called = list(part) if isinstance(part, nn.ModuleList) else [part]
+    called = list(part.children()) if isinstance(part, nn.ModuleList | nn.ModuleDict) else [part]
     return [
         h
         for m in called

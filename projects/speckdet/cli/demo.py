@@ -10,7 +10,8 @@ from speckdet.data.synthetic import write_scenes
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
-from speckdet.prediction.predict import Outputs, predict
+from speckdet.prediction.job import Outputs
+from speckdet.prediction.predict import predict
 from speckdet.training.run import train
 from speckdet.visualization.report import REPORT_NAME
 

@@ -1,9 +1,11 @@
 """What `eval`, `predict` and the pictures make of the flags that they share."""
 
 from argparse import Namespace
+from contextlib import AbstractContextManager, nullcontext
 
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
+from speckdet.machine import launched
 
 
 def reading_options(args: Namespace) -> Options:
@@ -25,3 +27,11 @@ def reading_options(args: Namespace) -> Options:
 
 def detector_and_options(args: Namespace) -> tuple[Detector, Options]:
     return Detector.load(args.model, args.device, not args.float32), reading_options(args)
+
+
+def other_processes(device: str) -> AbstractContextManager[None]:
+    if not launched():
+        return nullcontext()
+    from speckdet.training.distributed import process_group  # Only this needs torch.
+
+    return process_group(device)

@@ -1,11 +1,10 @@
 import logging
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from speckdet.cli.detector_flags import detector_and_options
+from speckdet.cli.detector_flags import detector_and_options, other_processes
 from speckdet.cli.display import first_process, print_json, print_scores, print_table
 from speckdet.cli.label_flags import label_options
 from speckdet.data.dataset import Dataset, Sample, sample_views
@@ -20,7 +19,6 @@ from speckdet.evaluation.evaluate import evaluate, thresholds_by_name
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
 from speckdet.imagery.view import log_notes
-from speckdet.machine import launched
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.run_record import read_run_record
 from speckdet.own_files import RUN_RECORD, OwnFiles, make_output_folder
@@ -43,7 +41,7 @@ def run(args: Namespace) -> None:
         make_output_folder(args.output)
     model = Path(args.model)
     is_run = (model / RUN_RECORD).exists()
-    with _other_processes(args.device):
+    with other_processes(args.device):
         detector, options = detector_and_options(args)
         dataset = open_dataset(args.data, label_options(args))
         wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
@@ -99,14 +97,6 @@ def run(args: Namespace) -> None:
             }
         )
         logger.info("Report: %s", args.output / REPORT_NAME)
-
-
-def _other_processes(device: str) -> AbstractContextManager[None]:
-    if not launched():
-        return nullcontext()
-    from speckdet.training.distributed import process_group  # Only this needs torch.
-
-    return process_group(device)
 
 
 def _results(

@@ -25,7 +25,8 @@ from speckdet.inference.reading import plan_pieces, prepare_piece, read_piece
 from speckdet.model_files.lookup import is_exported
 from speckdet.model_files.model_file import load_model
 from speckdet.own_files import OwnFiles, make_output_folder
-from speckdet.prediction.predict import Outputs, predict
+from speckdet.prediction.job import Outputs
+from speckdet.prediction.predict import predict
 from speckdet.structures.shapes import Shapes
 from speckdet.training.plan import Plan, make_plan
 from speckdet.visualization.drawing import save_picture
@@ -76,7 +77,7 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
             raise SpeckDetError(f"--show {args.show} needs --model and --input.")
         detector, options = Detector.load(model, cfg.train.device), reading_options(args)
         if args.show == "detections":
-            images = predict(detector, args.input, Outputs(args.output), options)
+            images = predict(detector, args.input, Outputs(args.output), options).images
             print(f"Pictures: {args.output}")
             return int(any("error" in image for image in images))
         pictures = _features(model, detector, find_sources(args.input), options, blocks)

@@ -1,26 +1,34 @@
 from argparse import Namespace
-from collections import Counter
 
-from speckdet.cli.detector_flags import detector_and_options
-from speckdet.cli.display import print_json, print_table
-from speckdet.prediction.predict import Outputs, predict
+from speckdet.cli.detector_flags import detector_and_options, other_processes
+from speckdet.cli.display import first_process, print_json, print_table
+from speckdet.own_files import SUMMARY
+from speckdet.prediction.job import Outputs
+from speckdet.prediction.predict import predict
 
 
 def run(args: Namespace) -> int:
-    detector, options = detector_and_options(args)
     outputs = Outputs(args.output, args.format, not args.no_preview, args.skip_existing)
-    images = predict(detector, args.inputs, outputs, options)
-    counts = Counter(dict.fromkeys(detector.classes, 0))
-    for image in images:
-        counts.update(image.get("counts", {}))
+    with other_processes(args.device):
+        detector, options = detector_and_options(args)
+        images, counts = predict(detector, args.inputs, outputs, options, args.aoi)
+    if not first_process():
+        return 0
     failed = sum("error" in image for image in images)
     if args.json:
         print_json({"counts": counts, "failed": failed, "images": images})
-    else:
-        print_table(["class", "detections"], list(counts.items()))
-        skipped = sum(image.get("skipped", False) for image in images)
-        print(
-            f"{len(images) - failed} image(s) done{f', {skipped} of them before' * bool(skipped)}"
-            f"{f', {failed} failed' * bool(failed)}. Results: {args.output}"
+        return int(failed > 0)
+    print_table(["class", "detections"], list(counts.items()))
+    skipped = sum(image.get("skipped", False) for image in images)
+    remarks = [f"{skipped} of them before"] if skipped else []
+    remarks += [f"{failed} failed"] if failed else []
+    print(
+        f"{', '.join([f'{len(images) - failed} image(s) done', *remarks])}. Results: {args.output}"
+    )
+    if len(images) > 1 or args.aoi:
+        repeats = sum(sum(image.get("counts", {}).values()) for image in images) - sum(
+            counts.values()
         )
+        merged = f" {repeats:,} repeat(s) where inputs meet are not counted." if repeats else ""
+        print(f"Summary: {args.output / SUMMARY}.{merged}")
     return int(failed > 0)

@@ -25,8 +25,8 @@ class Area(NamedTuple):
     name: str
     shapes: GroundShapes
 
-    def on(self, scene: Scene) -> shapely.Geometry:
-        """In its pixels, and within it."""
+    def on(self, scene: Scene, margin: bool = False) -> shapely.Geometry:
+        """In its pixels. With `margin`, it reaches a little beyond a scene that it touches."""
         crs, parts = self.shapes.crs, []
         # Only what is near has a place in the scene's CRS, and long edges bend there.
         for near in shapely.get_parts(footprint(scene, crs, margin=64)):
@@ -35,7 +35,9 @@ class Area(NamedTuple):
             ):
                 if part.area:
                     parts.append(to_pixels(shapely.segmentize(part, near.length / 64), crs, scene))
-        whole = shapely.union_all(shapely.make_valid(parts)).intersection(outline(scene))
+        whole = shapely.union_all(shapely.make_valid(parts))
+        if not (margin and whole.intersection(outline(scene)).area):
+            whole = whole.intersection(outline(scene))
         return shapely.set_precision(whole.buffer(0), 0.01).simplify(0.02)
 
 
@@ -81,10 +83,10 @@ def area_on(areas: Sequence[Area], scene: Scene) -> shapely.Geometry:
             f"{scene.name} is not georeferenced, so an area of interest has no place on it. Crop "
             "the image instead."
         )
-    footprints = {
-        crs: footprint(scene, crs, margin=1) for crs in {area.shapes.crs for area in areas}
-    }
-    near = [
-        a for a in areas if a.shapes.tree.query(shapely.get_parts(footprints[a.shapes.crs])).size
-    ]
-    return shapely.union_all([area.on(scene) for area in near])
+    return shapely.union_all([area.on(scene) for area in areas_near(areas, scene)])
+
+
+def areas_near(areas: Sequence[Area], scene: Scene) -> list[Area]:
+    systems = {id(area.shapes.crs): area.shapes.crs for area in areas}
+    near = {key: shapely.get_parts(footprint(scene, crs, margin=1)) for key, crs in systems.items()}
+    return [area for area in areas if area.shapes.tree.query(near[id(area.shapes.crs)]).size]

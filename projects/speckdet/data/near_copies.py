@@ -19,6 +19,8 @@ _CANDIDATES, _LEAST_LIKENESS = 4, 0.3
 #: The textures' least correlation, and by how much it has to fall when one is moved. Stripes and
 #: straight roads match at many shifts.
 _LEAST_CORRELATION, _LEAST_PEAK = 0.5, 0.25
+#: About the share of a thumbnail that has to show texture.
+_LEAST_SPREAD = 0.07
 #: Candidates are looked for among at most this many images at once, in so many random groupings.
 _GROUP, _GROUPINGS = 1024, 6
 _WINDOW = np.outer(*[np.minimum(1, 3 * np.hanning(SIDE + 2)[1:-1])] * 2).astype(np.float32)
@@ -67,7 +69,10 @@ def near_copies(
 def _texture(thumbnail: np.ndarray) -> np.ndarray:
     """Of length 1, or all 0 if little of the image has any."""
     values = (thumbnail.astype(np.float32) - 128) * _WINDOW
-    return values / np.linalg.norm(values) if (thumbnail != 128).mean() > 0.15 else 0 * values
+    energy = values * values
+    # One ship on an empty sea matches any other, once it is shifted there.
+    is_spread = energy.sum() ** 2 > _LEAST_SPREAD * SIDE**2 * (energy * energy).sum()
+    return values / np.sqrt(energy.sum()) if is_spread else 0 * values
 
 
 def _turns(image: np.ndarray) -> np.ndarray:

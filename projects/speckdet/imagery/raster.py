@@ -1,5 +1,6 @@
 """A scene that is one raster file."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -120,7 +121,7 @@ class RasterScene(Scene):
         except RasterioError as error:
             cause = str(error.__cause__ or error)
             if self._url:
-                cause = cause.replace(self._url, self.name)
+                cause = re.sub(r"\?\S*[^\s,:'`]", "", cause.replace(self._url, self.name))
                 raise SpeckDetError(
                     f"{self.name} could not be read ({cause}). Check the address and the "
                     "connection, or download the file."
@@ -154,8 +155,10 @@ class RasterScene(Scene):
         if set(meanings[:3]) == set(_RGB):
             self.bands[:3] = [meanings.index(colour) + 1 for colour in _RGB]
         self._masked = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
-        if meanings[0] == ColorInterp.palette:
-            colours = file.colormap(1)
+        bits = int(file.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))
+        if meanings[0] == ColorInterp.palette or (bits < 8 and file.count == 1):
+            greys = {v: (*[v * 255 // (2**bits - 1)] * 3, 255) for v in range(2 ** min(bits, 8))}
+            colours = file.colormap(1) if meanings[0] == ColorInterp.palette else greys
             self._palette = np.zeros((np.iinfo(self.dtype).max + 1, 4), np.uint8)
             self._palette[list(colours)] = list(colours.values())
             self.bands, self.count, self.dtype, self.nodata = [1, 2, 3], 3, "uint8", None

@@ -15,7 +15,7 @@ from speckdet.inference.options import Options
 from speckdet.inference.pipeline import Watcher, run_pieces
 from speckdet.inference.reading import plan_pieces
 from speckdet.inference.scale_search import find_zoom, needs_search, scale_group, zoomed
-from speckdet.inference.tiling import merge
+from speckdet.inference.tiling import Tile, merge
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
 from speckdet.structures.detections import Detections
@@ -120,6 +120,15 @@ class Detector:
             if piece.number == piece.total:
                 yield merge(parts).centred_in(piece.view.area)
                 parts = []
+
+    def share_of(
+        self, view: View, options: Options, rank: int, world: int, watch: Watcher | None = None
+    ) -> list[tuple[Tile, Detections]]:
+        """One of `world` runs of a scene's tiles. `merge` makes a result of all of them."""
+        pieces = plan_pieces(view, self.info.largest_side, options)
+        own = pieces[len(pieces) * rank // world : len(pieces) * (rank + 1) // world]
+        results = run_pieces(self.network, own, self.thresholds(options.threshold), watch)
+        return [(piece.tile, found) for piece, found in results]
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:
         """If asked to, finds the scale of those that state none. A folder's images of one size

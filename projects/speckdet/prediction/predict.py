@@ -1,133 +1,85 @@
 """Run a model over files and folders, and write what it finds."""
 
 import logging
-import os
-import threading
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from speckdet import progress
-from speckdet.errors import SpeckDetError
-from speckdet.imagery.opening import open_scene
-from speckdet.imagery.scene import Scene
-from speckdet.imagery.sources import Source, find_sources, source_name
-from speckdet.imagery.view import View, view_of
+from speckdet.data.areas import read_areas
+from speckdet.imagery.sources import find_sources
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
-from speckdet.inference.reading import Piece, Pixels
-from speckdet.own_files import PREVIEW_SUFFIX, make_output_folder
-from speckdet.prediction.folder_scales import FolderScales
-from speckdet.prediction.formats import OUTPUT_FORMATS, writer
-from speckdet.prediction.ledger import Ledger, Writer
-from speckdet.prediction.result import Result
+from speckdet.machine import from_all_processes, place_in_group
+from speckdet.own_files import make_output_folder
+from speckdet.prediction.job import Job, Outcome, Outputs, Task
+from speckdet.prediction.summary import Counted, Summary
 from speckdet.threads import ordered_map
-from speckdet.visualization.drawing import Overview, class_layers, encode
 
 logger = logging.getLogger(__name__)
 
-#: A scene with more pixels keeps all cores busy by itself, so it has them alone.
-_LARGE_SCENE = 2**23
 
-
-@dataclass(frozen=True)
-class Outputs:
-    folder: Path
-    formats: Sequence[str] = ()  # beside GeoJSON, or JSON for an image that is no map
-    preview: bool = True
-    skip_finished: bool = False
+class Predictions(NamedTuple):
+    #: For each input: its "input", and its "counts", "files" and "notes", or its "error".
+    images: list[dict[str, Any]]
+    #: By class, of all inputs together. An object that several maps show counts once.
+    counts: dict[str, int]
 
 
 def predict(
-    detector: Detector, inputs: Sequence[str | Path], outputs: Outputs, options: Options
-) -> list[dict[str, Any]]:
-    """One entry per image: its "input", and its "counts", "files" and "notes", or its "error".
-
-    Under torchrun each process takes its share of the images. They need not talk to each other.
+    detector: Detector,
+    inputs: Sequence[str | Path],
+    outputs: Outputs,
+    options: Options,
+    aoi: str | Path | None = None,
+) -> Predictions:
+    """Several processes share out the inputs, and the tiles of large ones. The first writes the
+    summary, and has the counts.
     """
     sources = find_sources(inputs, stack_bands=detector.info.scaling.source_bands > 1)
+    areas = read_areas(Path(aoi)) if aoi else []
+    summary = Summary(outputs.folder, outputs.formats) if len(sources) > 1 or areas else None
+    job = Job(detector, sources, outputs, options, areas)
+    tasks = list(zip(sources, job.ledger.names(sources)))
+    # No process may write before all have seen the folder as it was.
+    tasks = from_all_processes(tasks)[0]
     make_output_folder(outputs.folder)
-    job = _Job(detector, sources, outputs, options)
-    rank, world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    share = list(zip(sources, job.ledger.names(sources)))[rank::world]
-    threads = detector.network.threads if len(share) > 1 and detector.network.threads > 1 else 0
-    entries, said = [], set[str]()
-    for entry in progress.track(ordered_map(job.run, share, threads), "Images", len(share)):
-        if "error" in entry:
-            logger.error("%s", entry["error"])
-        for note in (note for note in entry.get("notes", ()) if note not in said):
-            logger.info("%s: %s.", entry["input"], note)
-            said.add(note)
-        entries.append(entry)
-    return entries
+    outcomes = _run_all(job, tasks, detector.network.threads)
+    done = [
+        Counted(o.entry["input"], o.entry["counts"], o.part)
+        for o in outcomes
+        if "counts" in o.entry
+    ]
+    counts = Counter(dict.fromkeys(detector.classes, 0))
+    if summary and place_in_group()[0] == 0:
+        counts.update(
+            summary.write(done, detector.classes, detector.thresholds(options.threshold), areas)
+        )
+    elif done and not summary:
+        counts.update(done[0].counts)
+    return Predictions([outcome.entry for outcome in outcomes], dict(counts))
 
 
-class _Job:
-    """What the images of one command share. Several threads may each `run` one."""
-
-    def __init__(
-        self, detector: Detector, sources: list[Source], outputs: Outputs, options: Options
-    ):
-        self._detector, self._outputs, self._options = detector, outputs, options
-        settings = [detector.identity, asdict(options), sorted(outputs.formats), outputs.preview]
-        self.ledger = Ledger(outputs.folder, settings)
-        self._scales, self._all_cores = FolderScales(detector, sources, options), threading.Lock()
-
-    def run(self, task: tuple[Source, str]) -> dict[str, Any]:
-        source, name = task
-        entry = {"input": source_name(source)}
-        try:
-            if outcome := self._outputs.skip_finished and self.ledger.finished(source, name):
-                return {**entry, "skipped": True, **outcome}
-            with open_scene(source) as scene:
-                view = view_of(scene, self._detector.info.needs, self._options)
-                with (
-                    self._all_cores if scene.width * scene.height > _LARGE_SCENE else nullcontext()
-                ):
-                    view = self._scales.apply(view)
-                    outcome = self._detect_and_write(source, view, name)
-            return {
-                **entry,
-                "skipped": False,
-                **outcome,
-                "notes": [*view.notes, *_map_notes(scene)],
-            }
-        except SpeckDetError as error:
-            return {**entry, "error": str(error)}
-
-    def _detect_and_write(self, source: Source, view: View, name: str) -> dict[str, Any]:
-        scene, classes = view.scene, self._detector.classes
-        wanted = ["geojson" if scene.ground else "json", *self._outputs.formats]
-        if not scene.ground and any(OUTPUT_FORMATS[format].needs_map for format in wanted):
-            raise SpeckDetError(
-                f"{scene.name} can't be mapped: {_why_no_map(scene)}. Ask for csv or coco."
-            )
-        overview = Overview(scene.width, scene.height) if self._outputs.preview else None
-
-        def watch(piece: Piece, pixels: Pixels) -> None:
-            if overview:
-                overview.add(piece.tile, *pixels)
-
-        (found,) = self._detector.stream([view], self._options, watch)
-        result = Result(scene, classes, found.rounded())
-        writers: dict[str, Writer] = {
-            OUTPUT_FORMATS[format].suffix: partial(writer(format).write, result=result)
-            for format in wanted
-        }
-        if overview:
-            picture = encode(overview.picture(class_layers(result.found, classes)), ".jpg")
-            writers[PREVIEW_SUFFIX] = lambda path: path.write_bytes(picture)
-        return self.ledger.write(source, name, writers, result.counts)
+def _run_all(job: Job, tasks: list[Task], threads: int) -> list[Outcome]:
+    rank, world = place_in_group()
+    rows, said = range(rank, len(tasks), world), set[str]()
+    results = ordered_map(job.run, tasks[rank::world], threads if threads > 1 < len(rows) else 0)
+    own = {
+        row: _logged(o, said) for o, row in zip(progress.track(results, "Images", len(rows)), rows)
+    }
+    outcomes = {row: o for share in from_all_processes(own) for row, o in share.items()}
+    for row in sorted(row for row, outcome in outcomes.items() if outcome is None):
+        outcomes[row] = _logged(job.run_together(tasks[row]), said)
+    return [outcome for _, outcome in sorted(outcomes.items()) if outcome]
 
 
-def _map_notes(scene: Scene) -> list[str]:
-    if scene.ground:
-        return [scene.ground.note] if scene.ground.note else []
-    return [f"the result is in pixels, not on a map: {_why_no_map(scene)}"]
-
-
-def _why_no_map(scene: Scene) -> str:
-    return scene.georeferencing_fault or "it has no georeferencing"
+def _logged(outcome: Outcome | None, said: set[str]) -> Outcome | None:
+    """A note is logged for the first input that has it."""
+    entry = outcome.entry if outcome else {}
+    if "error" in entry:
+        logger.error("%s", entry["error"])
+    for note in (note for note in entry.get("notes", ()) if note not in said):
+        logger.info("%s: %s.", entry["input"], note)
+        said.add(note)
+    return outcome

@@ -7,10 +7,12 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Scene
 from speckdet.structures.shapes import Shapes
 
+_RING = [0, 3, 2, 1, 0]
+
 
 def pixel_rings(shapes: Shapes) -> np.ndarray:
     """(N, 5, 2), counter-clockwise on the screen."""
-    return shapes.corners[:, [0, 3, 2, 1, 0]]
+    return shapes.corners[:, _RING]
 
 
 def lonlat_rings(shapes: Shapes, scene: Scene) -> np.ndarray:
@@ -20,7 +22,7 @@ def lonlat_rings(shapes: Shapes, scene: Scene) -> np.ndarray:
     """
     assert scene.ground is not None
     try:
-        rings = scene.ground.to_lonlat(pixel_rings(shapes))
+        rings = scene.ground.to_lonlat(shapes.corners)[:, _RING]
     except ValueError as error:
         raise SpeckDetError(
             f"{scene.name}: its coordinates can't be turned into longitude and latitude ({error}). "
@@ -31,12 +33,12 @@ def lonlat_rings(shapes: Shapes, scene: Scene) -> np.ndarray:
     across, down = rings[:, 1] - rings[:, 0], rings[:, 3] - rings[:, 0]
     clockwise = across[:, 0] * down[:, 1] < across[:, 1] * down[:, 0]
     rings[clockwise] = rings[clockwise, ::-1]
-    return rings
+    return np.ascontiguousarray(rings)
 
 
-def geometry(ring: list[list[float]]) -> dict:
+def geometry(ring: np.ndarray) -> dict:
     """A ring as an RFC 7946 geometry, which has to be cut at the antimeridian."""
-    if all(-180 <= lon <= 180 for lon, _ in ring):
+    if -179 < ring[0, 0] < 179 or (abs(ring[:, 0]) <= 180).all():
         return {"type": "Polygon", "coordinates": [ring]}
     parts = []
     for shift in (-360, 0, 360):

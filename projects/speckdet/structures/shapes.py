@@ -139,6 +139,17 @@ class Shapes:
     def scale(self, x: float, y: float) -> Self:
         return self._moved_to(self.boxes * np.array([x, y, x, y]))
 
+    def centred_on(self, centres: np.ndarray) -> Self:
+        return self._moved_to(self.boxes + np.tile(centres - self.centres, 2))
+
+    def grown(self, margin: float) -> Self:
+        return self._moved_to(self.boxes + np.array([-margin, -margin, margin, margin]))
+
+    def enclosing(self, other: "Shapes") -> Self:
+        """Each grown around the shape in the same row of `other`."""
+        low, high = np.minimum(self.boxes, other.boxes), np.maximum(self.boxes, other.boxes)
+        return self._moved_to(np.hstack([low[:, :2], high[:, 2:]]))
+
     def clip(self, width: float, height: float) -> Self:
         """Cut to an image. A shape that lies outside stays, with no area."""
         return self._moved_to(np.minimum(np.maximum(self.boxes, 0), [width, height] * 2))

@@ -142,6 +142,10 @@ class Overview:
         )
         self._image[top:bottom, left:right] = small[top - y0 : bottom - y0, left - x0 : right - x0]
 
+    def paint_onto(self, other: "Overview") -> None:
+        """Which has other tiles of the same image."""
+        np.maximum(other._image, self._image, out=other._image)
+
     def picture(self, layers: Sequence[Layer]) -> np.ndarray:
         return picture(self._image, layers, self._zoom)
 

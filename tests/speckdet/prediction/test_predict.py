@@ -1,5 +1,9 @@
 import csv
 import json
+import socket
+import subprocess
+import sys
+from collections import Counter
 
 import numpy as np
 import pyogrio.raw
@@ -15,7 +19,9 @@ from speckdet.data.synthetic import generate_scene
 from speckdet.imagery import raster
 from speckdet.inference.options import Options
 from speckdet.prediction.formats import OUTPUT_FORMATS, geojson
-from speckdet.prediction.predict import Outputs, predict
+from speckdet.prediction.job import Outputs
+from speckdet.prediction.predict import predict
+from support import drawn
 from support.datasets import SCENES, contents, write, write_image, write_raster, write_vector
 from support.models import spot_detector, spots
 
@@ -30,10 +36,27 @@ PLACES = {
 }
 
 
+COUNTING_TILES = """
+import os, pathlib
+from speckdet.cli.main import main
+from speckdet.inference import pipeline
+log = open(pathlib.Path(__file__).with_name("tiles" + os.environ["RANK"]), "w", buffering=1)
+read = pipeline.read_piece
+pipeline.read_piece = lambda piece: print(piece.view.scene.path.name, file=log) or read(piece)
+main()
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
 def run(inputs, folder, detector=None, **outputs):
     return predict(
         detector or spot_detector(), inputs, Outputs(folder, **outputs), Options(tile=128)
-    )
+    ).images
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -141,14 +164,40 @@ def test_a_failed_write_leaves_no_half_file(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("out/*.geojson"))
 
 
-def test_processes_share_out_the_inputs(tmp_path, monkeypatch):
-    paths, done = [write_image(tmp_path / f"{folder}/a.png", IMAGE) for folder in "vwxyz"], []
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    for rank in "10":
-        monkeypatch.setenv("RANK", rank)
-        done.append([entry["input"] for entry in run(paths, tmp_path / "out")])
-    assert done == [list(map(str, paths[1::2])), list(map(str, paths[::2]))]
-    assert len(list(tmp_path.glob("out/*.json"))) == 5
+def test_processes_share_out_the_inputs_and_a_large_scenes_tiles(cli, tmp_path):
+    for folder in "vwxyz":
+        write_image(tmp_path / f"in/{folder}/a.png", drawn.apron())
+    write_raster(
+        tmp_path / "in/large.tif", np.tile(drawn.apron(), (10, 10, 1)), transform=drawn.METRE
+    )
+    script = write(tmp_path / "counting.py", COUNTING_TILES)
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
+    arguments = ["predict", "airplanes", tmp_path / "in", "--zoom=1", "--json", "--output"]
+    together = json.loads(
+        subprocess.check_output([*launcher, script, *arguments, tmp_path / "two"])
+    )
+    assert together == cli(*arguments, tmp_path / "one").json and together["counts"] == {
+        "airplane": 945
+    }
+    for name in (
+        "large.geojson",
+        "large.preview.jpg",
+        "summary/counts.csv",
+        "summary/merged.geojson",
+    ):
+        assert (tmp_path / "two" / name).read_bytes() == (tmp_path / "one" / name).read_bytes()
+    assert len(list(tmp_path.glob("two/*.json"))) == 5
+    first, second = (Counter((tmp_path / f"tiles{rank}").read_text().split()) for rank in "01")
+    assert (first["a.png"], second["a.png"]) == (2, 3) and 0 < first["large.tif"] == second[
+        "large.tif"
+    ]
 
 
 def test_one_bad_file_does_not_stop_the_rest(cli, runs, tmp_path):

@@ -44,7 +44,7 @@ def turned(
 
 def class_text(value: Any) -> str | None:
     """A class as it is meant: the code 7.0 is "7". None if the field is empty."""
-    if value is None or value != value:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     return (
         str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()

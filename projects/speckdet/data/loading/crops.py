@@ -25,8 +25,6 @@ from speckdet.structures.labels import Labels
 
 #: The share of crops that lack an optional band.
 WITHOUT_BAND = 0.25
-#: A turned object's box is an estimate, so its edges count this much.
-TURNED_BOX_WEIGHT = 0.5
 #: How many objects to paste and grounds to overlay are cut out, and the memory for keeping them.
 CHIPS, GROUNDS, STOCK_BYTES = 6000, 600, 2**27
 
@@ -77,6 +75,7 @@ class CropSampler:
         classes = self._objects.classes
         self._owners = np.repeat(np.arange(len(samples)), [len(labels) for labels in objects])
         self._centres = self._objects.centres
+        self._turned_weight = turned_box_weight(self._objects)
         self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
         self.object_share = object_share if len(classes) else 0.0
 
@@ -152,7 +151,7 @@ class CropSampler:
         if angle := augmentation.angle(rng):
             linear = turning(self.images, cut, angle)
             centre = place_turned(self.images, cut, linear, target, rng)
-            pixels, labels = _estimated(cut_turned(self.images, cut, linear, centre))
+            pixels, labels = self._estimated(cut_turned(self.images, cut, linear, centre))
         else:
             pixels, labels = cut_upright(self.images, cut, target, rng)
         return Crop(augmentation.recolour(pixels, rng), labels)
@@ -200,12 +199,21 @@ class CropSampler:
         sides = one.transform_inscribed(np.column_stack([linear, [0, 0]])).sides[0]
         width, height = (sides + 2 * PASTE_MARGIN).astype(int).tolist()
         chip = cut_turned(self.images, cut._replace(size=(width, height)), linear, one.centres[0])
-        return _estimated(chip) if angle else chip
+        return self._estimated(chip) if angle else chip
+
+    def _estimated(self, crop: Crop) -> Crop:
+        weights = np.full(len(crop.labels), self._turned_weight, np.float32)
+        return Crop(crop.pixels, crop.labels.with_fields(box_weights=weights))
 
 
-def _estimated(crop: Crop) -> Crop:
-    weights = np.full(len(crop.labels), TURNED_BOX_WEIGHT, np.float32)
-    return Crop(crop.pixels, crop.labels.with_fields(box_weights=weights))
+def turned_box_weight(objects: Labels) -> float:
+    """A turned object's box is an estimate, so its edges count less.
+
+    For round objects it is a good one. A long one that lay aslant has a square box, and keeps that
+    when it is turned upright. Boxes that vary much in shape are a sign of those.
+    """
+    spread = np.log(objects.sides[:, 0] / objects.sides[:, 1]).std() if len(objects) else 0
+    return float(np.interp(spread, [0.3, 0.55], [0.5, 0.05]))
 
 
 def _crops_to_cover(view: View, size: int) -> int:

@@ -10,6 +10,8 @@ from speckdet.structures.labels import Labels
 
 #: In px: the ground that comes along with a pasted object, and over which it fades.
 PASTE_MARGIN = 3
+#: Ground that differs by this share in any band is of another kind: no ship is put on land.
+OTHER_GROUND = 0.4
 
 
 class Variety:
@@ -40,7 +42,7 @@ class Variety:
 
 
 def pasted(crop: Crop, chip: Crop, rng: np.random.Generator) -> Crop:
-    """With a chip of one object put at a random place, unless that would cover another."""
+    """With a chip of one object put at a random place, unless it doesn't belong there."""
     size, room = np.array(chip.pixels.shape[1::-1]), np.array(crop.pixels.shape[1::-1])
     if (size >= room).any():
         return crop
@@ -62,6 +64,8 @@ def pasted(crop: Crop, chip: Crop, rng: np.random.Generator) -> Crop:
     difference = chip.pixels - ground
     # Most of the step between the two grounds is taken out, so that it gives nothing away.
     step = (difference * (1 - alpha)).sum(axis=(0, 1)) / (1 - alpha).sum()
+    if abs(step).max() > OTHER_GROUND * (abs(ground.mean()) + 20):
+        return crop
     ground += alpha * (difference - 0.7 * step)
     return Crop(crop.pixels, Labels.join([crop.labels, added]))
 

@@ -9,4 +9,7 @@ from speckdet.prediction.result import Result
 
 def write(path: Path, result: Result) -> None:
     ids = range(1, len(result.classes) + 1)
-    path.write_text(json.dumps(coco_results(result.found, result.scene.path.stem, ids)) + "\n")
+    rows = [
+        row for part in result.parts for row in coco_results(part.found, part.scene.path.stem, ids)
+    ]
+    path.write_text(json.dumps(rows) + "\n")

@@ -1,19 +1,22 @@
 """RFC 7946 polygons in longitude and latitude."""
 
-import json
 from pathlib import Path
+
+import orjson
 
 from speckdet.prediction.result import Result
 from speckdet.prediction.rings import geometry
 
 
 def write(path: Path, result: Result) -> None:
-    with path.open("w") as file:
+    with path.open("wb") as file:
         file.write(
-            f'{{"type": "FeatureCollection", "counts": {json.dumps(result.counts)}, "features": ['
+            b'{"type":"FeatureCollection","counts":%s,"features":[' % orjson.dumps(result.counts)
         )
-        for number, (properties, ring) in enumerate(result.rows()):
+        separator = b"\n"
+        for properties, ring in result.rows():
             assert ring is not None
             feature = {"type": "Feature", "geometry": geometry(ring), "properties": properties}
-            file.write(f"{',' * (number > 0)}\n{json.dumps(feature)}")
-        file.write("\n]}\n")
+            file.write(separator + orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
+            separator = b",\n"
+        file.write(b"\n]}\n")

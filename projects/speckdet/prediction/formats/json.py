@@ -7,6 +7,11 @@ from speckdet.prediction.result import Result
 
 
 def write(path: Path, result: Result) -> None:
-    scene, detections = result.scene, [properties for properties, _ in result.rows()]
+    scene, detections = result.parts[0].scene, [row for row, _ in result.rows(with_rings=False)]
     image = {"image": scene.path.name, "width": scene.width, "height": scene.height}
-    path.write_text(json.dumps({**image, "counts": result.counts, "detections": detections}) + "\n")
+    document = {
+        **({} if result.parts[0].about else image),
+        "counts": result.counts,
+        "detections": detections,
+    }
+    path.write_text(json.dumps(document) + "\n")

@@ -1,0 +1,203 @@
+"""One input of `predict`, from its file to its results."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from speckdet.data.areas import Area, area_on
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.opening import open_scene
+from speckdet.imagery.scene import Scene
+from speckdet.imagery.sources import Source, source_name
+from speckdet.imagery.view import View, view_of
+from speckdet.inference.detector import Detector
+from speckdet.inference.options import Options
+from speckdet.inference.reading import Piece, Pixels
+from speckdet.inference.tiling import merge
+from speckdet.machine import from_all_processes, place_in_group
+from speckdet.own_files import PREVIEW_SUFFIX, Writer
+from speckdet.prediction.folder_scales import FolderScales
+from speckdet.prediction.formats import OUTPUT_FORMATS, writer
+from speckdet.prediction.ledger import Ledger
+from speckdet.prediction.result import Part, Result
+from speckdet.structures.detections import Detections
+from speckdet.visualization.drawing import Overview, class_layers, encode
+
+#: A scene with more pixels keeps all cores busy by itself, and processes share out its tiles.
+LARGE_SCENE = 2**23
+
+Task = tuple[Source, str]  # and the name of its results
+
+
+@dataclass(frozen=True)
+class Outputs:
+    folder: Path
+    formats: Sequence[str] = ()  # beside GeoJSON, or JSON for an image that is no map
+    preview: bool = True
+    skip_finished: bool = False
+
+
+class Outcome(NamedTuple):
+    #: Its "input", and its "counts", "files" and "notes", or its "error".
+    entry: dict[str, Any]
+    part: Part | None = None  # if it is a map
+
+
+class Job:
+    """What the inputs of one command share."""
+
+    def __init__(
+        self,
+        detector: Detector,
+        sources: list[Source],
+        outputs: Outputs,
+        options: Options,
+        areas: Sequence[Area],
+    ):
+        self._detector, self._outputs, self._options, self._areas = (
+            detector,
+            outputs,
+            options,
+            areas,
+        )
+        outlines = [polygon.wkb_hex for area in areas for polygon in area.shapes.polygons]
+        settings = [
+            detector.identity,
+            asdict(options),
+            sorted(outputs.formats),
+            outputs.preview,
+            outlines,
+        ]
+        self.ledger = Ledger(outputs.folder, settings)
+        self._scales, self._all_cores = FolderScales(detector, sources, options), threading.Lock()
+
+    def run(self, task: Task) -> Outcome | None:
+        """Several threads may call this. None: it is left for all processes to do together."""
+        source, name = task
+        try:
+            if entry := self._outputs.skip_finished and self.ledger.finished(source, name):
+                return Outcome(
+                    {"input": source_name(source), "skipped": True, **entry},
+                    self._read_back(source, entry),
+                )
+            with open_scene(source) as scene:
+                large = scene.width * scene.height > LARGE_SCENE
+                if large and place_in_group()[1] > 1:
+                    return None
+                with self._all_cores if large else nullcontext():
+                    view, overview = self._view(scene), self._overview(scene)
+                    (found,) = self._detector.stream(
+                        [view], self._options, partial(_draw, overview)
+                    )
+                    return self._write(task, view, found, overview)
+        except SpeckDetError as error:
+            return _failure(source, error)
+
+    def run_together(self, task: Task) -> Outcome | None:
+        """Every process calls this, and takes a run of the tiles. The first has the outcome."""
+        rank, world = place_in_group()
+        try:
+            with open_scene(task[0]) as scene:
+                view, overview = self._view(scene), self._overview(scene)
+                own: Any = (
+                    self._detector.share_of(
+                        view, self._options, rank, world, partial(_draw, overview)
+                    ),
+                    overview,
+                )
+        except SpeckDetError as error:
+            own = error
+        shares = from_all_processes(own)
+        if rank:
+            return None
+        try:
+            if errors := [share for share in shares if isinstance(share, SpeckDetError)]:
+                raise errors[0]
+            for _, other in shares[1:] if overview else ():
+                other.paint_onto(overview)
+            found = merge([tile for tiles, _ in shares for tile in tiles]).centred_in(view.area)
+            return self._write(task, view, found, overview)
+        except SpeckDetError as error:
+            return _failure(task[0], error)
+
+    def _view(self, scene: Scene) -> View:
+        if not scene.ground and any(
+            OUTPUT_FORMATS[name].needs_map for name in self._outputs.formats
+        ):
+            raise SpeckDetError(
+                f"{scene.name} can't be mapped: {_why_no_map(scene)}. Ask for csv or coco."
+            )
+        view = self._scales.apply(view_of(scene, self._detector.info.needs, self._options))
+        if not self._areas:
+            return view
+        area = area_on(self._areas, scene)
+        notes = ("it lies outside the area of interest",) if area.is_empty else ()
+        return replace(view, area=area, notes=view.notes + notes)
+
+    def _overview(self, scene: Scene) -> Overview | None:
+        return Overview(scene.width, scene.height) if self._outputs.preview else None
+
+    def _write(
+        self, task: Task, view: View, found: Detections, overview: Overview | None
+    ) -> Outcome:
+        scene, classes = view.scene, self._detector.classes
+        part = Part(scene, found.rounded())
+        result = Result([part], classes)
+        writers: dict[str, Writer] = {
+            OUTPUT_FORMATS[name].suffix: partial(writer(name).write, result=result)
+            for name in ("geojson" if scene.ground else "json", *self._outputs.formats)
+        }
+        if overview:
+            picture = encode(overview.picture(class_layers(part.found, classes)), ".jpg")
+            writers[PREVIEW_SUFFIX] = lambda path: path.write_bytes(picture)
+        entry = {
+            "input": source_name(task[0]),
+            "skipped": False,
+            **self.ledger.write(*task, writers, result.counts),
+        }
+        return Outcome(
+            entry | {"notes": [*view.notes, *_map_notes(scene)]}, part if scene.ground else None
+        )
+
+    def _read_back(self, source: Source, entry: dict[str, Any]) -> Part | None:
+        """What an earlier run found, if it is a map."""
+        if not entry["files"][0].endswith(".geojson"):
+            return None
+        features = orjson.loads((self._outputs.folder / entry["files"][0]).read_bytes())["features"]
+        rows, numbers = (
+            [feature["properties"] for feature in features],
+            {n: k for k, n in enumerate(self._detector.classes)},
+        )
+        columns = (
+            [row["box"] for row in rows],
+            [row["score"] for row in rows],
+            [numbers[row["class"]] for row in rows],
+        )
+        with open_scene(source) as scene:
+            return Part(scene, Detections(*map(np.array, columns)))
+
+
+def _draw(overview: Overview | None, piece: Piece, pixels: Pixels) -> None:
+    if overview:
+        overview.add(piece.tile, *pixels)
+
+
+def _failure(source: Source, error: SpeckDetError) -> Outcome:
+    return Outcome({"input": source_name(source), "error": str(error)})
+
+
+def _map_notes(scene: Scene) -> list[str]:
+    if scene.ground:
+        return [scene.ground.note] if scene.ground.note else []
+    return [f"the result is in pixels, not on a map: {_why_no_map(scene)}"]
+
+
+def _why_no_map(scene: Scene) -> str:
+    return scene.georeferencing_fault or "it has no georeferencing"

@@ -1,0 +1,96 @@
+"""What `predict` makes of its inputs together: one layer, and a table of counts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from speckdet.data.areas import Area, areas_near
+from speckdet.imagery.scene import dates_of
+from speckdet.own_files import SUMMARY, OwnFiles, Writer
+from speckdet.prediction.formats import OUTPUT_FORMATS, writer
+from speckdet.prediction.formats.csv import write_table
+from speckdet.prediction.merging import merge_scenes
+from speckdet.prediction.result import Part, Result
+
+_COUNTS = "counts.csv"
+
+
+class Counted(NamedTuple):
+    """One input that is done."""
+
+    name: str
+    counts: dict[str, int]
+    part: Part | None  # None if it is no map
+
+
+class Summary:
+    def __init__(self, output: Path, formats: Sequence[str]):
+        """Stops if a file of the user's is in the way."""
+        self._files = OwnFiles(output / SUMMARY)
+        self._layers = {
+            f"merged{OUTPUT_FORMATS[name].suffix}": name for name in ("geojson", *formats)
+        }
+        self._files.claim([_COUNTS, *self._layers])
+
+    def write(
+        self,
+        inputs: Sequence[Counted],
+        classes: list[str],
+        thresholds: Sequence[float],
+        areas: Sequence[Area],
+    ) -> dict[str, int]:
+        """Returns the counts of all inputs together, in which each object stands once."""
+        maps = [each for each in inputs if each.part]
+        parts = [each.part for each in maps if each.part]
+        dates, by_date = dates_of([part.scene for part in parts]), defaultdict(list)
+        for each, part, date in zip(maps, parts, dates):
+            by_date[date].append(
+                part._replace(about={"source": _as_unicode(each.name), "date": date})
+            )
+        merged = {date: merge_scenes(own, thresholds) for date, own in by_date.items()}
+        date_of = {each.name: date for each, date in zip(maps, dates)}
+        rows = [
+            ["input", each.name, date_of.get(each.name), *_cells(each.counts)] for each in inputs
+        ]
+        rows += _area_rows(areas, merged, classes)
+        header = ["kind", "name", "date", *classes, "total"]
+        writers: dict[str, Writer] = {_COUNTS: partial(write_table, header=header, rows=rows)}
+        layer = Result([part for own in merged.values() for part in own], classes)
+        if maps:
+            writers |= {
+                name: partial(writer(kind).write, result=layer)
+                for name, kind in self._layers.items()
+            }
+        self._files.write(writers)
+        self._files.remove_all_but(writers)  # An earlier run's layer would pass for this one's.
+        pictures = [each.counts for each in inputs if not each.part]
+        return {
+            name: count + sum(own[name] for own in pictures) for name, count in layer.counts.items()
+        }
+
+
+def _area_rows(
+    areas: Sequence[Area], merged: dict[str | None, list[Part]], classes: list[str]
+) -> Iterator[list[Any]]:
+    """One for each area and date. An area that no input shows has no counts, rather than 0."""
+    inside: dict[int, dict[str | None, list[Part]]] = defaultdict(lambda: defaultdict(list))
+    for date, parts in merged.items():
+        for part in parts:
+            for area in areas_near(areas, part.scene):
+                if not (shape := area.on(part.scene, margin=True)).is_empty:
+                    inside[id(area)][date].append(part._replace(found=part.found.centred_in(shape)))
+    for area in areas:
+        for date, parts in inside[id(area)].items():
+            yield ["area", area.name, date, *_cells(Result(parts, classes).counts)]
+        if not inside[id(area)]:
+            yield ["area", area.name, None, *[None] * (len(classes) + 1)]
+
+
+def _cells(counts: dict[str, int]) -> list[int]:
+    return [*counts.values(), sum(counts.values())]
+
+
+def _as_unicode(name: str) -> str:
+    return name.encode(errors="replace").decode()
