@@ -46,7 +46,11 @@ def test_training_and_predicting_from_an_installed_wheel(scenes, tmp_path):
     ).stdout.split()
     assert all(path.startswith(str(site)) for path in listed)
     assert len(listed) == len(
-        [path for path in ROOT.glob("projects/d*/configs/**/*.py") if path.parent.name != "common"]
+        [
+            path
+            for path in ROOT.glob("projects/*/configs/**/*.py")
+            if not {"common", "speckdet"} & set(path.relative_to(ROOT).parts)
+        ]
     )
     result = run(
         site / "bin/speckdet", "train", "dcedet/lite", "--data", scenes, "--output", "run", *QUICK

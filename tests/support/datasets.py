@@ -165,6 +165,79 @@ def write_voc(root, scenes=SCENES):
     return root
 
 
+def write_csv(root, scenes=SCENES):
+    for split, stem, _ in each(scenes):
+        write_image(root / "images" / split / f"{stem}.png")
+    for split, images in scenes.items():
+        lines = ["filename,width,height,class,xmin,ymin,xmax,ymax"]
+        for stem, rows in images.items():
+            cells = [",".join(map(str, [CLASSES[k], *box])) for k, *box in rows] or [",,,,"]
+            lines += [f"{stem}.png,{WIDTH},{HEIGHT},{own}" for own in cells]
+        write(root / f"{split}_labels.csv", "\n".join(lines) + "\n")
+    return root
+
+
+def write_labelme(root, scenes=SCENES):
+    for split, stem, rows in each(scenes):
+        write_image(root / split / f"{stem}.png")
+        shapes = [
+            {"label": CLASSES[k], "points": [[x1, y0], [x0, y1]], "shape_type": "rectangle"}
+            for k, x0, y0, x1, y1 in rows
+        ]
+        about = {"imagePath": f"{stem}.png", "imageWidth": WIDTH, "imageHeight": HEIGHT}
+        write(root / split / f"{stem}.json", {"shapes": shapes, **about})
+    return root
+
+
+def write_cvat(root, scenes=SCENES):
+    for split, images in scenes.items():
+        text = ""
+        for stem, rows in images.items():
+            write_image(root / "images" / split / f"{stem}.png")
+            boxes = "".join(
+                f'<box label="{CLASSES[k]}" xtl="{x0}" ytl="{y0}" xbr="{x1}" ybr="{y1}"/>\n'
+                for k, x0, y0, x1, y1 in rows
+            )
+            text += (
+                f'<image name="{stem}.png" width="{WIDTH}" height="{HEIGHT}">\n{boxes}</image>\n'
+            )
+        write(root / f"{split}.xml", f"<annotations>\n{text}</annotations>\n")
+    return root
+
+
+def studio_task(name, rows, **value):
+    results = [
+        {
+            "original_width": WIDTH,
+            "original_height": HEIGHT,
+            "value": {
+                "x": 100 * x0 / WIDTH,
+                "y": 100 * y0 / HEIGHT,
+                "width": 100 * (x1 - x0) / WIDTH,
+                "height": 100 * (y1 - y0) / HEIGHT,
+                "rectanglelabels": [CLASSES[k]],
+                **value,
+            },
+        }
+        for k, x0, y0, x1, y1 in rows
+    ]
+    return {
+        "data": {"image": f"/data/upload/1/8f3a09bc-{name}"},
+        "annotations": [{"result": results}],
+    }
+
+
+def write_labelstudio(root, scenes=SCENES):
+    for split, stem, _ in each(scenes):
+        write_image(root / "images" / split / f"{stem}.png")
+    for split, images in scenes.items():
+        write(
+            root / f"{split}.json",
+            [studio_task(f"{stem}.png", rows) for stem, rows in images.items()],
+        )
+    return root
+
+
 def write_vector(root, scenes=SCENES, suffix=".geojson", crs="EPSG:4326"):
     """One file for all scenes, which lie side by side in UTM."""
     project = pyproj.Transformer.from_crs("EPSG:32633", crs, always_xy=True).transform

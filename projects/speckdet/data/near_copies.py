@@ -20,7 +20,7 @@ _CANDIDATES, _LEAST_LIKENESS = 4, 0.3
 #: straight roads match at many shifts.
 _LEAST_CORRELATION, _LEAST_PEAK = 0.5, 0.25
 #: About the share of a thumbnail that has to show texture.
-_LEAST_SPREAD = 0.07
+_LEAST_SPREAD = 0.035
 #: Candidates are looked for among at most this many images at once, in so many random groupings.
 _GROUP, _GROUPINGS = 1024, 6
 _WINDOW = np.outer(*[np.minimum(1, 3 * np.hanning(SIDE + 2)[1:-1])] * 2).astype(np.float32)

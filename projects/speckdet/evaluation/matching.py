@@ -1,6 +1,7 @@
 """COCO's matching of detections to objects, by a compiled library."""
 
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,15 +43,12 @@ def match(truth: Sequence[Labels], found: Sequence[Detections], num_classes: int
     objects = COCO(
         {"images": images, "annotations": annotations, "categories": categories}, verbose=False
     )
-    results = [
-        {"image_id": image, "category_id": category + 1, "bbox": box, "score": score}
-        for image, part in enumerate(found, start=1)
-        for category, box, score in zip(
-            part.classes.tolist(), part.xywh.tolist(), part.scores.tolist()
-        )
-    ]
-
-    evaluation = COCOeval(objects, objects.loadRes(results), "bbox", print_function=lambda _: None)
+    everything = Detections.join(found)
+    owners = np.repeat(np.arange(1, len(found) + 1), [len(part) for part in found])
+    results = np.column_stack([owners, everything.xywh, everything.scores, everything.classes + 1])
+    with redirect_stdout(None):  # It prints its progress through an array.
+        detections = objects.loadRes(results if len(results) else [])
+    evaluation = COCOeval(objects, detections, "bbox", print_function=lambda _: None)
     evaluation.params.maxDets = list(DETECTION_LIMITS)
     evaluation.params.areaRng = [[0, 1e10], *map(list, AREA_RANGES.values())]
     evaluation.params.areaRngLbl = ["all", *AREA_RANGES]

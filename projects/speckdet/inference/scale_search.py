@@ -7,6 +7,7 @@ what they find are then tried at every scale, so that all scales are compared on
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,14 +24,16 @@ from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 
 ZOOMS = (1.6, 1.0, 0.62, 0.4, 0.25, 0.15)
-_SCOUTS = (1.0, 0.33, 0.15)
+_SCOUTS = (1.6, 0.7, 0.25)
 #: The network's pixels for each scout: this share of the images' own, within these bounds.
-_SHARE, _LEAST, _MOST = 0.02, 2**17, 2**20
+_SHARE, _LEAST, _MOST = 0.015, 2**17, 2**20
+#: Images smaller than this get three times the least, since each decides on few objects.
+_LARGE = 2**23
 _SCOUT_SIDE = 256
 #: How many objects are compared for each 2^17 pixels of that.
 _OBJECTS = 6
 #: Another scale has to raise the objects' mean score by this much.
-_CLEARLY = 0.06
+_CLEARLY = 0.04
 
 
 class _Object(NamedTuple):
@@ -59,7 +62,9 @@ def zoomed(view: View, zoom: float) -> View:
 def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float:
     """For images of one size."""
     pixels = len(views) * views[0].scene.width * views[0].scene.height
-    budget = min(max(_SHARE * pixels, _LEAST * min(len(views), 4)), _MOST)
+    budget = float(
+        np.clip(_SHARE * pixels, _LEAST if pixels > _LARGE * len(views) else 3 * _LEAST, _MOST)
+    )
     objects = _scout(network, info, views, budget)
     if not objects:
         return 1.0
@@ -71,19 +76,25 @@ def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float
         return 1.0
     means = table.mean(axis=0)
     gains = table[:, means.argmax()] - table[:, ZOOMS.index(1)]
-    clear = gains.mean() > _CLEARLY + 0.3 / len(gains)
+    clear = gains.mean() > _CLEARLY + 0.2 / len(gains)
     return ZOOMS[means.argmax()] if clear else 1.0
 
 
 def _scout(
     network: Network, info: ModelInfo, views: Sequence[View], budget: float
 ) -> list[_Object]:
-    pieces = [piece for zoom in _SCOUTS for piece in _sample(views, zoom, budget)]
-    objects: list[_Object] = []
-    for piece, found in run_pieces(network, pieces, [0.8 * value for value in info.thresholds]):
-        objects += [_Object(piece.view, found[row : row + 1]) for row in range(len(found))]
-    order = np.random.default_rng(0).permutation(len(objects))
-    return [objects[row] for row in order[: round(_OBJECTS * budget / _LEAST)]]
+    """From each scout in turn: a coarse one sees more ground, but only the large objects."""
+    thresholds, rng, finds = (
+        [0.8 * value for value in info.thresholds],
+        np.random.default_rng(0),
+        [],
+    )
+    for zoom in _SCOUTS:
+        results = run_pieces(network, _sample(views, zoom, budget), thresholds)
+        own = [_Object(p.view, found[i : i + 1]) for p, found in results for i in range(len(found))]
+        finds.append([own[row] for row in rng.permutation(len(own))])
+    objects = [each for turn in zip_longest(*finds) for each in turn if each]
+    return objects[: round(_OBJECTS * budget / _LEAST)]
 
 
 def _sample(views: Sequence[View], zoom: float, budget: float) -> Iterator[Piece]:

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
-import orjson
 
 from speckdet.data.areas import Area, area_on
 from speckdet.errors import SpeckDetError
@@ -170,7 +170,9 @@ class Job:
         """What an earlier run found, if it is a map."""
         if not entry["files"][0].endswith(".geojson"):
             return None
-        features = orjson.loads((self._outputs.folder / entry["files"][0]).read_bytes())["features"]
+        features = msgspec.json.decode((self._outputs.folder / entry["files"][0]).read_bytes())[
+            "features"
+        ]
         rows, numbers = (
             [feature["properties"] for feature in features],
             {n: k for k, n in enumerate(self._detector.classes)},

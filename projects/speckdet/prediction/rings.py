@@ -7,6 +7,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Scene
 from speckdet.structures.shapes import Shapes
 
+Ring = list[list[float]]
 _RING = [0, 3, 2, 1, 0]
 
 
@@ -33,12 +34,12 @@ def lonlat_rings(shapes: Shapes, scene: Scene) -> np.ndarray:
     across, down = rings[:, 1] - rings[:, 0], rings[:, 3] - rings[:, 0]
     clockwise = across[:, 0] * down[:, 1] < across[:, 1] * down[:, 0]
     rings[clockwise] = rings[clockwise, ::-1]
-    return np.ascontiguousarray(rings)
+    return rings
 
 
-def geometry(ring: np.ndarray) -> dict:
+def geometry(ring: Ring) -> dict:
     """A ring as an RFC 7946 geometry, which has to be cut at the antimeridian."""
-    if -179 < ring[0, 0] < 179 or (abs(ring[:, 0]) <= 180).all():
+    if -179 < ring[0][0] < 179 or all(-180 <= lon <= 180 for lon, _ in ring):
         return {"type": "Polygon", "coordinates": [ring]}
     parts = []
     for shift in (-360, 0, 360):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from speckdet.data.opening import open_dataset
+from speckdet.evaluation.counting import COUNT_KEYS
 from support import datasets as sets
 from support.models import PRESETS, QUICK
 
@@ -85,7 +86,8 @@ def test_eval_matches_classes_by_name_and_equals_score(cli, runs, scenes, tmp_pa
     metrics = cli("eval", model, "--data", path, "--output", tmp_path / "out", "--json").json
     assert metrics["classes"]["SHIP"] == pytest.approx(expected["classes"]["ship"])
     assert metrics["AP"] == pytest.approx(expected["AP"])
-    assert metrics == cli("score", path, tmp_path / "out/detections.json", "--json").json
+    scored = cli("score", path, tmp_path / "out/detections.json", "--json").json
+    assert {key: value for key, value in metrics.items() if key not in COUNT_KEYS} == scored
     assert metrics == json.loads((tmp_path / "out/scores.json").read_text())
 
     truth["categories"][1]["name"] = "boat"
@@ -103,7 +105,7 @@ def test_train_net_scores_what_eval_does(cli, runs, scenes, monkeypatch, capsys)
     )
     with pytest.raises(SystemExit, match=r"^0$"):
         runpy.run_path(str(ROOT / "tools/train_net.py"), run_name="__main__")
-    assert capsys.readouterr().out == expected
+    assert expected.startswith(printed := capsys.readouterr().out) and "oLRP" in printed
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from speckdet import Detector
-from speckdet.data.division import divide, fingerprint
+from speckdet.data.division import divide, fingerprint, image_marks
 from speckdet.data.opening import open_dataset
 from support import datasets as sets
 from support.models import spot_detector, spots
@@ -15,7 +15,7 @@ from support.models import spot_detector, spots
 def write_spots(folder, count, **imagery):
     for number in range(count):
         image = spots([(8, 8, 16, 16), (40 + number, 40, 44 + number, 44)], 64, 64, **imagery)
-        sets.write_raster(folder / f"{number}.tif", image)
+        sets.write_raster(folder / f"{number}.tif", image, None, None)
         sets.write(folder / f"{number}.txt", "0 0.1875 0.1875 0.125 0.125")
     sets.write(folder / "classes.txt", "spot")
 
@@ -41,3 +41,26 @@ def test_images_held_out_of_trainval_are_named_in_the_results(run_eval, tmp_path
 def test_the_report_reads_images_as_the_model_did(run_eval, tmp_path):
     write_spots(tmp_path / "data/val", 1, bands=1, dtype=np.uint16, dark=300, bright=4000)
     assert run_eval(spot_detector(), "--value-scale", 0.06)[0]["bbox"] == [8, 8, 8, 8]
+
+
+@pytest.mark.parametrize("name", ["scores.json", "detections.json", "report.html"])
+def test_only_our_own_files_are_replaced(name, run_eval, cli, tmp_path):
+    write_spots(tmp_path / "data/val", 1)
+    assert run_eval(spot_detector()) == run_eval(spot_detector())
+    mine = sets.write(tmp_path / "out" / name, "mine")
+    result = cli(
+        "eval", "model", "--data", tmp_path / "nowhere", "--output", tmp_path / "out", status=1
+    )
+    assert f"{mine} is not as SpeckDet wrote it" in result.err and mine.read_text() == "mine"
+
+
+def test_scoring_images_that_were_trained_on_says_so(cli, monkeypatch, tmp_path):
+    write_spots(tmp_path / "val", 3)
+    seen = image_marks(open_dataset(tmp_path).split("val")[:2])
+    monkeypatch.setattr(Detector, "load", lambda *_: spot_detector(training_images=seen))
+    result = cli("eval", "model", "--data", tmp_path, "--json")
+    assert "trained on 2 of these 3 images" in result.err
+    assert [result.json[key] for key in ("hits", "false_alarms", "count_error")] == [3, 3, 100]
+    assert (
+        cli("eval", "model", "--data", tmp_path, "--json", "--threshold=0.95").json["misses"] == 3
+    )

@@ -64,3 +64,13 @@ def test_a_graph_that_disagrees_is_not_written(runs, tmp_path, monkeypatch):
     with pytest.raises(SpeckDetError, match="was not written"):
         export_onnx(runs("dcn_yolo/lite"), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_only_an_export_is_replaced(runs, tmp_path):
+    mine = tmp_path / "m.onnx"
+    for _ in range(2):
+        export_onnx(runs("specknet/base"), mine)
+    mine.write_text("mine")
+    with pytest.raises(SpeckDetError, match="won't be replaced"):
+        export_onnx(runs("specknet/base"), mine)
+    assert mine.read_text() == "mine"

@@ -68,7 +68,9 @@ def test_any_batch_trains_every_parameter(preset, half, objects, storage):
     assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
 
 
-@pytest.mark.parametrize("name", ["dcedet/aitodv2_r50_plus", "dcn_yolo/aitodv2_plus"])
+@pytest.mark.parametrize(
+    "name", ["dcedet/aitodv2_r50_plus", "dcn_yolo/aitodv2_plus", "specknet/large"]
+)
 @pytest.mark.trains
 def test_the_full_size_presets_train_every_parameter(name, storage):
     model = untrained_model(load_config(name), 8).train()

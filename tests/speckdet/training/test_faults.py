@@ -68,7 +68,7 @@ def assert_same_run(folder, preset, scenes, reference):
     assert next(losses) == next(losses)
 
 
-@pytest.mark.parametrize(("preset", "during_save"), list(zip(PRESETS, [True, False])))
+@pytest.mark.parametrize(("preset", "during_save"), list(zip(PRESETS, [True, False, False])))
 def test_a_killed_run_ends_with_the_same_weights(preset, during_save, scenes, tmp_path):
     folder = tmp_path / "run"
     with start(preset, scenes, folder) as process:

@@ -6,9 +6,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from speckdet.prediction.result import Result
+from speckdet.prediction.rings import Ring
 
 
 def write(path: Path, result: Result) -> None:
@@ -31,10 +30,10 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         csv.writer(file).writerows(map(_as_text, row) for row in chain([header], rows))
 
 
-def _cells(row: dict[str, Any], ring: np.ndarray | None) -> list[Any]:
+def _cells(row: dict[str, Any], ring: Ring | None) -> list[Any]:
     centre = []
     if ring is not None:
-        lon, lat = ((ring[0] + ring[2]) / 2).tolist()
+        lon, lat = ((a + b) / 2 for a, b in zip(ring[0], ring[2]))
         centre = [round((lon + 180) % 360 - 180, 10), round(lat, 10)]
     name, score, box, *about = row.values()
     return [name, score, *box, *centre, *about]

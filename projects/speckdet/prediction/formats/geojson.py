@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import orjson
+from msgspec.json import encode
 
 from speckdet.prediction.result import Result
 from speckdet.prediction.rings import geometry
@@ -10,13 +10,11 @@ from speckdet.prediction.rings import geometry
 
 def write(path: Path, result: Result) -> None:
     with path.open("wb") as file:
-        file.write(
-            b'{"type":"FeatureCollection","counts":%s,"features":[' % orjson.dumps(result.counts)
-        )
+        file.write(b'{"type":"FeatureCollection","counts":%s,"features":[' % encode(result.counts))
         separator = b"\n"
         for properties, ring in result.rows():
             assert ring is not None
             feature = {"type": "Feature", "geometry": geometry(ring), "properties": properties}
-            file.write(separator + orjson.dumps(feature, option=orjson.OPT_SERIALIZE_NUMPY))
+            file.write(separator + encode(feature))
             separator = b",\n"
         file.write(b"\n]}\n")

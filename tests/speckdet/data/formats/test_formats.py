@@ -20,6 +20,10 @@ WRITERS = {
     "visdrone": sets.write_visdrone,
     "voc": sets.write_voc,
     "geojson": sets.write_vector,
+    "csv": sets.write_csv,
+    "labelme": sets.write_labelme,
+    "cvat": sets.write_cvat,
+    "labelstudio": sets.write_labelstudio,
 }
 BINARY = {
     "gpkg": partial(sets.write_vector, suffix=".gpkg", crs="EPSG:3857"),
@@ -29,7 +33,9 @@ BINARY = {
 
 def text_files(root):
     return [
-        path for path in root.rglob("*") if path.suffix in (".txt", ".json", ".xml", ".geojson")
+        path
+        for path in root.rglob("*")
+        if path.suffix in (".txt", ".json", ".xml", ".geojson", ".csv")
     ]
 
 
@@ -75,7 +81,8 @@ def test_utf16_is_read_right_or_named(name, tmp_path):
     for path in text_files(WRITERS[name](tmp_path)):
         write(path, path.read_text().encode("utf-16"))
     try:
-        assert contents(open_dataset(tmp_path)) == SCENES
+        dataset = open_dataset(tmp_path)
+        assert dataset.split("train") and contents(dataset) == SCENES
     except SpeckDetError as error:
         assert "UTF-8" in str(error) and str(tmp_path) in str(error)
 
@@ -83,8 +90,10 @@ def test_utf16_is_read_right_or_named(name, tmp_path):
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_label_file_that_is_cut_short_is_an_error(name, tmp_path):
     files = text_files(WRITERS[name](tmp_path))
-    path = next(p for p in files if p.stem in ("a", "instances_train", "labels"))
-    write(path, path.read_text()[:-12])
+    path = next(
+        p for p in files if p.stem in ("a", "instances_train", "labels", "train", "train_labels")
+    )
+    write(path, path.read_text()[: -24 if name == "csv" else -12])
     with pytest.raises(SpeckDetError, match=path.name):
         open_dataset(tmp_path).split("train")
 

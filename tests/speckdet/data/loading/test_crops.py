@@ -10,8 +10,12 @@ from speckdet.data.loading.anchors import fit_anchor_shapes, fit_anchor_sizes
 from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
+from speckdet.data.loading.variety import Variety
 from speckdet.data.opening import open_dataset
 from speckdet.imagery.opening import open_scene
+from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.statements import Statements
+from speckdet.imagery.view import Needs, view_of
 from speckdet.structures.labels import Labels
 from support.datasets import write, write_image
 from support.models import spots, views
@@ -137,3 +141,34 @@ def test_anchors_follow_the_data():
         fit_anchor_shapes(jittered, 2, 2), np.reshape(shapes, (2, 2, 2)), rtol=0.02
     )
     assert fit_anchor_sizes(np.full((1, 2), 10.0), 2, 2) == [[10, 13], [16.9, 22]]
+
+
+@given(
+    position=st.integers(0, 10**6), zoom=st.sampled_from([1, 0.4]), bands=st.sampled_from([3, 5])
+)
+def test_turned_and_pasted_objects_are_where_their_boxes_say(position, zoom, bands):
+    centres = [(x, y) for x in range(30, 400, 60) for y in range(30, 300, 60)]
+    y, x = np.mgrid[:300, :400] + 0.5
+    discs = sum(np.hypot(x - a, y - b) < 10 for a, b in centres)
+    pixels = (114 + 120 * discs).astype(np.uint8)[..., None].repeat(bands, 2)
+    labels = Labels([(a - 10, b - 10, a + 10, b + 10) for a, b in centres])
+    sample = Sample(open_scene(pixels), 1, "", labels, labels)
+    view = view_of(sample.scene, Needs(Scaling(bands)), Statements(zoom=zoom))
+    variety = Variety(Augmentation(scale=0.3, rotation=1), paste=4, overlay=0, views=[1, 2])
+    crops = CropSampler(
+        [sample], ImageCache([view], 10), 0, 96, 0.5, 0, Augmentation(**TURNS), variety
+    )
+    crops.plan_for(1000)
+    pixels, labels = crops(position)
+    whole = labels[(labels.corners > 0).all(axis=(1, 2)) & (labels.corners < 96).all(axis=(1, 2))]
+    y, x = np.mgrid[:96, :96] + 0.5
+    for (a, b), (width, _) in zip(whole.centres, whole.sides):
+        weights = (pixels[..., -1] - 114) / 120 * (np.hypot(x - a, y - b) < width / 2 + 0.7)
+        assert np.average([x - a, y - b], (1, 2), weights) == pytest.approx([0, 0], abs=0.35)
+        assert weights.sum() == pytest.approx(np.pi * width**2 / 4, rel=0.25)
+    assert (labels.box_weights == 0.5).all()
+
+
+def test_variety_grows_with_how_often_the_data_is_seen():
+    variety = Variety(Augmentation(), paste=1, overlay=1, views=[4, 100])
+    assert [variety.share(crops, 10) for crops in (20, 200, 5000)] == pytest.approx([0, 0.5, 1])

@@ -1,0 +1,135 @@
+import csv
+import json
+from itertools import pairwise
+
+import numpy as np
+import pyogrio.raw
+import pytest
+import rasterio
+import rasterio.warp
+import shapely
+from rasterio import Affine
+
+from speckdet import SpeckDetError
+from speckdet.inference.options import Options
+from speckdet.prediction.job import Outputs
+from speckdet.prediction.predict import predict
+from speckdet.structures.labels import Labels
+from support import drawn
+from support.datasets import (
+    features,
+    write,
+    write_raster,
+)
+from support.models import spot_detector, spots
+
+
+def scattered(seed, size=400):
+    rng = np.random.default_rng(seed)
+    corners = np.mgrid[0 : size - 24 : 25, 0 : size - 24 : 25].reshape(2, -1).T
+    corners = corners + rng.integers(0, 6, corners.shape)
+    return np.hstack([corners, corners + rng.integers(6, 14, corners.shape)])
+
+
+def cut(folder, pixels, edges, overlap=0, name="{}_{}", **options):
+    for x0, x1 in pairwise(edges):
+        for y0, y1 in pairwise(edges):
+            part = pixels[y0 : y1 + overlap, x0 : x1 + overlap]
+            write_raster(
+                folder / f"{name.format(x0, y0)}.tif",
+                part,
+                transform=drawn.METRE @ Affine.translation(x0, y0),
+                **options,
+            )
+
+
+def run(folder, aoi=None, **outputs):
+    return predict(
+        spot_detector(), [folder / "in"], Outputs(folder / "out", **outputs), Options(), aoi
+    )
+
+
+def table(folder):
+    return list(
+        csv.DictReader((folder / "out/summary/counts.csv").read_text("utf-8-sig").splitlines())
+    )
+
+
+@pytest.mark.parametrize("overlap", [0, 3, 60])
+@pytest.mark.parametrize("seed", range(3))
+def test_tiles_merge_to_the_whole_images_objects(seed, overlap, tmp_path):
+    boxes = scattered(seed)
+    cut(tmp_path / "in", spots(boxes, 400, 400), [0, 131, 257, 400], overlap)
+    result = run(tmp_path, formats=["gpkg"])
+    assert result.counts == {"spot": len(boxes)} and sum(
+        int(row["total"]) for row in table(tmp_path)
+    ) > len(boxes)
+    found = shapely.bounds(
+        shapely.from_wkb(pyogrio.raw.read(tmp_path / "out/summary/merged.gpkg")[2])
+    )
+    in_pixels = Labels(found).transform([[1, 0, -500000], [0, -1, 4000000]]).boxes.round(2)
+    assert sorted(in_pixels.tolist()) == sorted(boxes.tolist())
+
+
+def test_scenes_in_two_systems_merge(tmp_path):
+    boxes = scattered(0)
+    pixels = spots(boxes, 400, 400)
+    write_raster(tmp_path / "in/west.tif", pixels[:, :260], transform=drawn.METRE)
+    place = drawn.METRE @ Affine.translation(140, 0)
+    bounds = rasterio.transform.array_bounds(400, 260, place)
+    transform, width, height = rasterio.warp.calculate_default_transform(
+        32633, 32634, 260, 400, *bounds
+    )
+    warped = np.zeros((3, height, width), np.uint8)
+    rasterio.warp.reproject(
+        pixels[:, 140:].transpose(2, 0, 1), warped, place, None, None, 32633, None, transform, 32634
+    )
+    write_raster(
+        tmp_path / "in/east.tif", warped.transpose(1, 2, 0), "EPSG:32634", transform, nodata=0
+    )
+    assert run(tmp_path, formats=["gpkg", "csv", "json", "coco"]).counts == {"spot": len(boxes)}
+
+
+def test_different_dates_are_never_merged(tmp_path):
+    pixels = spots([(5, 5, 15, 15)], 64, 64)
+    for name in ("a_2023-06-10", "b_20230610", "a_2023-07-10", "c", "d"):
+        with rasterio.open(write_raster(tmp_path / f"in/{name}.tif", pixels), "r+") as file:
+            file.update_tags(TIFFTAG_DATETIME=f"2024:01:{len(name) + ord(name[0]) % 9:02} 00:00:00")
+    assert run(tmp_path).counts == {"spot": 3}
+    merged = json.loads((tmp_path / "out/summary/merged.geojson").read_text())["features"]
+    assert [feature["properties"]["date"] for feature in merged] == [
+        "2023-06-10",
+        "2023-07-10",
+        None,
+    ]
+
+
+def test_counts_by_area_and_after_a_second_run(tmp_path):
+    boxes = Labels(scattered(0))
+    cut(tmp_path / "in", spots(boxes.boxes.astype(int), 400, 400), [0, 200, 400], 50)
+    areas = {
+        "=north": (0, 0, 400, 148),
+        "corner": (298, 298, 400, 400),
+        "elsewhere": (900, 900, 950, 950),
+    }
+    on_ground = (
+        Labels(list(areas.values())).transform(np.reshape(drawn.METRE[:6], (2, 3))).boxes.tolist()
+    )
+    aoi = write(tmp_path / "areas.geojson", features([{"name": name} for name in areas], on_ground))
+    north, corner, _ = (len(boxes.centred_in(shapely.box(*box))) for box in areas.values())
+    for again in (False, True):
+        result = run(tmp_path, aoi, skip_finished=again)
+        assert result.counts == {"spot": north + corner} and {
+            image["skipped"] for image in result.images
+        } == {again}
+        rows = {row["name"]: row["spot"] for row in table(tmp_path) if row["kind"] == "area"}
+        assert rows == {"'=north": str(north), "corner": str(corner), "elsewhere": ""}
+
+
+def test_a_summary_that_was_edited_is_the_users(tmp_path):
+    cut(tmp_path / "in", spots([], 64, 64), [0, 32, 64])
+    run(tmp_path)
+    mine = write(tmp_path / "out/summary/counts.csv", "checked")
+    with pytest.raises(SpeckDetError, match="won't be replaced"):
+        run(tmp_path)
+    assert mine.read_text() == "checked"

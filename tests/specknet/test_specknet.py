@@ -1,0 +1,197 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torchvision.ops import box_iou
+
+from speckdet.config.building import build
+from speckdet.config.loading import load_config
+from speckdet.data.synthetic import generate_scene
+from speckdet.inference.backends.onnx_runtime import StoredNetwork
+from speckdet.inference.backends.pytorch import TorchNetwork
+from speckdet.inference.export import agree
+from speckdet.inference.stored_graphs import float_graph
+from speckdet.model_files.model_file import load_model
+from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
+from speckdet.training import finishing
+from speckdet.training.plan import fit_model, make_plan
+from speckdet.training.run import train
+from speckdet.training.trainer import Trainer
+from specknet import SpeckLoss
+from specknet.decoding import candidates, decode_boxes
+from specknet.loss import Objects
+from support.datasets import write_raster
+from support.models import quick_config, training_input
+from support.stand_in_gpu import stand_in_gpu
+
+
+@given(st.integers(0, 10**6))
+def test_decoding_is_the_obvious_loops(seed):
+    raw = torch.randn(5, 7, 6, generator=torch.Generator().manual_seed(seed)) * torch.tensor(
+        [0.7, 0.7, 0.2, 0.2, 2, 2]
+    ) + torch.tensor([0, 0, 1, 1, 0, 0])
+    expected = []
+    for y, x, k in (raw[..., 4:].sigmoid() >= 0.6).nonzero().tolist():
+        around = [
+            (i, j)
+            for j in range(max(y - 1, 0), min(y + 2, 5))
+            for i in range(max(x - 1, 0), min(x + 2, 7))
+        ]
+        boxes = torch.stack([decode_boxes(raw[j, i], torch.tensor([i, j]), 4) for i, j in around])
+        iou = box_iou(boxes, boxes[around.index((x, y))][None])[:, 0]
+        votes = (
+            torch.stack([raw[j, i, 4 + k].sigmoid() for i, j in around]) ** 2 * iou * (iou > 0.6)
+        )
+        expected.append(
+            [raw[y, x, 4 + k].sigmoid().item(), k, *(votes @ boxes / votes.sum()).tolist()]
+        )
+    boxes, scores, classes = candidates(raw, 4, torch.tensor(0.6), 1000)
+    np.testing.assert_allclose(
+        torch.column_stack([scores, classes, boxes]), sorted(expected, reverse=True), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("side", [2, 5, 20, 55, 100, 256])
+def test_the_loss_leads_free_outputs_to_an_object_of_any_size(side):
+    box, strides = (
+        torch.tensor([[150.3 - side / 2, 141 - side / 2, 150.3 + side / 2, 141 + side / 2]]),
+        [4, 16],
+    )
+    objects = Objects(box, torch.tensor([1]), torch.tensor([0]), torch.ones(1))
+    levels = [
+        torch.tensor([0, 0, 0, 0, -4.0, -4]).repeat(1, 288 // s, 288 // s, 1).requires_grad_()
+        for s in strides
+    ]
+    optimizer = torch.optim.Adam(levels, 0.1, betas=(0.8, 0.9))
+    for rate in np.geomspace(0.2, 0.003, 150):
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        sum(SpeckLoss()(levels, strides, objects).values()).backward()
+        optimizer.step()
+    found = [
+        candidates(level[0].detach(), s, torch.tensor(0.5), 99) for level, s in zip(levels, strides)
+    ]
+    assert [len(scores) > 0 for _, scores, _ in found] == [side < 64, side >= 48]
+    boxes, _, classes = (torch.cat(parts) for parts in zip(*found))
+    assert box_iou(boxes, box).min() > 0.9 and set(classes.tolist()) == {1}
+
+
+@pytest.mark.parametrize(
+    ("longest", "images", "tall", "expected"),
+    [
+        (30, 900, 1, ([4], 96, 16, 0.5)),
+        (256, 900, 1, ([4, 16], 384, 4, 0.5)),
+        (15, 900, 2, ([4], 96, 16, 0)),
+        (15, 20, 2, ([4], 96, 16, 0.5)),
+    ],
+)
+def test_the_recipe_follows_the_data(longest, images, tall, expected):
+    cfg = load_config("specknet/base", [f"data.num_images={images}"])
+    fit_model(cfg, 80, 5, np.geomspace([2, 2], [longest, longest], 500) * [1, tall])
+    crops = cfg.dataloader.crops
+    assert (
+        build(cfg.model).strides,
+        crops.size,
+        cfg.dataloader.batch_size,
+        crops.augmentation.transpose,
+    ) == expected
+
+
+def test_the_stored_graph_gives_what_torch_does(runs):
+    model, _ = load_model(runs("specknet/base"))
+    stored, scene = (
+        StoredNetwork(float_graph(model, 3), runs("specknet/base")),
+        generate_scene(999, 320)[0],
+    )
+    tiles = [scene, scene[:77, :301], scene[:33, :1], scene.astype(np.float32)]
+    expected = TorchNetwork(model, "cpu", mixed_precision=False)(tiles, 0.1)
+    assert len(expected[0]) > 20 and all(map(agree, stored(tiles, 0.1), expected))
+
+
+@pytest.mark.parametrize(("allowed", "graph"), [(100, BYTE_GRAPH), (-100, FLOAT_GRAPH)])
+def test_8_bits_are_kept_only_if_they_cost_little(
+    allowed, graph, runs, scenes, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(finishing, "MAX_AP_LOSS", allowed)
+    validation = train(
+        quick_config(
+            "specknet/base",
+            scenes,
+            tmp_path,
+            f"train.init_checkpoint={runs('specknet/base')}",
+            "optimizer.lr=0",
+        )
+    )
+    assert list(read_graphs(tmp_path / "model.safetensors")[0]) == [graph]
+    scores = [
+        cli("eval", tmp_path, "--data", scenes, "--json", *flag).json["AP"]
+        for flag in ([], ["--float32"])
+    ]
+    assert (
+        scores[0] == validation.metrics["AP"] == pytest.approx(scores[1], abs=3) and scores[0] > 20
+    )
+
+
+WITHOUT_TORCH = """
+import sys
+sys.modules.update(dict.fromkeys(["torch", "torchvision", "detectron2", "omegaconf", "fvcore"]))
+from speckdet.cli.main import main
+print([main(command.split()) for command in sys.argv[1:]], file=sys.stderr)
+"""
+
+
+def test_running_a_model_needs_no_torch(runs, scenes, tmp_path):
+    model = runs("specknet/base")
+    write_raster(tmp_path / "a.tif", generate_scene(0)[0])
+    commands = [
+        f"predict {model} a.tif {scenes}/images/test --output map --format csv --format coco",
+        "predict airplanes a.tif --output planes --format gpkg",
+        f"eval {model} --data {scenes} --output scores --corruptions",
+        f"check {scenes} --output coco",
+        f"train --data {scenes} --output run",
+        f"predict {runs('dcn_yolo/lite')} a.tif --output other",
+    ]
+    log = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, *commands],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    ).stderr
+    assert log.endswith("[0, 0, 0, 0, 1, 1]\n") and log.count("needs the training install") == 2, (
+        log
+    )
+
+
+@pytest.mark.trains
+def test_a_step_on_a_gpu_seldom_waits_and_takes_the_cpus_step(scenes, tmp_path, storage):
+    def step(device, waits):
+        trainer = Trainer(
+            make_plan(quick_config("specknet/base", scenes, tmp_path, f"train.device={device}"))
+        )
+        batch = [training_input(40, seed=seed) for seed in range(16)]
+        trainer.storage, trainer._network, trainer._batches = (
+            storage,
+            trainer.model,
+            iter([batch] * 2),
+        )
+        trainer.run_step()
+        waits.clear()
+        trainer.run_step()
+        return storage.latest()["total_loss"][0], sum(waits.values())
+
+    with stand_in_gpu() as waits:
+        loss, count = step("cuda", waits)
+    assert 0 < count <= 10 and loss == pytest.approx(step("cpu", {})[0], rel=1e-3)
+
+
+def test_inference_on_a_gpu_gives_the_cpus_detections(runs):
+    tiles = [generate_scene(999)[0]] * 2
+    expected = TorchNetwork(load_model(runs("specknet/base"))[0], "cpu", False)(tiles, 0.2)
+    model = load_model(runs("specknet/base"))[0]
+    with stand_in_gpu():
+        found = TorchNetwork(model, "cuda", False)(tiles, 0.2)
+    assert len(found[0]) > 5 and all(map(agree, found, expected))
