@@ -92,7 +92,8 @@ class OwnFiles:
             path = self.folder / name
             if (
                 name not in names
-                and path.name == name
+                and ".." not in Path(name).parts
+                and not Path(name).is_absolute()
                 and path.is_file()
                 and digest(path) in digests
             ):

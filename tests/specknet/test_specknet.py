@@ -90,8 +90,15 @@ def test_the_loss_leads_free_outputs_to_an_object_of_any_size(side):
     ],
 )
 def test_the_recipe_follows_the_data(longest, images, tall, expected):
-    cfg = load_config("specknet/base", [f"data.num_images={images}"])
-    fit_model(cfg, 80, 5, np.geomspace([2, 2], [longest, longest], 500) * [1, tall])
+    cfg = load_config("specknet/base")
+    fit_model(
+        cfg,
+        80,
+        5,
+        np.repeat([[8, 8], [longest] * 2], [990, 10], axis=0) * [1, tall],
+        classes=np.arange(1000) // 990,
+        images=images,
+    )
     crops = cfg.dataloader.crops
     assert (
         build(cfg.model).strides,

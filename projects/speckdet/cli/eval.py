@@ -1,6 +1,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from speckdet.cli.label_flags import label_options
 from speckdet.data.dataset import Dataset, Sample, sample_views
 from speckdet.data.discovery.file_index import SPLIT_WORDS
 from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.choosing import split_to_score
 from speckdet.evaluation.coco_results import coco_results
@@ -43,9 +45,9 @@ def run(args: Namespace) -> None:
     is_run = (model / RUN_RECORD).exists()
     with other_processes(args.device):
         detector, options = detector_and_options(args)
-        dataset = open_dataset(args.data, label_options(args))
-        wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
         record = read_run_record(model / RUN_RECORD) if is_run else None
+        dataset = open_dataset(args.data, _as_in_training(label_options(args), args.data, record))
+        wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
         split, samples = split_to_score(dataset, wanted, detector.info, record)
         logger.info("Scoring the %s split: %d images", split, len(samples))
         views = sample_views(samples, detector.info.needs, options)
@@ -97,6 +99,19 @@ def run(args: Namespace) -> None:
             }
         )
         logger.info("Report: %s", args.output / REPORT_NAME)
+
+
+def _as_in_training(
+    options: LabelOptions, data: str, record: dict[str, Any] | None
+) -> LabelOptions:
+    """A run's own data is read as it was then, as far as the flags leave that open."""
+    trained = record["config"]["data"] if record else {}
+    if not trained or Path(str(trained["source"])).resolve() != Path(data).resolve():
+        return options
+    keys = ("format", "class_field", "aoi", "unlabelled")
+    return replace(
+        options, ask=False, **{key: getattr(options, key) or trained.get(key) for key in keys}
+    )
 
 
 def _results(

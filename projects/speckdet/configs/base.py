@@ -16,6 +16,7 @@ data = dict(
     val_split="val",  # None: no validation, and the last weights are kept
     bands=None,  # band numbers, from 1; None: all of them
     optional_bands=None,  # names of bands that the model learns to do without
+    resample=True,  # bring all images to their median resolution
     # For images that don't state them. Each is the flag of its name.
     band_names=None,
     unit=None,

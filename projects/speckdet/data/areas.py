@@ -16,7 +16,8 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.footprints import footprint, outline, to_pixels
 from speckdet.imagery.scene import Scene
 
-_NAME = re.compile(r"(.*[-_ .])?(aois?|rois?|areas?[-_ ]?of[-_ ]?interest|study[-_ ]?areas?)", re.I)
+_WORD = r"aois?|rois?|areas?[-_ ]?of[-_ ]?interest|study[-_ ]?areas?"
+_NAME = re.compile(rf"(?:(.*)[-_ .])?(?:{_WORD})|(?:{_WORD})[-_ ](\D.*)", re.I)
 
 
 class Area(NamedTuple):
@@ -43,6 +44,12 @@ class Area(NamedTuple):
 
 def is_area_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
+
+
+def rest_of_name(name: str) -> str:
+    """Of an area's: "harbour" in harbour_aoi, or in aoi_harbour."""
+    found = _NAME.fullmatch(name)
+    return (found[1] or found[2] or "") if found else name
 
 
 def read_areas(path: Path) -> list[Area]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from speckdet.data.areas import Area, area_on, areas_in, is_area_name, read_areas
+from speckdet.data.areas import Area, area_on, areas_in, is_area_name, read_areas, rest_of_name
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.label_files import is_area_file
 from speckdet.data.formats.label_file import LabelFile
@@ -13,24 +13,37 @@ from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.footprints import outline
 
-#: Areas, with the stem of the one image that they are for, or None if they are for all.
-OwnedAreas = list[tuple[str | None, list[Area]]]
+#: Areas, with the images that they are for, or None if they are for all.
+OwnedAreas = list[tuple[set[Path] | None, list[Area]]]
 
 
 def take_areas(files: Sequence[LabelFile], index: FileIndex) -> OwnedAreas:
     """The set's own: files and layers that are named as such. The layers leave their files."""
-    stems, owned = {image.stem for image in index.images}, OwnedAreas()
-
-    def owner(stem: str) -> str | None:
-        return stem if stem in stems else None
-
-    for path in (path for path in index.files if is_area_file(path, index)):
-        owned.append((owner(_without_last_word(path)), read_areas(path)))
+    owned = [
+        (_images_of(path, index), read_areas(path))
+        for path in index.files
+        if is_area_file(path, index)
+    ]
     for file in (file for file in files if len(file.layers) > 1):
         if layers := [layer for layer in file.layers if is_area_name(layer.name)]:
-            owned.append((owner(file.path.stem), areas_in(layers, file.path)))
+            owned.append((_images_of(file.path, index), areas_in(layers, file.path)))
             file.layers = [layer for layer in file.layers if not is_area_name(layer.name)]
     return owned
+
+
+def _images_of(path: Path, index: FileIndex) -> set[Path] | None:
+    """The one in its name, else those under its folder, else those of its split."""
+    split = index.split_of(path, by_name=True)
+    return (
+        set(index.find_image(f"{rest_of_name(path.stem)}{path.suffix}", split, path))
+        or {
+            i
+            for i in index.images
+            if i.is_relative_to(path.parent) and split in (None, index.split_of(i))
+        }
+        or {image for image in index.images if split and index.split_of(image) == split}
+        or None
+    )
 
 
 def within_areas(
@@ -39,7 +52,12 @@ def within_areas(
     """All that is inside counts as labelled. An image that lies outside is left out."""
     kept, outside = [], []
     for record in records:
-        areas = [area for stem, own in owned if stem in (None, record.image.stem) for area in own]
+        areas = [
+            area
+            for images, own in owned
+            if images is None or record.image in images
+            for area in own
+        ]
         if not areas:
             kept.append(record)
             continue
@@ -64,7 +82,3 @@ def within_areas(
             "outside-area", index.root, message, severity="repaired" if kept else "error"
         )
     return kept
-
-
-def _without_last_word(path: Path) -> str:
-    return path.stem[: max(map(path.stem.rfind, "-_ ."))]

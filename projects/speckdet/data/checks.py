@@ -71,8 +71,8 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
         holds = len(objects.centred_in(shapely.Polygon(objects.corners[largest]))) - 1
         if (
             2 * holds >= len(objects)
-            and objects.sides[largest].min() > 256
-            and objects.areas[largest] > 50 * np.median(objects.areas)
+            and objects.sides[largest].min() > 128
+            and objects.areas[largest] > 30 * np.median(objects.areas)
         ):
             message = (
                 f"a shape on {sample.path.name} holds {holds} others, so it looks like the area "

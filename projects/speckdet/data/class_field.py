@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from speckdet.data.formats.fields import class_text
+from speckdet.data.formats.fields import IGNORE_FIELDS, class_text
 from speckdet.data.formats.label_file import GroundLayer, LabelFile
 from speckdet.imagery.dates import day_in
 
-IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
 #: A field of one of these names is the class, unless it names each feature.
 _CERTAIN = ("class", "class_name", "classname", "category", "label")
 _LIKELY = re.compile(r"class|klass|categ|label|type|kind|species|name|code")
@@ -79,25 +78,22 @@ def _find(layers: Sequence[GroundLayer]) -> str | None:
         return certain[0]
     possible = [field for field in usable.values() if _could_be_a_class(field)]
     likely = [field for field in possible if _LIKELY.search(field.name)]
-    worded = [field for field in possible if not field.is_numeric]
-    # A field with one value divides nothing, but it may still name the one class.
-    for group in (
-        [f for f in likely if len(f.distinct) > 1],
-        [f for f in worded if len(f.distinct) > 1 and not likely],
-        likely,
-    ):
-        if group:
-            best = min(
-                group, key=lambda field: (field.is_numeric, field.name not in ("type", "name"))
-            )
-            if rivals := [field for field in group if not _divide_alike(field, best)]:
-                names = " or ".join(f'"{field.name}"' for field in (best, *rivals))
-                raise ValueError(
-                    f"the class could be its field {names}. Pass --class-field with the one that "
-                    "is, or with none if all shapes are one class."
-                )
-            return best.name
-    return None
+    rivals = [field for field in likely if len(field.distinct) > 1]
+    # Words that divide the shapes may be classes in another language, or who drew them.
+    doubtful = (
+        [f for f in possible if len(f.distinct) > 1 and not f.is_numeric] if not rivals else []
+    )
+    if not (group := rivals or doubtful or likely):
+        return None
+    best = min(group, key=lambda field: (field.is_numeric, field.name not in ("type", "name")))
+    others = [field for field in group if not _divide_alike(field, best)]
+    if others or doubtful:
+        names = " or ".join(f'"{field.name}"' for field in (best, *others))
+        raise ValueError(
+            f"the class could be its field {names}. Pass --class-field with the field that is, or "
+            "with none if all shapes are one class."
+        )
+    return best.name
 
 
 def _field(name: str, layers: Sequence[GroundLayer]) -> _Field:
@@ -108,7 +104,7 @@ def _field(name: str, layers: Sequence[GroundLayer]) -> _Field:
     pairs = total - sum(map(bool, filled))
     words = {re.sub(r"\d+", "", value) for own in filled for value in own}
     counted = len(words) == 1 and any(re.search(r"[^\W\d]", word) for word in words)
-    least = 20 if name in _CERTAIN[:4] else 1 if counted else 6 if _LIKELY.search(name) else 2
+    least = 20 if name in _CERTAIN[:4] else 1 if counted else 3 if _LIKELY.search(name) else 2
     names_each = pairs >= least and total - distinct <= 0.1 * pairs
     return _Field(name, [value for column in columns for value in column], names_each)
 

@@ -35,6 +35,7 @@ def write_as_coco(dataset: Dataset, folder: Path) -> None:
     files.claim(writers)
     make_output_folder(folder)
     files.write(writers)
+    files.remove_all_but(writers)  # An earlier set's splits would mix with this one's.
 
 
 def _add_image(sample: Sample, root: Path, writers: dict[str, Writer]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from speckdet.data.near_copies import thumbnail
 from speckdet.data.problems import Problems, raise_errors
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Scene
@@ -23,7 +24,9 @@ class Sample:
     labels: Labels  # repaired, to train on
     truth: Labels  # as written, to score against, so that any COCO tool gives the same number
     #: Its grey values in a few pixels, to find near copies by.
-    thumbnail: np.ndarray | None = field(default=None, compare=False)
+    thumbnail: np.ndarray = field(
+        default_factory=lambda: thumbnail([np.zeros((1, 1), np.float32)]), compare=False
+    )
     #: In its pixels, the part that counts; None for all of it.
     area: shapely.Geometry | None = None
 

@@ -37,7 +37,6 @@ class GroundShapes(NamedTuple):
         rows = np.unique(self.tree.query(near)[1])
         return rows, to_pixels(self.polygons[rows], self.crs, scene)
 
-    def reach(self, scene: Scene) -> bool:
-        """Whether a scene lies under the box around them all."""
-        extent = shapely.box(*shapely.total_bounds(self.polygons))
-        return bool(extent.intersects(footprint(scene, self.crs)))
+    @property
+    def extent(self) -> shapely.Geometry:
+        return shapely.box(*shapely.total_bounds(self.polygons))

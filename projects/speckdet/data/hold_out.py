@@ -2,14 +2,14 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
 
 from speckdet.data.dataset import Sample
-from speckdet.data.leaks import area_of, copies, gap_for, shared_ground
-from speckdet.imagery.footprints import between, moved, outline
+from speckdet.data.leaks import area_of, copies, gap_for, overlap
+from speckdet.imagery.footprints import between, moved, neighbours, outline
 from speckdet.structures.groups import groups
 
 SHARE = 0.15
@@ -28,7 +28,7 @@ def hold_out(samples: list[Sample], keep_groups: bool) -> Parts:
     if keep_groups:
         links += [
             *copies(samples, samples),
-            *((a, b) for a, b, _ in shared_ground(samples, samples)),
+            *_ground_links(samples),
         ]
     members = defaultdict(list)
     for sample, group in zip(samples, groups(len(samples), np.array(links)).tolist()):
@@ -38,12 +38,32 @@ def hold_out(samples: list[Sample], keep_groups: bool) -> Parts:
     # Most of the objects have to stay for training.
     most = _objects(samples) / 2 if keep_groups else _objects(samples)
     val = _first_share(occupied, least=1, most_objects=most) if len(occupied) > 1 else []
-    if not val:
-        return _blocks(samples, max(occupied, key=_objects))
+    largest = max(occupied, key=_objects)
+    # Beside one large scene, the others may hold too few objects to choose anything by.
+    too_few = (
+        keep_groups and _objects(val) < SHARE / 3 * _objects(samples) and _objects(largest) > most
+    )
+    if (not val or too_few) and ((parts := _blocks(samples, largest))[1] or not val):
+        return parts
     # Images with and without objects are drawn apart, so that both sides get some objects.
     val += _first_share([group for group in ordered if not _objects(group)], 0, 0)
     chosen = {id(sample) for sample in val}
     return [s for s in samples if id(s) not in chosen], [s for s in samples if id(s) in chosen]
+
+
+def _ground_links(samples: Sequence[Sample]) -> Iterator[tuple[int, int]]:
+    """Enough of the pairs that overlap to connect all that do."""
+    scenes, leader = [sample.scene for sample in samples], list(range(len(samples)))
+
+    def root(row: int) -> int:
+        while leader[row] != row:
+            row = leader[row]
+        return row
+
+    for a, b in neighbours(scenes, scenes):
+        if a < b and root(a) != root(b) and overlap(samples[a], samples[b]) is not None:
+            leader[root(b)] = root(a)
+            yield a, b
 
 
 def _rank(name: object) -> bytes:

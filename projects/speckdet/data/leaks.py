@@ -26,24 +26,18 @@ def gap_for(samples: Sequence[Sample]) -> float:
     return float(np.percentile(lengths, 98)) if len(lengths) else 0.0
 
 
-def shared_ground(
-    first: Sequence[Sample], second: Sequence[Sample]
-) -> Iterator[tuple[int, int, shapely.Geometry]]:
-    """Rows in each, with the second's ground in the first's pixels, where they overlap."""
-    own = [sample.scene for sample in first]
-    for a, b in neighbours(own, own if second is first else [sample.scene for sample in second]):
-        if first[a] is not second[b]:
-            other = moved(area_of(second[b]), second[b].scene, first[a].scene)
-            if not other.intersection(area_of(first[a])).buffer(-_SLIVER).is_empty:
-                yield a, b, other
+def overlap(first: Sample, second: Sample) -> shapely.Geometry | None:
+    """The second's ground in the first's pixels, if they share any."""
+    other = moved(area_of(second), second.scene, first.scene)
+    return None if other.intersection(area_of(first)).buffer(-_SLIVER).is_empty else other
 
 
 def copies(first: Sequence[Sample], second: Sequence[Sample]) -> Iterator[tuple[int, int]]:
     """Rows in each that are near copies. Two maps go by their footprints instead."""
     if all(sample.scene.ground for sample in (*first, *second)):
         return
-    own = [sample.thumbnail for sample in first if sample.thumbnail is not None]
-    other = own if second is first else [s.thumbnail for s in second if s.thumbnail is not None]
+    own = [sample.thumbnail for sample in first]
+    other = own if second is first else [s.thumbnail for s in second]
     for a, b in near_copies(own, other):
         if not (first[a].scene.ground and second[b].scene.ground):
             yield a, b
@@ -64,7 +58,9 @@ def without_leaks(
         if kept.pop(a, None):
             report(a, f"left out of training: it is a near copy of {unseen[b].path}.")
     dates, gap = dates_of([sample.scene for sample in (*train, *unseen)]), gap_for(train)
-    for a, b, ground in shared_ground(train, unseen):
+    for a, b in neighbours([s.scene for s in train], [s.scene for s in unseen]):
+        if (ground := overlap(train[a], unseen[b])) is None:
+            continue
         own, other = dates[a], dates[len(train) + b]
         if own and other and not same_date(own, other):
             message = (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from speckdet.data.areas import read_areas
+from speckdet.data.areas import is_area_name, read_areas
 from speckdet.data.bounding import take_areas, within_areas
 from speckdet.data.checks import check
 from speckdet.data.dataset import Dataset
@@ -26,14 +26,8 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
         raise SpeckDetError(f"unlabelled is {options.unlabelled!r}. Set it to empty or skip.")
     index, found = find_data(str(source))
     areas = read_areas(Path(options.aoi)) if options.aoi else []
-    if options.aoi and "vector" in found:  # It may lie among the labels, under any name.
-        others = [
-            path
-            for path in found["vector"]
-            if not path.samefile(options.aoi)
-            or (path.suffix.lower() == ".gpkg" and len(found["vector"]) == 1)
-        ]
-        found = {name: paths for name, paths in (found | {"vector": others}).items() if paths}
+    if options.aoi:  # It may lie among the labels, under any name.
+        found = _without_file(found, Path(options.aoi))
     format = _choose_format(index, found, options.format)
     kind, problems, paths = LABEL_FORMATS[format], Problems(index.problems), found[format]
     if kind.labels == "listed":  # The training file's classes come first.
@@ -41,10 +35,11 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
     hints = Hints(index.class_names, options.class_field, index.keypoints)
     files = [_read(path, format, hints) for path in paths]
     own_areas = take_areas(files, index)
+    is_benchmark = find_benchmark(index.root.name) is not None
+    options = replace(options, ask=options.ask and not is_benchmark)
     records = pair(files, kind, index, options, problems)
     records = within_areas(records, [(None, areas)] if areas else own_areas, index, problems)
-    is_benchmark = find_benchmark(index.root.name) is not None
-    unlabelled = options.unlabelled or ("empty" if is_benchmark else None)
+    unlabelled = options.unlabelled or (None if options.ask else "empty")
     splits = assign_splits(records, files, kind, index, unlabelled, problems)
     return replace(check(splits, files, index, format, problems), is_benchmark=is_benchmark)
 
@@ -55,9 +50,9 @@ def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str |
             has = ", ".join(found) or "none"
             raise SpeckDetError(f"{index.root} has no {wanted} labels. It has: {has}.")
         return wanted
-    found = {
-        name: paths for name, paths in found.items() if not LABEL_FORMATS[name].secondary
-    } or found
+    primary = {name: paths for name, paths in found.items() if not LABEL_FORMATS[name].secondary}
+    if len(primary) == 1 and _labels_most_images(*next(iter(primary.items())), index):
+        found = primary
     if len(found) > 1:
         listed = "; ".join(f"{name} ({files[0]})" for name, files in found.items())
         raise SpeckDetError(
@@ -70,6 +65,21 @@ def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str |
             "labels."
         )
     return next(iter(found))
+
+
+def _labels_most_images(format: str, paths: list[Path], index: FileIndex) -> bool:
+    """Otherwise it is a stray, and no conversion of the set's other labels."""
+    kind = LABEL_FORMATS[format]
+    return kind.labels == "listed" or (kind.per_image and 4 * len(paths) > len(index.images))
+
+
+def _without_file(found: dict[str, list[Path]], aoi: Path) -> dict[str, list[Path]]:
+    """A GeoPackage stays if it also has other layers than its areas."""
+    layers = _read(aoi, "vector", Hints()).layers
+    if 0 < sum(is_area_name(layer.name) for layer in layers) < len(layers):
+        return found
+    others = {name: [p for p in paths if not p.samefile(aoi)] for name, paths in found.items()}
+    return {name: paths for name, paths in others.items() if paths}
 
 
 def _read(path: Path, format: str, hints: Hints) -> LabelFile:

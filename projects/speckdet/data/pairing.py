@@ -1,5 +1,6 @@
 """Which labels go with which image, for every format."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
@@ -26,10 +27,49 @@ def pair(
     if format.labels == "ground":
         return place_on_scenes(files, index, options, problems)
     records = list(_by_stated_names(files, index))
-    if options.unlabelled == "empty":  # Tables leave out the images that have no boxes.
-        listed, folders = {r.image for r in records}, {r.image.parent for r in records}
-        records += [Record(i) for i in index.images if i not in listed and i.parent in folders]
-    return records
+    return records + _unlisted(records, index, options, problems)
+
+
+def _unlisted(
+    records: Sequence[Record], index: FileIndex, options: LabelOptions, problems: Problems
+) -> list[Record]:
+    """A table leaves out the images that have no boxes, and those that nobody has labelled."""
+    listed, splits = {record.image for record in records}, defaultdict(set)
+    for record in records:
+        splits[record.image.parent].add(record.label_split)
+    others = [image for image in index.images if image not in listed and image.parent in splits]
+    if not others or options.unlabelled == "skip":
+        return []
+    if options.unlabelled is None:
+        # COCO lists its empty images too, so it means to leave out the others.
+        if all(record.entry.id is None for record in records):
+            message = (
+                f"{len(others)} image(s), such as {others[0].name}, are in no label file. Pass "
+                "--unlabelled empty if they show no objects, or --unlabelled skip to leave "
+                "them out."
+            )
+            must_ask = options.ask and len(others) > len(listed)
+            problems.report(
+                "mostly-unlabelled",
+                index.root,
+                message,
+                severity="error" if must_ask else "warning",
+            )
+        return []
+    read = {record.source for record in records}
+    suffix = next(iter(read)).suffix.lower()
+    if unread := [
+        p for p in index.with_suffix(suffix) if p not in read and index.split_of(p, by_name=True)
+    ]:
+        raise SpeckDetError(
+            f"{unread[0]} may label the images that {min(read).name} doesn't list, so they can't "
+            "count as empty. Pass the whole folder as the data."
+        )
+    # In a folder that several splits share, an empty image can do no harm in training.
+    own = {folder: held.pop() if len(held) == 1 else None for folder, held in splits.items()}
+    return [
+        Record(image, label_split=own[image.parent] or index.split_of(image)) for image in others
+    ]
 
 
 def _by_file_name(files: Sequence[LabelFile], index: FileIndex, problems: Problems) -> list[Record]:

@@ -1,16 +1,15 @@
 """Pairing for labels that are on the ground: each shape goes to the scenes that it lies on."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from speckdet.data.class_field import IGNORE_FIELDS, class_fields
+from speckdet.data.class_field import class_fields
 from speckdet.data.discovery.file_index import FileIndex
-from speckdet.data.formats.fields import class_text, flag
-from speckdet.data.formats.label_file import Annotation, GroundLayer, LabelFile
+from speckdet.data.formats.fields import IGNORE_FIELDS, class_text, flag
+from speckdet.data.formats.label_file import Annotation, GroundLayer, ImageEntry, LabelFile
 from speckdet.data.ground_shapes import GroundShapes
 from speckdet.data.ignored_regions import cover
 from speckdet.data.options import LabelOptions
@@ -18,6 +17,7 @@ from speckdet.data.problems import Problems
 from speckdet.data.record import Record
 from speckdet.data.scene_choice import SceneChoice
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.footprints import SceneIndex
 from speckdet.imagery.scene import Scene
 
 
@@ -25,18 +25,22 @@ def place_on_scenes(
     files: Sequence[LabelFile], index: FileIndex, options: LabelOptions, problems: Problems
 ) -> list[Record]:
     scenes, fields = _maps(index, problems), class_fields(files, options.class_field)
-    choice, records = SceneChoice(files, scenes, index), dict[Path, Record]()
-    labelled: set[Path] = set()
+    choice, where = SceneChoice(files, scenes, index), SceneIndex(list(scenes.values()))
+    records: dict[Path, Record] = {}
+    rules = []
     for file in files:
-        split = index.split_of(file.path, by_name=True)
-        covered, named = choice.for_file(file, split)
-        placed, reached = _place_file(file, covered, fields)
-        labelled.update((scene.path for scene in covered) if named else reached)
-        for image in (scene.path for scene in covered):
+        split, named = index.split_of(file.path, by_name=True), choice.named(file)
+        if not (rule := named.__contains__ if named else choice.rule(file)):
+            continue
+        rules += [] if named else [(file, rule)]
+        placed = {image: list[Annotation]() for image in named} | _place_file(
+            file, where, rule, fields
+        )
+        for image, annotations in placed.items():
             record = records.setdefault(image, Record(image, file))
-            record.entry.annotations += placed[image]
+            record.entry.annotations += annotations
             # A scene in no split's folder goes with the file whose shapes lie on it.
-            if split and (named or placed[image]):
+            if split and (named or annotations):
                 record.label_split = record.label_split or split
                 if record.label_split != split:
                     message = (
@@ -44,8 +48,11 @@ def place_on_scenes(
                         "scenes."
                     )
                     problems.report("two-splits", image, message)
-    for image, record in records.items():
-        record.entry.labelled = image in labelled
+    for image in (image for image in scenes if image not in records):
+        if owner := next((file for file, rule in rules if rule(image)), None):
+            records[image] = Record(
+                image, owner, ImageEntry(labelled=False)
+            )  # Its shapes end before.
     for image in (image for image in scenes if image not in records):
         if options.unlabelled == "empty":
             records[image] = Record(image)
@@ -97,10 +104,13 @@ def _annotations(
 
 
 def _place_file(
-    file: LabelFile, scenes: Sequence[Scene], fields: dict[tuple[str, ...], str | None]
-) -> tuple[dict[Path, list[Annotation]], set[Path]]:
-    """Each scene's annotations, and the scenes that lie under the file's shapes."""
-    by_image, reached = defaultdict(list), set()
+    file: LabelFile,
+    scenes: SceneIndex,
+    is_meant: Callable[[Path], bool],
+    fields: dict[tuple[str, ...], str | None],
+) -> dict[Path, list[Annotation]]:
+    """The annotations of each scene that lies under the box around the file's shapes."""
+    by_image: dict[Path, list[Annotation]] = {}
     for layer in file.layers:
         if not (by_row := _annotations(file, layer, fields.get(tuple(layer.fields)))):
             continue
@@ -110,25 +120,24 @@ def _place_file(
         )
         annotations = [features[owner] for owner in shapes.owners]
         placed = np.zeros(len(annotations), bool)
-        for scene in scenes:
+        for scene in (s for s in scenes.under(shapes.extent, shapes.crs) if is_meant(s.path)):
+            own = by_image.setdefault(scene.path, [])
             for row, outline in _outlines(shapes, annotations, scene):
-                by_image[scene.path].append(annotations[row]._replace(outline=outline))
+                own.append(annotations[row]._replace(outline=outline))
                 placed[row] = True
-            if by_image[scene.path] or shapes.reach(scene):
-                reached.add(scene.path)
         if placed.any():
             for row in np.flatnonzero(~placed).tolist():
                 file.report(
                     "outside", "left out: it lies on no scene.", annotations[row].where, "repaired"
                 )
-        elif not any(problem.kind == "unclear-scene" for problem in file.problems):
+        else:
             file.report(
                 "unreadable-labels",
                 f"none of its shapes lies on a georeferenced scene. Check that its CRS "
                 f"({layer.crs.to_string()[:60]}) is the one it was drawn in, and that the scenes "
                 "are in the same folder.",
             )
-    return by_image, reached
+    return by_image
 
 
 def _outlines(

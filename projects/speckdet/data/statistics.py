@@ -17,7 +17,7 @@ from speckdet.imagery.scene import Encoding, Scene, Window
 from speckdet.imagery.statements import Statements
 from speckdet.imagery.tags import REFLECTANCE, unit_name
 from speckdet.imagery.values import UnsettledValuesError, grid_values, valid_values
-from speckdet.imagery.view import Needs, View, resolution_of, view_of
+from speckdet.imagery.view import RESOLUTION_TOLERANCE, Needs, View, resolution_of, view_of
 
 #: So many images are looked at.
 _SAMPLE = 100
@@ -91,7 +91,7 @@ def _with_unit(scaling: Scaling, scenes: Sequence[Scene], stated: Statements) ->
         return replace(scaling, unit=unit, encoding=[1.0, 0.0] if unit else None)
     optical = "red" in (scaling.band_names or ()) or scaling.sensor
     for scene in scenes:
-        if encoding := scene.band((scaling.bands or scene.bands)[0]).encoding:
+        if encoding := scene.encoding((scaling.bands or scene.bands)[0]):
             unit = (
                 unit
                 or scene.unit
@@ -152,6 +152,17 @@ def _with_range(scaling: Scaling, samples: Sequence[Sample], views: Sequence[Vie
 def _common_resolution(scenes: Sequence[Scene], stated: Statements) -> float | None:
     """The median, if every scene has one."""
     known = [metres for scene in scenes if (metres := resolution_of(scene, stated))]
-    if len(known) < len(scenes) or not stated.resample:
+    if not (known and stated.resample):
         return None
-    return float(np.median(np.sqrt(np.prod(known, axis=1))))
+    sizes = np.sqrt(np.prod(known, axis=1))
+    if len(known) == len(scenes):
+        return float(np.median(sizes))
+    if sizes.max() > RESOLUTION_TOLERANCE**2 * sizes.min():
+        plain = next(scene for scene in scenes if not scene.resolution)
+        raise SpeckDetError(
+            f"The images have pixels of {sizes.min():.2g} to {sizes.max():.2g} m, but "
+            f"{plain.name} "
+            "states none. Pass --resolution for it, or data.resample=False to train on each "
+            "as it is."
+        )
+    return None

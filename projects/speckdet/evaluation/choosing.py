@@ -25,9 +25,7 @@ def split_to_score(
         if record and record.get("held_out"):
             with suppress(SpeckDetError):
                 division = recorded_division(dataset, record)
-                # The labels may have been corrected since, but the pixels have to be the same.
-                same = set(image_marks(division.train)) & set(info.training_images or ())
-                if division.val and (same or not info.training_images):
+                if division.val and _is_its_data(division, info, record):
                     return "val", division.val
         for division in _divisions(dataset):
             if division.val and fingerprint(division.train) == info.trained_on:
@@ -36,6 +34,16 @@ def split_to_score(
     samples = dataset.split(name)
     _warn_if_trained_on(dataset, name, samples, info)
     return name, samples
+
+
+def _is_its_data(division: Division, info: ModelInfo, record: dict[str, Any]) -> bool:
+    """The labels may have been corrected since, but the images have to be the same."""
+    if info.training_images is not None:
+        return bool(set(image_marks(division.train)) & set(info.training_images))
+    return (
+        fingerprint(division.val) == record["data"]["val"]
+        or fingerprint(division.train) == record["data"]["train"]
+    )
 
 
 def _divisions(dataset: Dataset) -> Iterator[Division]:

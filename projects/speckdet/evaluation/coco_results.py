@@ -70,6 +70,11 @@ def _decoded(path: Path) -> list[_Result]:
             raise SpeckDetError(f"{path}, result {int(row[1]) + 1}: {cause}. {_SHAPE}") from error
         raise SpeckDetError(f"{path} is not a list of COCO results. {_SHAPE}") from error
     except (ValueError, RecursionError) as error:
+        if odd := re.search(rb"[:,\[]\s*-?(NaN|Infinity)", content):  # Python writes these.
+            number = content.count(b"}", 0, odd.start()) + 1
+            raise SpeckDetError(
+                f"{path}, result {number}: a number is not finite. {_SHAPE}"
+            ) from error
         raise SpeckDetError(
             f"{path}: not valid JSON ({error}). Export it again, as UTF-8."
         ) from error

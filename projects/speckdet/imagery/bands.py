@@ -24,7 +24,15 @@ _WAVELENGTHS = {
 _SPELLINGS = {
     **{name: name for name in (*_WAVELENGTHS, "nir08", "nir09", "rededge2", "rededge3", "cirrus")},
     **{"r": "red", "g": "green", "b": "blue", "n": "nir", "nir1": "nir", "nearinfrared": "nir"},
-    **{"nearir": "nir", "rededge1": "rededge", "swir1": "swir16", "swir2": "swir22"},
+    **{
+        "nearir": "nir",
+        "infrared": "nir",
+        "greeni": "green_i",
+        "coastalblue": "coastal",
+        "rededge1": "rededge",
+        "swir1": "swir16",
+        "swir2": "swir22",
+    },
 }
 _SENSORS = {
     SENTINEL2: (
@@ -51,6 +59,8 @@ def band_name(text: str | None) -> str | None:
     """The band that a description names, as in "Near infrared", "SR_B4" or "B04 (665 nm)"."""
     words = re.findall("[a-z0-9]+", (text or "").lower())
     known = _SPELLINGS.get("".join(word for word in words if word != "band"))
+    if "infrared" in "".join(words) and not (known or "near" in words or "nir" in words):
+        words = [word for word in words if word[0] == "b" and word[1:2].isdigit()]  # Of which kind?
     # A common name says more than a number, whose sensor may be unknown.
     phrases = [a + b for a, b in pairwise(words)] + [word for word in words if len(word) > 1]
     known = known or next(filter(None, map(_SPELLINGS.get, phrases)), None)
@@ -67,6 +77,11 @@ def names_by_wavelength(wavelengths: Sequence[float | None]) -> list[str | None]
         if near:
             names[min(near)[1]] = name
     return names
+
+
+def colour_rank(name: str | None) -> int:
+    """A product's bands are ordered by this: red, green, blue, near infrared, then the rest."""
+    return {"red": 0, "green": 1, "blue": 2, "nir": 3}.get(name or "", 4)
 
 
 def sensor_in(text: str) -> str | None:

@@ -9,41 +9,97 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePath
 
-_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:\d{4}|\d{6})?(?!\d)")
-_MONTH = re.compile(r"(?<!\d)((?:19|20)\d\d)-(0[1-9]|1[0-2])(?![-\d])")
-_YEARS = range(1970, 2047)  # 2048 is a tile's size.
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_ENDINGS = "uary|ruary|ch|il|e|y|ust|t|tember|ober|ember"
+_PARTS = {
+    "Y": r"(?P<year>19[7-9]\d|20[0-3]\d)",
+    "M": r"(?P<month>\d\d)",
+    "D": r"(?P<day>\d\d)",
+    "N": rf"(?<![a-z])(?P<name>{'|'.join(_MONTHS)})(?:{_ENDINGS})?(?![a-z])",
+    "d": r"(?P<day>\d\d?)",
+    "T": r"(?:\d{4}|\d{6})?",
+    "-": "[-_. ]",
+    "~": "[-_. ]?",
+}
+#: The most exact first. Whether 10-06-2023 is in June or October matters little: it is one day.
+_SPELLINGS = [
+    re.compile(rf"(?<!\d){''.join(_PARTS[letter] for letter in spelling)}(?!\d)", re.I)
+    for spelling in (
+        "YMDT",
+        "Y-M-D",
+        "D-M-Y",
+        "M-D-Y",
+        "d~N~Y",
+        "N~d-Y",
+        "Y~N~d",
+        "N~Y",
+        "Y~N",
+        "Y~M",
+        "Y",
+    )
+]
+_DAYS = 7
 
 
 def day_in(text: str) -> str | None:
     """The first one. A product's name has its acquisition before its processing."""
-    for year, _, month, day in _DAY.findall(text):
+    return next(filter(None, (_date(text, spelling) for spelling in _SPELLINGS[:_DAYS])), None)
+
+
+def _date(text: str, spelling: re.Pattern[str]) -> str | None:
+    for found in spelling.finditer(text):
+        parts = found.groupdict()
+        month = _MONTHS.index(parts["name"].lower()) + 1 if "name" in parts else parts.get("month")
         try:
-            return datetime.date(int(year), int(month), int(day)).isoformat()
+            day = datetime.date(int(parts["year"]), int(month or 1), int(parts.get("day", 1)))
         except ValueError:
             continue
+        return day.isoformat()[: 10 if "day" in parts else 7 if month else 4]
     return None
 
 
 def dates_in_names(paths: Sequence[PurePath]) -> list[str | None]:
     """By each file's name, else its folder's.
 
-    A number such as 2019 may as well count tiles or frames. So it is a year only if every name of
-    the same pattern has a year in that place.
+    Numbers such as 2019_01_02 may as well count tiles or frames. So they are a date only if all
+    names of the same pattern have one that is spelled so.
     """
-    numbers = [re.findall(r"\d+", path.stem) for path in paths]
-    patterns = [re.sub(r"\d+", "#", path.stem) for path in paths]
-    always_a_year: dict[tuple[str, int], bool] = defaultdict(lambda: True)
-    for pattern, own in zip(patterns, numbers):
-        for place, number in enumerate(own):
-            always_a_year[pattern, place] &= len(number) == 4 and int(number) in _YEARS
-    dates = []
-    for path, pattern, own in zip(paths, patterns, numbers):
-        month = _MONTH.search(path.stem)
-        year = next((n for place, n in enumerate(own) if always_a_year[pattern, place]), None)
-        folder = path.parent.name
-        in_folder = day_in(folder) or (folder if re.fullmatch(r"(199|20[0-3])\d", folder) else None)
-        dates.append(day_in(path.stem) or (month and month[0]) or year or in_folder)
-    return dates
+    by_name, by_folder = (
+        _dates([name(path) for path in paths])
+        for name in (lambda p: p.stem, lambda p: p.parent.name)
+    )
+    return [own or folders for own, folders in zip(by_name, by_folder)]
+
+
+def _dates(names: Sequence[str]) -> list[str | None]:
+    alike = defaultdict(list)
+    for name in dict.fromkeys(names):
+        alike[re.sub(r"\d+", "#", name)].append(name)
+    dates: dict[str, str | None] = {}
+    for group in alike.values():
+        fitting = (s for s in _SPELLINGS if all(_date(name, s) for name in group))
+        spelling = next(fitting, None)
+        if spelling and _is_a_count(group, spelling):  # A year may still stand before the count.
+            spelling = None if spelling is _SPELLINGS[-1] else _SPELLINGS[-1]
+        if spelling:
+            dates |= {name: _date(name, spelling) for name in group}
+    return [dates.get(name) for name in names]
+
+
+def _is_a_count(names: Sequence[str], spelling: re.Pattern[str]) -> bool:
+    """Rows and columns of tiles are counted from 1, and a camera's frames follow each other."""
+    found = [match for name in names if (match := spelling.search(name))]
+    if "month" not in spelling.groupindex:
+        return "name" not in spelling.groupindex and all(
+            re.match(r"(dji|img|dsc|frame|tile)\W?_?\d", n, re.I) for n in names
+        )
+    if "day" not in spelling.groupindex or not all(
+        re.fullmatch(r"\d{4}_\d\d_\d\d", m[0]) for m in found
+    ):
+        return False
+    cells = {(int(match["month"]), int(match["day"])) for match in found}
+    rows, columns = map(max, zip(*cells))
+    return len(cells) > 1 and len(cells) == rows * columns
 
 
 def same_date(first: str, second: str) -> bool:

@@ -68,6 +68,22 @@ def footprint(scene: Scene, crs: CRS, margin: float = 0) -> shapely.Geometry:
     )
 
 
+class SceneIndex:
+    """Which of many scenes lie under some ground."""
+
+    def __init__(self, scenes: Sequence[Scene]):
+        self._scenes = scenes
+        self._trees: dict[CRS, tuple[shapely.STRtree, np.ndarray]] = {}
+
+    def under(self, geometry: shapely.Geometry, crs: CRS) -> list[Scene]:
+        if crs not in self._trees:
+            shapes = np.array([footprint(scene, crs, margin=1) for scene in self._scenes], object)
+            parts, owners = shapely.get_parts(shapes, return_index=True)
+            self._trees[crs] = shapely.STRtree(parts), owners
+        tree, owners = self._trees[crs]
+        return [self._scenes[row] for row in np.unique(owners[tree.query(geometry, "intersects")])]
+
+
 def neighbours(
     first: Sequence[Scene], second: Sequence[Scene], margin: float = 0
 ) -> list[list[int]]:

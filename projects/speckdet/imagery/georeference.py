@@ -1,6 +1,7 @@
 """Where an image's pixels lie on the ground. Points are (..., 2) arrays of x and y."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,11 @@ from speckdet.files import read_bytes
 
 #: From so many control points on, a spline through all of them fits better than a polynomial.
 _SPLINE_POINTS = range(10, 1000)
+
+
+GRID_FILE_FAULT = (
+    "its CRS names a grid file by a path or a URL, which is not read. Give it a standard CRS"
+)
 
 
 class Georeference(ABC):
@@ -92,6 +98,8 @@ def georeference(file: rasterio.DatasetReader, path: Path | None) -> Georeferenc
     crs = file.crs or points_crs
     if not crs and (points or not file.transform.is_identity):
         crs = _crs_beside(path)
+    if crs and names_a_grid_file(crs):
+        raise ValueError(GRID_FILE_FAULT)
     on_earth = crs and (crs.is_projected or crs.is_geographic)
     if on_earth and not (file.transform.is_identity or file.transform.is_degenerate):
         return Grid(crs, file.transform)
@@ -112,6 +120,13 @@ def georeference(file: rasterio.DatasetReader, path: Path | None) -> Georeferenc
     if points or not file.transform.is_identity:
         raise ValueError("it has coordinates, but no CRS. Put a .prj file of its name beside it")
     return None
+
+
+def names_a_grid_file(crs: CRS) -> bool:
+    """By a path or a URL, which PROJ would read or fetch."""
+    return bool(
+        re.search(r'(_GRIDS"|PARAMETERFILE\["[^"]*"|grids=|file=)[^\]]*[/\\]', crs.to_wkt())
+    )
 
 
 def _crs_beside(path: Path | None) -> CRS | None:

@@ -30,6 +30,8 @@ def doubtful_values(dtype: np.dtype, bands: int, declared: float | None) -> list
     values = {declared} & set(_range_ends(dtype))
     if dtype == np.uint16:
         values |= {65535, 0} - {declared} if bands >= 3 else {65535}
+    elif dtype.itemsize > 1 and bands >= 3 and declared != 0:
+        values.add(0)
     return sorted(value for value in values if value is not None)
 
 

@@ -10,6 +10,7 @@ from rasterio.io import DatasetReaderBase
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.addresses import file_name, is_url
 from speckdet.imagery.arrays import ArrayScene, pillow_scene
+from speckdet.imagery.drivers import IMAGE_SUFFIXES
 from speckdet.imagery.products.band_files import BandFiles, open_band_files
 from speckdet.imagery.products.safe import is_product, open_product
 from speckdet.imagery.products.sentinel2 import METADATA_NAMES
@@ -28,7 +29,8 @@ def open_scene(image: Image) -> Scene:
     if isinstance(image, BandFiles):
         return open_band_files(*image)
     if isinstance(image, str) and is_url(image):
-        is_item = file_name(image).suffix.lower() in _ITEM_SUFFIXES or "/items/" in image
+        suffix = file_name(image).suffix.lower()
+        is_item = suffix in _ITEM_SUFFIXES or ("/items/" in image and suffix not in IMAGE_SUFFIXES)
         return open_item(image) if is_item else RasterScene(image)
     if isinstance(image, str | Path):
         return _open_path(Path(image))

@@ -48,7 +48,7 @@ def allowed(values: np.ndarray, names: Names, encodings: Sequence[Encoding]) -> 
 def could_be_reflectance(decoded: np.ndarray) -> bool:
     """A loose test, for what a file states: tags outlive the conversions that make them wrong."""
     low, high = np.percentile(decoded.min(axis=1), 10), np.percentile(decoded.max(axis=1), 99)
-    return bool(low > -0.05 and 0.002 < high < 3)
+    return bool(low > -0.03 and 0.002 < high < 3)
 
 
 def _cover(values: np.ndarray, names: Names) -> tuple[float | None, bool]:

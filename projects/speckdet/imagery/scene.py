@@ -85,6 +85,9 @@ class Scene(ABC):
         """What the file states of a band."""
         return Band()
 
+    def encoding(self, number: int) -> Encoding | None:
+        return self.band(number).encoding
+
     @abstractmethod
     def read_stored(self, window: Window, bands: list[int]) -> Patch:
         """The values as they are stored, and the file's own mask or alpha if it has one."""

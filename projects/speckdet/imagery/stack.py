@@ -9,7 +9,7 @@ import numpy as np
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.dates import day_in
 from speckdet.imagery.raster import RasterScene
-from speckdet.imagery.scene import Band, Patch, Scene, Window
+from speckdet.imagery.scene import Band, Encoding, Patch, Scene, Window
 
 
 class Layer(NamedTuple):
@@ -37,6 +37,10 @@ class StackScene(Scene):
     def band(self, number: int) -> Band:
         return self._layers[number - 1].band
 
+    def encoding(self, number: int) -> Encoding | None:
+        layer = self._layers[number - 1]
+        return layer.band.encoding or self._file(layer).encoding(layer.number)
+
     def read_stored(self, window: Window, bands: list[int]) -> Patch:
         patches = [self._read_layer(self._layers[n - 1], window, len(bands)) for n in bands]
         masks = [patch.valid for patch in patches if patch.valid is not None]
@@ -56,14 +60,14 @@ class StackScene(Scene):
                     "are no bands of one scene. Export them on one grid."
                 )
             self._files[layer.source] = file
-        return self._files[layer.source]
+        if layer.number > (file := self._files[layer.source]).count:
+            raise SpeckDetError(f"{file.name} has no band {layer.number}. Correct {self.name}.")
+        return file
 
     def _read_layer(self, layer: Layer, window: Window, bands: int) -> Patch:
         file = self._file(layer)
         # The files share GDAL's one cache, which has to hold two rows of blocks of each.
         file.cache_bytes = max(file.cache_bytes, 2048 * 2 * self.width * bands)
-        if layer.number > file.count:
-            raise SpeckDetError(f"{file.name} has no band {layer.number}. Correct {self.name}.")
         if (file.width, file.height) == (self.width, self.height):
             return file.read_stored(window, [layer.number])
         xs = (np.arange(window.x, window.x + window.width) * 2 + 1) * file.width // (2 * self.width)

@@ -1,7 +1,10 @@
 """What the user states of a scene, in place of what its file does."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from speckdet.errors import SpeckDetError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,3 +29,8 @@ class Statements:
     resolution: float | None = None
     resample: bool = True
     zoom: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("value_scale", "resolution"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise SpeckDetError(f"{name} is {value}. Set it to a number above 0.")

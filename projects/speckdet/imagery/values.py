@@ -1,6 +1,7 @@
 """How a scene's stored values become a model's numbers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -63,19 +64,18 @@ def convert_values(
             f"{scene.name} holds {unit or scene.unit}, but the model needs {scaling.unit}. Convert "
             f"it, or pass --unit {scaling.unit} if it is that."
         )
-    tagged = [scene.band(band).encoding for band in bands]
+    tagged = [scene.encoding(band) for band in bands]
     scale = stated.value_scale and stated.value_scale * (1 if unit else own.scale)
     if scale or any(tagged):
         encodings = [_replaced(e or Encoding(), scale, stated.value_offset) for e in tagged]
-        if scale and not any(tagged) and stated.value_offset is None:
-            encodings = [_with_evident_offset(scene, bands, names, scaling, encodings[0])] * len(
-                bands
-            )
-        if not scale and scaling.unit == REFLECTANCE:
-            _check_tags(scene, bands, encodings)
+        if scaling.unit == REFLECTANCE and not (scale and stated.value_offset is not None):
+            encodings = _tested(scene, bands, names, encodings, scale_is_stated=bool(scale))
         return _conversion(
             encodings, own, scaling.unit, "as you state" if scale else "as it states"
         )
+    if scene.dtype == "uint8" or (scaling.unit != REFLECTANCE and own == Encoding()):
+        # Eight bits are a picture, stretched nobody knows how.
+        return _without_unit(scene, bands, scaling, replace(stated, unit=None), check_range)
     values = _smooth_sample(scene, bands)
     if not len(values):
         return _conversion([own] * len(bands), own, scaling.unit, "")._replace(note="")
@@ -116,27 +116,30 @@ def _fitting(
     return [e for e in tried if _in_range((values * e.scale + e.offset) / own.scale, scaling)]
 
 
-def _with_evident_offset(
-    scene: Scene, bands: list[int], names: Names, scaling: Scaling, stated: Encoding
-) -> Encoding:
-    """A stated scale leaves ESA's offset open. It is taken off if the pixels leave no doubt."""
-    offset = Encoding(stated.scale, -0.1)
-    if scaling.unit != REFLECTANCE or abs(stated.scale / 1e-4 - 1) > 0.01:
-        return stated
-    values = _smooth_sample(scene, bands)
-    evident = len(values) and reflectance.allowed(values, names, [stated, offset]) == [offset]
-    return offset if evident else stated
-
-
-def _check_tags(scene: Scene, bands: list[int], encodings: Sequence[Encoding]) -> None:
-    scales, offsets = np.transpose(encodings)
-    values = _smooth_sample(scene, bands) * scales + offsets
-    if len(values) and not reflectance.could_be_reflectance(values):
+def _tested(
+    scene: Scene, bands: list[int], names: Names, encodings: list[Encoding], scale_is_stated: bool
+) -> list[Encoding]:
+    """Of reflectance. A scale from the user leaves the offset to the file, unless the pixels rule
+    that out, or plainly show ESA's. What the file alone states has to be possible.
+    """
+    values, (scales, offsets) = _smooth_sample(scene, bands), np.transpose(encodings)
+    if not len(values):
+        return encodings
+    decoded, plain = values * scales + offsets, Encoding(encodings[0].scale)
+    possible = reflectance.could_be_reflectance(decoded)
+    if not (possible or scale_is_stated):
         raise SpeckDetError(
             f"{scene.name} states that it holds {_spelled(encodings[0], REFLECTANCE)}, but that "
-            f"would make its reflectance {values.min():.2g} to {values.max():.2g}. Correct its "
+            f"would make its reflectance {decoded.min():.2g} to {decoded.max():.2g}. Correct its "
             "tags, or replace them with --value-offset and --value-scale."
         )
+    if not scale_is_stated or (possible and offsets.any()):
+        return encodings
+    esa = Encoding(plain.scale, -1000 * plain.scale)
+    evident = abs(plain.scale / 1e-4 - 1) < 0.01 and reflectance.allowed(
+        values, names, [plain, esa]
+    ) == [esa]
+    return [esa if evident else plain] * len(bands)
 
 
 def _spelled(encoding: Encoding, unit: str) -> str:
@@ -219,9 +222,9 @@ def _smooth_sample(scene: Scene, bands: list[int]) -> np.ndarray:
     for windows in (scene.spread_windows(6, 256), scene.windows()):
         for pixels, valid in (scene.read(window, bands) for window in windows):
             size = [-(-side // 4) for side in pixels.shape[1::-1]]
-            planes = np.where(True if valid is None else valid[..., None], pixels, np.nan).astype(
-                np.float32
-            )
+            # A 0 is a fill, whether or not the file says so, and would hide an offset.
+            known = (pixels != 0) & (True if valid is None else valid[..., None])
+            planes = np.where(known, pixels, np.nan).astype(np.float32)
             means = [
                 cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in cv2.split(planes)
             ]

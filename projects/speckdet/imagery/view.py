@@ -156,7 +156,7 @@ def _zoom(scene: Scene, needs: Needs, stated: Statements) -> tuple[tuple[float, 
         raise SpeckDetError(
             f"{scene.name} has pixels of {size}, and the model needs {needs.resolution:.3g} m: its "
             "objects can't be seen in this scene. If the georeferencing is wrong, pass "
-            "--native-resolution."
+            "--native-resolution, or in training data.resample=False."
         )
     if all(1 / RESOLUTION_TOLERANCE <= factor <= RESOLUTION_TOLERANCE for factor in zoom):
         return (1, 1), ""
@@ -164,10 +164,6 @@ def _zoom(scene: Scene, needs: Needs, stated: Statements) -> tuple[tuple[float, 
 
 
 def resolution_of(scene: Scene, stated: Statements) -> tuple[float, float] | None:
-    if stated.resolution is not None and not 0 < stated.resolution < math.inf:
-        raise SpeckDetError(
-            f"A resolution is in metres, and above 0. It can't be {stated.resolution}."
-        )
     return scene.resolution or (
         (stated.resolution, stated.resolution) if stated.resolution else None
     )

@@ -46,7 +46,9 @@ def write_geotiff(path: Path, scene: Scene) -> None:
         ) as file,
     ):
         file.descriptions = [band.name or "" for band in bands]
-        file.scales, file.offsets = zip(*(band.encoding or Encoding() for band in bands))
+        file.scales, file.offsets = zip(
+            *(scene.encoding(number) or Encoding() for number in scene.bands)
+        )
         file.units = [scene.unit or ""] * len(bands)
         file.update_tags(SATELLITE=scene.sensor or "", ACQUISITION_DATE=scene.date or "")
         for window in scene.windows():

@@ -106,13 +106,20 @@ class Detector:
         return found
 
     def stream(
-        self, views: Iterable[View], options: Options, watch: Watcher | None = None
+        self,
+        views: Iterable[View],
+        options: Options,
+        watch: Watcher | None = None,
+        threads: bool = True,
     ) -> Iterator[Detections]:
-        """One result per scene, in order. Tiles are read ahead, and batched across scenes."""
+        """One result per scene, in order. Tiles are read ahead, and batched across scenes.
+
+        A caller that keeps the cores busy by itself turns `threads` off.
+        """
         pieces = (p for view in views for p in plan_pieces(view, self.info.largest_side, options))
         parts = []
         for piece, found in run_pieces(
-            self.network, pieces, self.thresholds(options.threshold), watch
+            self.network, pieces, self.thresholds(options.threshold), watch, threads
         ):
             parts.append((piece.tile, found))
             if piece.total > _MANY_TILES:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from speckdet.errors import SpeckDetError
 from speckdet.imagery.statements import Statements
 
 
@@ -18,3 +19,8 @@ class Options(Statements):
     tile: int | None = None
     overlap: int | None = None
     find_scale: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise SpeckDetError(f"threshold is {self.threshold}. Set it to a score from 0 to 1.")

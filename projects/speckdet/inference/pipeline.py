@@ -15,12 +15,18 @@ from speckdet.threads import ordered_map, read_ahead
 
 #: It is shown each piece's pixels, from any thread.
 Watcher = Callable[[Piece, Pixels], None]
+#: One reader can't feed more, and each holds two tiles.
+_MOST_THREADS = 16
 _Prepared = list[tuple[Piece, Pixels | None]]
 _Results = list[tuple[Piece, Detections]]
 
 
 def run_pieces(
-    network: Network, pieces: Iterable[Piece], thresholds: list[float], watch: Watcher | None = None
+    network: Network,
+    pieces: Iterable[Piece],
+    thresholds: list[float],
+    watch: Watcher | None = None,
+    threads: bool = True,
 ) -> Iterator[tuple[Piece, Detections]]:
     """Each piece with the detections in its charge, in its scene's pixels, in order."""
 
@@ -45,10 +51,12 @@ def run_pieces(
     batches = _batches(pieces, network.batch_pixels)
     first = list(islice(batches, 2))
     read = ([(piece, read_piece(piece)) for piece in batch] for batch in chain(first, batches))
-    if len(first) < 2:  # Threads would only delay it.
+    if len(first) < 2 or not threads:  # Threads would only delay it.
         results: Iterable[_Results] = map(detect, map(prepare, read))
     elif network.threads:
-        results = ordered_map(lambda batch: detect(prepare(batch)), read, network.threads)
+        results = ordered_map(
+            lambda batch: detect(prepare(batch)), read, min(network.threads, _MOST_THREADS)
+        )
     else:
         results = map(detect, read_ahead(map(prepare, read)))
     return chain.from_iterable(results)
@@ -72,7 +80,10 @@ def _in_scene(found: Detections, piece: Piece, pixels: Pixels) -> Detections:
     found = found.scale(width / shape[1], height / shape[0]).clip(width, height)
     if pixels.valid is not None:
         sums = cv2.integral(pixels.valid.astype(np.uint8))
-        x0, y0, x1, y1 = found.pixel_bounds.T
+        rows, columns = pixels.valid.shape
+        x0, y0, x1, y1 = (
+            found.scale(columns / width, rows / height).clip(columns, rows).pixel_bounds.T
+        )
         valid = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
         found = found[valid > (x1 - x0) * (y1 - y0) / 2]
     return to_scene(found, piece.tile)

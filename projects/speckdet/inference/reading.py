@@ -7,7 +7,8 @@ import numpy as np
 import shapely
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scene import Patch
+from speckdet.imagery.nodata import fill_nodata
+from speckdet.imagery.scene import Patch, Window
 from speckdet.imagery.view import View, resized
 from speckdet.inference.options import Options
 from speckdet.inference.tiling import ALIGNMENT, Tile, overlap_for, plan_tiles
@@ -26,7 +27,7 @@ class Piece(NamedTuple):
 
 class Pixels(NamedTuple):
     values: np.ndarray  # (H, W, channels) at the model's resolution
-    valid: np.ndarray | None  # at the scene's resolution
+    valid: np.ndarray | None  # over the same ground, at any resolution
 
 
 def plan_pieces(view: View, largest_side: float, options: Options) -> list[Piece]:
@@ -44,10 +45,33 @@ def plan_pieces(view: View, largest_side: float, options: Options) -> list[Piece
 
 def read_piece(piece: Piece) -> Patch:
     """As it is stored. After a scene's last piece, its files are released."""
-    patch = piece.view.scene.read(piece.tile.window, piece.view.bands_read)
+    view, window = piece.view, piece.tile.window
+    if window.width * window.height > MAX_WINDOW**2 and max(view.zoom) < 0.25:
+        patch = _read_shrunk(view, window, factor=int(0.5 / max(view.zoom)))
+    else:
+        patch = view.scene.read(window, view.bands_read)
     if piece.number == piece.total:
         piece.view.scene.close()
     return patch
+
+
+def _read_shrunk(view: View, window: Window, factor: int) -> Patch:
+    """By strips, so that a scene of centimetres takes no more memory than one of metres."""
+    width, rows = -(-window.width // factor), factor * max(1, 2**23 // (factor * window.width))
+    parts, masks = [], []
+    for y in range(0, window.height, rows):
+        strip = window._replace(y=window.y + y, height=min(rows, window.height - y))
+        (pixels, valid), size = (
+            view.scene.read(strip, view.bands_read),
+            (width, -(-strip.height // factor)),
+        )
+        filled = fill_nodata(pixels, valid)
+        parts.append(
+            resized(filled if filled.dtype == np.uint8 else filled.astype(np.float32), *size)
+        )
+        masks.append(np.ones(size[::-1], bool) if valid is None else valid[::factor, ::factor])
+    valid = np.vstack(masks)
+    return Patch(np.vstack(parts), None if valid.all() else valid)
 
 
 def prepare_piece(piece: Piece, patch: Patch) -> Pixels | None:
@@ -74,6 +98,6 @@ def _tile_and_overlap(largest_side: float, options: Options) -> tuple[int, int]:
 
 def _in_scene_pixels(tile: int, overlap: int, zoom: float) -> tuple[int, int]:
     overlap = math.ceil(overlap / zoom)
-    if zoom < 1:
+    if zoom < 1 and 4 * overlap <= MAX_WINDOW:
         return max(min(round(tile / zoom), MAX_WINDOW), 2 * overlap), overlap
     return max(round(tile / zoom), overlap + ALIGNMENT), overlap

@@ -19,7 +19,7 @@ from speckdet.inference.backends import Network
 from speckdet.inference.options import Options
 from speckdet.inference.pipeline import run_pieces
 from speckdet.inference.reading import Piece
-from speckdet.inference.tiling import whole_tile
+from speckdet.inference.tiling import plan_tiles, whole_tile
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 
@@ -29,6 +29,8 @@ _SCOUTS = (1.6, 0.7, 0.25)
 _SHARE, _LEAST, _MOST = 0.015, 2**17, 2**20
 #: Images smaller than this get three times the least, since each decides on few objects.
 _LARGE = 2**23
+#: Where the sample shows too few objects, the coarsest scout goes on for up to this many pixels.
+_MOST_OF_ALL = 2**25
 _SCOUT_SIDE = 256
 #: How many objects are compared for each 2^17 pixels of that.
 _OBJECTS = 6
@@ -52,7 +54,7 @@ def scale_group(scene: Scene) -> tuple[Path, int, int]:
 
 def zoomed(view: View, zoom: float) -> View:
     note = "it states no resolution, and " + (
-        "no other size suits the model clearly better than its own"
+        "nothing in it suggests another size than its own"
         if zoom == 1
         else f"suits the model best at {zoom:g} times its size (--zoom overrides that)"
     )
@@ -94,18 +96,26 @@ def _scout(
         own = [_Object(p.view, found[i : i + 1]) for p, found in results for i in range(len(found))]
         finds.append([own[row] for row in rng.permutation(len(own))])
     objects = [each for turn in zip_longest(*finds) for each in turn if each]
-    return objects[: round(_OBJECTS * budget / _LEAST)]
+    # An airport is a small part of a scene. The coarsest scout sees all of it at little cost.
+    rest = _sample(views, _SCOUTS[-1], _MOST_OF_ALL, skip=budget) if len(objects) < _OBJECTS else ()
+    for piece, found in run_pieces(network, rest, thresholds):
+        objects += [_Object(piece.view, found[i : i + 1]) for i in range(len(found))]
+        if len(objects) >= 2 * _OBJECTS:
+            break
+    return objects[: max(round(_OBJECTS * budget / _LEAST), 2 * _OBJECTS if rest else 0)]
 
 
-def _sample(views: Sequence[View], zoom: float, budget: float) -> Iterator[Piece]:
+def _sample(views: Sequence[View], zoom: float, budget: float, skip: float = 0) -> Iterator[Piece]:
     """Windows of the images in an order that is random, and the same each time."""
     scene, side = views[0].scene, round(_SCOUT_SIDE / zoom)
-    windows = scene.spread_windows(64, side)
+    windows, spent = [tile.window for tile in plan_tiles(scene.width, scene.height, side, 0)], 0.0
     for place in np.random.default_rng(0).permutation(len(views) * len(windows)).tolist():
         view, window = views[place // len(windows)], windows[place % len(windows)]
-        yield _piece(view, window, zoom)
-        if (budget := budget - window.width * window.height * max(zoom, 0.25) ** 2) <= 0:
+        if spent >= budget:
             return
+        if spent >= skip:
+            yield _piece(view, window, zoom)
+        spent += window.width * window.height * zoom**2
 
 
 def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np.ndarray:

@@ -78,8 +78,11 @@ class Job:
         self.ledger = Ledger(outputs.folder, settings)
         self._scales, self._all_cores = FolderScales(detector, sources, options), threading.Lock()
 
-    def run(self, task: Task) -> Outcome | None:
-        """Several threads may call this. None: it is left for all processes to do together."""
+    def run(self, task: Task, alone: bool) -> Outcome | None:
+        """Unless it is `alone`, other threads are calling this too.
+
+        None: it is left for all processes to do together.
+        """
         source, name = task
         try:
             if entry := self._outputs.skip_finished and self.ledger.finished(source, name):
@@ -94,7 +97,7 @@ class Job:
                 with self._all_cores if large else nullcontext():
                     view, overview = self._view(scene), self._overview(scene)
                     (found,) = self._detector.stream(
-                        [view], self._options, partial(_draw, overview)
+                        [view], self._options, partial(_draw, overview), threads=alone or large
                     )
                     return self._write(task, view, found, overview)
         except SpeckDetError as error:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,25 +47,24 @@ def predict(
     tasks = from_all_processes(tasks)[0]
     make_output_folder(outputs.folder)
     outcomes = _run_all(job, tasks, detector.network.threads)
-    done = [
-        Counted(o.entry["input"], o.entry["counts"], o.part)
-        for o in outcomes
-        if "counts" in o.entry
-    ]
+    done = [Counted(o.entry["input"], o.entry.get("counts"), o.part) for o in outcomes]
     counts = Counter(dict.fromkeys(detector.classes, 0))
     if summary and place_in_group()[0] == 0:
         counts.update(
             summary.write(done, detector.classes, detector.thresholds(options.threshold), areas)
         )
     elif done and not summary:
-        counts.update(done[0].counts)
+        counts.update(done[0].counts or {})
     return Predictions([outcome.entry for outcome in outcomes], dict(counts))
 
 
 def _run_all(job: Job, tasks: list[Task], threads: int) -> list[Outcome]:
     rank, world = place_in_group()
     rows, said = range(rank, len(tasks), world), set[str]()
-    results = ordered_map(job.run, tasks[rank::world], threads if threads > 1 < len(rows) else 0)
+    alone = threads < 2 or len(rows) < 2 * threads
+    results = ordered_map(
+        partial(job.run, alone=alone), tasks[rank::world], 0 if alone else threads
+    )
     own = {
         row: _logged(o, said) for o, row in zip(progress.track(results, "Images", len(rows)), rows)
     }

@@ -1,5 +1,6 @@
 """What `predict` makes of its inputs together: one layer, and a table of counts."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from speckdet.data.areas import Area, areas_near
+from speckdet.imagery.dates import same_date
 from speckdet.imagery.scene import dates_of
 from speckdet.own_files import SUMMARY, OwnFiles, Writer
 from speckdet.prediction.formats import OUTPUT_FORMATS, writer
@@ -14,14 +16,16 @@ from speckdet.prediction.formats.csv import write_table
 from speckdet.prediction.merging import merge_scenes
 from speckdet.prediction.result import Part, Result
 
+logger = logging.getLogger(__name__)
+
 _COUNTS = "counts.csv"
 
 
 class Counted(NamedTuple):
-    """One input that is done."""
+    """One input."""
 
     name: str
-    counts: dict[str, int]
+    counts: dict[str, int] | None  # None if it failed
     part: Part | None  # None if it is no map
 
 
@@ -45,14 +49,18 @@ class Summary:
         maps = [each for each in inputs if each.part]
         parts = [each.part for each in maps if each.part]
         dates, by_date = dates_of([part.scene for part in parts]), defaultdict(list)
-        for each, part, date in zip(maps, parts, dates):
-            by_date[date].append(
+        for each, part, date, group in zip(maps, parts, dates, _most_exact(dates)):
+            by_date[group].append(
                 part._replace(about={"source": _as_unicode(each.name), "date": date})
             )
         merged = {date: merge_scenes(own, thresholds) for date, own in by_date.items()}
+        if len(merged) > 1:
+            listed = ", ".join(date or "none" for date in list(merged)[:6])
+            logger.info("The inputs have %d dates (%s), which are not merged.", len(merged), listed)
         date_of = {each.name: date for each, date in zip(maps, dates)}
         rows = [
-            ["input", each.name, date_of.get(each.name), *_cells(each.counts)] for each in inputs
+            ["input", each.name, date_of.get(each.name), *_cells(each.counts, classes)]
+            for each in inputs
         ]
         rows += _area_rows(areas, merged, classes)
         header = ["kind", "name", "date", *classes, "total"]
@@ -65,7 +73,7 @@ class Summary:
             }
         self._files.write(writers)
         self._files.remove_all_but(writers)  # An earlier run's layer would pass for this one's.
-        pictures = [each.counts for each in inputs if not each.part]
+        pictures = [each.counts for each in inputs if each.counts and not each.part]
         return {
             name: count + sum(own[name] for own in pictures) for name, count in layer.counts.items()
         }
@@ -83,13 +91,21 @@ def _area_rows(
                     inside[id(area)][date].append(part._replace(found=part.found.centred_in(shape)))
     for area in areas:
         for date, parts in inside[id(area)].items():
-            yield ["area", area.name, date, *_cells(Result(parts, classes).counts)]
+            yield ["area", area.name, date, *_cells(Result(parts, classes).counts, classes)]
         if not inside[id(area)]:
-            yield ["area", area.name, None, *[None] * (len(classes) + 1)]
+            yield ["area", area.name, None, *_cells(None, classes)]
 
 
-def _cells(counts: dict[str, int]) -> list[int]:
-    return [*counts.values(), sum(counts.values())]
+def _cells(counts: dict[str, int] | None, classes: list[str]) -> Sequence[int | None]:
+    return [*counts.values(), sum(counts.values())] if counts else [None] * (len(classes) + 1)
+
+
+def _most_exact(dates: Sequence[str | None]) -> list[str | None]:
+    """A year or a month stands for the day in it, if the inputs have only one."""
+    known = set(filter(None, dates))
+    exact = [date for date in known if not any(o != date and o.startswith(date) for o in known)]
+    within = {date: [other for other in exact if same_date(other, date)] for date in known}
+    return [within[date][0] if date and len(within[date]) == 1 else date for date in dates]
 
 
 def _as_unicode(name: str) -> str:

@@ -54,9 +54,14 @@ def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
         return None
     model, info = load_model(path)
     graphs = {FLOAT_GRAPH: float_graph(model, info.scaling.channels)}
-    graphs[BYTE_GRAPH] = byte_graph(
-        model, graphs[FLOAT_GRAPH], _windows(plan), info.scaling.low is None
-    )
+    try:
+        windows = _windows(plan)
+        graphs[BYTE_GRAPH] = byte_graph(
+            model, graphs[FLOAT_GRAPH], windows, info.scaling.low is None
+        )
+    except Exception as error:  # The quantiser's have no common base class. The run is done anyway.
+        logger.warning("8-bit weights could not be made (%r), so CPUs will use float32.", error)
+        return None
     train, val, _ = plan.division
     judges, scores, uncapped = val or train[:: -(-len(train) // _JUDGES)], {}, {}
     for name, graph in graphs.items():

@@ -3,7 +3,8 @@
 import logging
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,7 @@ def make_plan(cfg: DictConfig, record: dict[str, Any] | None = None) -> Plan:
     _check_settings(cfg)
     data = cfg.data
     labels = {key: data.get(key) for key in ("format", "class_field", "aoi", "unlabelled")}
-    if record and record["format_version"] == 1:  # That was the only reading then.
-        labels["unlabelled"] = labels["unlabelled"] or "empty"
-    dataset = open_dataset(data.source, LabelOptions(**labels))
+    dataset = open_dataset(data.source, LabelOptions(**labels, ask=record is None))
     division = recorded_division(dataset, record) if record else None
     if not (record and division and fingerprint(division.train) == record["data"]["train"]):
         division = divide(dataset, data.train_split, data.val_split, data.get("find_leaks", True))
@@ -54,12 +53,21 @@ def make_plan(cfg: DictConfig, record: dict[str, Any] | None = None) -> Plan:
 
     stated, optional = _statements(cfg), resolved(cfg.data.get("optional_bands")) or ()
     needs, views = learn_needs(division.train, stated, resolved(cfg.data.bands), optional)
+    if record and record["format_version"] == 1 and any(view.zoom != (1, 1) for view in views):
+        stated = replace(stated, resample=False)  # The run began on images as they are.
+        needs, views = learn_needs(division.train, stated, resolved(cfg.data.bands), optional)
     log_notes(views)
     sides = [s.labels.objects.sides * view.zoom for s, view in zip(division.train, views)]
     object_sides = np.concatenate(sides)
-    if "num_images" in cfg.data:
-        cfg.data.num_images = len(division.train)
-    fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides)
+    classes = np.concatenate([sample.labels.objects.classes for sample in division.train])
+    fit_model(
+        cfg,
+        len(dataset.classes),
+        needs.scaling.channels,
+        object_sides,
+        classes=classes,
+        images=len(division.train),
+    )
     _check_batch(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes)
     crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
@@ -80,11 +88,19 @@ def make_plan(cfg: DictConfig, record: dict[str, Any] | None = None) -> Plan:
 
 def _statements(cfg: DictConfig) -> Options:
     keys = ("band_names", "unit", "value_scale", "value_offset", "resolution")
-    return Options(**{key: resolved(cfg.data.get(key)) for key in keys})
+    return Options(
+        resample=cfg.data.get("resample", True),
+        **{key: resolved(cfg.data.get(key)) for key in keys},
+    )
 
 
-def fit_model(cfg: DictConfig, num_classes: int, channels: int, object_sides: np.ndarray) -> None:
-    """Fill in the keys of `cfg.data` that the model refers to."""
+def fit_model(
+    cfg: DictConfig, num_classes: int, channels: int, object_sides: np.ndarray, **facts: Any
+) -> None:
+    """Fill in the keys of `cfg.data` that the model refers to.
+
+    Each call in `data.fit` gets `sides`, and those of `facts` that it has arguments for.
+    """
     data = cfg.data
     data.num_classes, data.channels = num_classes, channels
     for key in ("pixel_mean", "pixel_std"):
@@ -92,7 +108,11 @@ def fit_model(cfg: DictConfig, num_classes: int, channels: int, object_sides: np
         data[key] = (values + [sum(values) / len(values)] * channels)[:channels]
     for name, call in resolved(data.fit).items():
         if isinstance(call, dict):
-            data.fit[name] = build(call, sides=object_sides)
+            target = call.get("_target_")
+            wanted = signature(target).parameters if callable(target) else ()
+            data.fit[name] = build(
+                call, sides=object_sides, **{k: v for k, v in facts.items() if k in wanted}
+            )
 
 
 def _check_settings(cfg: DictConfig) -> None:

@@ -131,7 +131,11 @@ def _check_same_run(path: Path, new: dict[str, Any]) -> None:
             f"{', '.join(changed)}). Resume with the same data, or fine-tune from it: train into a "
             f"new folder with train.init_checkpoint={path.parent}"
         )
-    before, after = dict(_leaves(old["config"])), dict(_leaves(new["config"]))
+    # A setting that the run didn't know had its default.
+    before, after = (
+        {"data.resample": True} | dict(_leaves(old["config"])),
+        {"data.resample": True} | dict(_leaves(new["config"])),
+    )
     differences = [
         f"{key} was {before.get(key)} and is now {after.get(key)}"
         for key in sorted(before.keys() | after.keys(), key=lambda key: (key.count("."), key))

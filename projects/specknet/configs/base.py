@@ -12,9 +12,8 @@ _lite = common("lite")
 data, dataloader, train = _lite.data, _lite.dataloader, _lite.train
 optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
-data.num_images = 1  # filled in from the data
 data.fit = dict(
-    turning=L(fit_turning)(images="${data.num_images}", chance=0.5),
+    turning=L(fit_turning)(chance=0.5),
     strides=L(fit_strides)(),
     crop_size=L(fit_crop_size)(least=96),
     batch_size=L(fit_batch_size)(least_crop="${..crop_size.least}", most=16),

@@ -79,9 +79,16 @@ def test_two_fields_that_could_be_the_class(tmp_path):
     [
         (["S2A_MSIL2A_20220413T150759_N0400_20220414T082126.tif"], ["2022-04-13"]),
         (
-            ["a_2023_06_10.tif", "2021-03/b_2023-07.tif", "2020-05-06/c.tif"],
+            ["a_2023_06_10.tif", "x/b_2023-07.tif", "2020-05-06/c.tif"],
             ["2023-06-10", "2023-07", "2020-05-06"],
         ),
+        (["S2_2023_06.tif", "S2_2023_07.tif", "b202306.tif"], ["2023-06", "2023-07", "2023-06"]),
+        (
+            ["a_10-06-2023.tif", "b_10Jun2023.tif", "c June 2023.tif"],
+            ["2023-06-10", "2023-06-10", "2023-06"],
+        ),
+        (["ortho_2019_01_01.tif", "ortho_2019_01_02.tif"], ["2019", "2019"]),
+        (["DJI_2001.jpg", "DJI_2002.jpg", "marina_2020.tif"], [None, None, "2020"]),
         (["city_2018_3.tif", "city_2020_41.tif"], ["2018", "2020"]),
         (["tile_1000_2000.tif", "tile_2000_0.tif", "DJI_2019.jpg", "DJI_0007.jpg"], [None] * 4),
     ],
@@ -231,3 +238,19 @@ def test_scenes_that_the_shapes_never_reach_are_unlabelled(tmp_path):
 def test_a_set_with_nothing_to_train_on_fails_the_check(cli, tmp_path):
     sets.write_yolo(tmp_path, {"train": {"a": []}, "val": {"b": [(0, 4, 6, 12, 14)]}})
     assert "no objects of its own" in cli("check", tmp_path, status=1).out
+
+
+def test_an_area_bounds_only_the_scenes_of_its_folder(tmp_path):
+    apron_with(tmp_path / "train", [{"class": "airplane"}] * 9)
+    write(tmp_path / "train/aoi_scene.geojson", features([{}], LEFT))
+    write(tmp_path / "train/aoi.geojson", features([{}], LEFT))
+    apron_with(tmp_path / "val", [{"class": "airplane"}] * 9)
+    assert [len(held[0].labels) for held in open_dataset(tmp_path).splits.values()] == [6, 9]
+
+
+def test_words_in_a_field_of_another_name_are_asked_about(tmp_path):
+    apron_with(
+        tmp_path, [{"type": "tree", "espece": "ab"[i % 2], "name": "VWXYZ"[i]} for i in range(5)]
+    )
+    with pytest.raises(SpeckDetError, match='could be its field "espece"'):
+        counts(tmp_path)

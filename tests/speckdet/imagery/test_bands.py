@@ -53,6 +53,8 @@ def test_bands_named_blue_first(ships, tmp_path):
         ("Band 4", None),
         ("Shortwave infrared", None),
         ("VV", None),
+        ("Infra-red", "nir"),
+        ("green_i", "green_i"),
     ],
 )
 def test_what_a_description_names(text, name):

@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 
+from speckdet.imagery.opening import open_scene
 from support import drawn
 from support.datasets import features, write, write_image, write_raster
 
@@ -152,3 +153,13 @@ def test_onnx_runtime_is_told_not_to_report_before_it_loads(own, expected, tmp_p
         subprocess.check_output(command, cwd=tmp_path, env=environment | own, text=True).strip()
         == expected
     )
+
+
+def test_a_crs_that_names_a_grid_by_url_is_not_used(tmp_path):
+    write(tmp_path / "a.pgw", "1\n0\n0\n-1\n500000.5\n3999999.5\n")
+    crs = rasterio.crs.CRS.from_proj4(
+        "+proj=utm +zone=33 +ellps=intl +nadgrids=http://127.0.0.1:9/g.tif"
+    )
+    write(tmp_path / "a.prj", crs.to_wkt())
+    scene = open_scene(write_image(tmp_path / "a.png"))
+    assert scene.ground is None and "names a grid file" in scene.georeferencing_fault

@@ -208,3 +208,11 @@ def test_an_open_rasterio_data_set_stays_open(airplanes, tmp_path):
         assert not file.closed
     with pytest.raises(SpeckDetError, match="is closed"):
         airplanes(file)
+
+
+@pytest.mark.parametrize(
+    "name", ["red_sea_{}.tif", "LC08_SR_{}.tif", "{}.tif", "2023_{}_(Raw).tif"]
+)
+def test_band_files_under_any_name(name, tmp_path):
+    write_bands(tmp_path, esa(drawn.harbour(0)), name)
+    assert open_scene(tmp_path).count == 4

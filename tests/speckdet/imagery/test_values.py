@@ -10,8 +10,10 @@ from speckdet.imagery.scaling import Scaling
 from speckdet.imagery.scene import Window
 from speckdet.imagery.statements import Statements
 from speckdet.imagery.view import Needs, view_of, views_of
+from speckdet.training.plan import make_plan
 from support import drawn
-from support.datasets import noise, write_raster
+from support.datasets import noise, write, write_raster
+from support.models import quick_config
 
 NAMES = ["red", "green", "blue", "nir"]
 MODEL = Needs(
@@ -111,3 +113,34 @@ def test_another_unit_is_refused(tmp_path):
     )
     with pytest.raises(SpeckDetError, match="holds w/m2/sr, but the model needs reflectance"):
         view_of(open_scene(path), MODEL, Statements())
+
+
+def test_a_picture_of_8_bits_is_no_reflectance(ships):
+    with pytest.raises(SpeckDetError, match="is uint8"):
+        ships((255 * drawn.harbour(0) ** 0.4).astype(np.uint8))
+
+
+@pytest.mark.parametrize(("dtype", "bands"), [("int16", 4), ("float32", 4), ("uint16", 1)])
+def test_a_collar_of_zeros_hides_no_offset(dtype, bands):
+    numbers = stored(drawn.harbour(0), USUAL_ENCODINGS[2]).astype(dtype)
+    numbers[:20, :, :bands] = 0
+    assert (
+        view_of(open_scene(numbers), MODEL, Statements()).conversion.inferred == USUAL_ENCODINGS[2]
+    )
+
+
+def test_a_stated_scale_drops_a_tagged_offset_that_the_pixels_rule_out(tmp_path):
+    path = write_raster(
+        tmp_path / "a.tif", stored(drawn.sea() / 65535, USUAL_ENCODINGS[1]), stating=ESA
+    )
+    view = view_of(open_scene(path), MODEL, Statements(value_scale=255e-4))
+    np.testing.assert_allclose(reflectance_seen(view), drawn.sea() / 65535, atol=2e-4)
+
+
+@pytest.mark.parametrize(
+    "tags", [{"units": ["K"]}, {"units": ["K"], "scales": [0.5], "offsets": [200]}]
+)
+def test_a_unit_other_than_reflectance_trains(tags, tmp_path):
+    write_raster(tmp_path / "a.tif", noise(0, bands=1) / np.float32(10) + 280, stating=tags)
+    write(tmp_path / "a.txt", "0 .5 .5 .1 .1")
+    assert make_plan(quick_config("specknet/base", tmp_path, "")).info.scaling.unit == "k"

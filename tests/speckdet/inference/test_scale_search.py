@@ -45,7 +45,7 @@ def test_a_folders_images_of_one_size_share_a_choice(cli, tmp_path):
             "predict", "airplanes", tmp_path / "in", "--output", tmp_path / "out", "--json"
         ).json["images"]
     )
-    assert a == b and "times its size" in a and "than its own" in c
+    assert a == b and "times its size" in a and c != a
 
 
 def test_eval_searches_only_if_asked(cli, tmp_path):
@@ -73,3 +73,9 @@ def test_overlap_smaller_than_the_objects(airplanes):
     assert len(airplanes(image, tile=256, overlap=16, zoom=1)) == len(airplanes(image)) == 9
     with pytest.raises(SpeckDetError, match=r"need at least \d+"):
         airplanes(image, tile=96, overlap=16)
+
+
+def test_one_airport_in_a_large_scene_is_found(airplanes):
+    scene = np.full((6000, 6000, 3), 135, np.uint8)
+    scene[4400:5900, 100:1600] = enlarged(5)
+    assert len(airplanes(scene)) == 9

@@ -162,3 +162,17 @@ def test_empty_sea_is_not_stretched_into_ships():
 def test_the_default_threshold_is_the_models_own():
     image, strict = spots([(5, 5, 9, 9)], 32, 32), spot_detector(thresholds=[0.95])
     assert (len(strict(image)), len(strict(image, threshold=0.9))) == (0, 1)
+
+
+def test_a_very_fine_scene_is_shrunk_while_it_is_read(monkeypatch):
+    monkeypatch.setattr("speckdet.inference.reading.MAX_WINDOW", 256)
+    image, boxes = (
+        np.full((1500, 2000, 1), 20, np.uint8),
+        [(200, 300, 300, 400), (1500, 1000, 1620, 1100)],
+    )
+    for x0, y0, x1, y1 in boxes:
+        image[y0:y1, x0:x1] = 240
+    hidden = np.ma.masked_array(
+        image, np.broadcast_to(np.arange(2000)[:, None] > 1900, image.shape)
+    )
+    np.testing.assert_allclose(boxes_of(spot_detector()(hidden, zoom=0.1, tile=128)), boxes, atol=6)

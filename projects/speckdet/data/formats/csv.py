@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from speckdet.data.formats.fields import flag, numbers
+from speckdet.data.formats.fields import IGNORE_FIELDS, flag, numbers
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_start, read_text
@@ -21,7 +21,6 @@ _CLASS = (
     "class classname label labelname category categoryname species name type classid categoryid"
 )
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
-_IGNORED = ("ignore", "difficult", "iscrowd")
 
 
 def _corners(values: list[float]) -> Sequence[float]:
@@ -81,6 +80,8 @@ def read(path: Path, hints: Hints) -> LabelFile:
     file, names = LabelFile(path, class_names=hints.class_names), header.names
     wanted = [_plain(hints.class_field)] if hints.class_field else _CLASS.split()
     label = next((name for name in wanted if name in names), None)
+    if label is None and not hints.class_field:
+        label = next((name for name in names if re.search("class|label|categ|species", name)), None)
     if label is None and wanted != ["none"]:
         if hints.class_field:
             raise SpeckDetError(
@@ -111,9 +112,25 @@ def read(path: Path, hints: Hints) -> LabelFile:
             f"{path}: line {rows.line_num} is broken ({error}). Check its quotes."
         ) from error
     file.images = list(images.values())
-    values = [v for image in file.images for row in image.annotations for v in row.outline]
-    for image in file.images if values and max(values) <= 1.5 else ():
-        image.relative = True
+    outlines = [row.outline for image in file.images for row in image.annotations]
+    relative = bool(outlines) and max(map(max, outlines)) <= 1.5
+    for image in file.images:
+        image.relative = relative
+    if relative and header.shape.startswith("x y "):
+        raise SpeckDetError(
+            f"{path}: its x and y are fractions, which may be centres or corners. Name the columns "
+            "x_center and y_center, or left and top."
+        )
+    # Read as sizes, corners would each be more than twice as far out as the box begins.
+    if (
+        header.shape == "bbox"
+        and len(outlines) > 4
+        and all(o[2] > 2 * o[0] and o[3] > 2 * o[1] for o in outlines)
+    ):
+        raise SpeckDetError(
+            f"{path}: bbox should be x, y, width, height, but its numbers look like two corners. "
+            "If they are, name the column bounds."
+        )
     return file
 
 
@@ -132,9 +149,14 @@ def _add_row(
     def number_in(
         cell: str,
     ) -> str:  # Spreadsheets that separate by semicolons have decimal commas.
-        if header.separator != "," and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
+        if header.separator != "," and re.fullmatch(
+            r"-?[1-9]\d{0,2},\d{3}"
+            if header.separator != ";"
+            else r"-?[1-9]\d{0,2},\d{3}|[1-9]\.\d{3}",
+            cell,
+        ):
             raise ValueError(
-                f"{cell} may have a decimal comma or a thousands mark. Write decimals with a "
+                f"{cell} may have a decimal mark or a thousands mark. Write decimals with a "
                 "point, and no thousands mark."
             )
         return cell.replace(",", ".") if header.separator != "," and "." not in cell else cell
@@ -161,7 +183,7 @@ def _add_row(
             image.size = width, height
     if label and not row[label]:
         raise ValueError("its class is empty. Fill it in.")
-    ignored = any(flag(row.get(column, "")) for column in _IGNORED)
+    ignored = any(flag(row.get(column, "")) for column in IGNORE_FIELDS)
     text = re.sub(r"^(\d+)[.,]0+$", r"\1", row[label]) if label else "object"
     image.annotations.append(Annotation(outline, text, ignored, where))
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from speckdet.data.formats.fields import flag, numbers, turned
+from speckdet.data.formats.fields import IGNORE_FIELDS, flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.data.formats.xml_text import read_xml
 from speckdet.files import read_start
@@ -62,11 +62,7 @@ def _annotation(shape: Element, where: str) -> Annotation:
     else:
         raise ValueError(f"it is a <{shape.tag}>, which has no size. Draw a box or a polygon.")
     (degrees,) = numbers([shape.get("rotation", 0) if len(outline) == 4 else 0])
-    flags = (
-        a.text
-        for a in shape.iter("attribute")
-        if a.get("name") in ("ignore", "difficult", "iscrowd")
-    )
+    flags = (a.text for a in shape.iter("attribute") if a.get("name") in IGNORE_FIELDS)
     return Annotation(
         turned(outline, degrees), shape.attrib["label"].strip(), any(map(flag, flags)), where
     )

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+#: A true value in a field of one of these names marks an ignored region.
+IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
+
 
 def numbers(values: Iterable[Any]) -> list[float]:
     """Raises ValueError, naming the value, unless all are finite numbers."""

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from speckdet.data.formats.fields import class_text, flag, numbers
+from speckdet.data.formats.fields import IGNORE_FIELDS, class_text, flag, numbers
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search, read_json
@@ -57,6 +57,6 @@ def _annotation(shape: dict[str, Any], where: str) -> Annotation:
     return Annotation(
         outline,
         name,
-        any(flag(flags.get(key)) for key in ("ignore", "difficult", "iscrowd")),
+        any(flag(flags.get(key)) for key in IGNORE_FIELDS),
         where,
     )

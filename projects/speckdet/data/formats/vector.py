@@ -10,6 +10,7 @@ from rasterio.crs import CRS
 from speckdet.data.formats.label_file import GroundLayer, Hints, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_DOCUMENT_BYTES, read_for_search, read_json, refuse_large
+from speckdet.imagery.georeference import GRID_FILE_FAULT, names_a_grid_file
 
 _STARTS = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 
@@ -82,6 +83,8 @@ def _layer(name: str, table: tuple) -> GroundLayer:
     if meta["crs"] is None:
         raise SpeckDetError("it has no CRS. Export it with one; a shapefile's is in its .prj.")
     crs, shapes = CRS.from_user_input(meta["crs"]), shapely.from_wkb(geometry, on_invalid="ignore")
+    if names_a_grid_file(crs):
+        raise SpeckDetError(f"{GRID_FILE_FAULT}.")
     if crs.is_geographic and (abs(shapely.get_coordinates(shapes)) > [540, 90]).any():
         raise SpeckDetError(
             f"its coordinates don't fit its CRS, {meta['crs'][:60]}. Export it with the CRS "

@@ -1,28 +1,29 @@
 """Crops, turns and levels fitted to the objects. `sides` is (N, 2): widths and heights in px."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 #: The share of objects, in percent, that the choices have to suit.
 _MOST = 98
 
 
-def fit_strides(sides: np.ndarray, large: float = 72) -> list[int]:
+def fit_strides(sides: np.ndarray, classes: ArrayLike = 0, large: float = 72) -> list[int]:
     """A second, coarse level costs time, so it is there only for objects over `large` px."""
-    return [4, 16] if _length(sides) > large else [4]
+    return [4, 16] if _length(sides, classes) > large else [4]
 
 
-def fit_crop_size(sides: np.ndarray, least: int) -> int:
+def fit_crop_size(sides: np.ndarray, least: int, classes: ArrayLike = 0) -> int:
     """Room for a large object and its surroundings."""
-    return int(np.clip(32 * round(1.6 * _length(sides) / 32), least, max(least, 384)))
+    return int(np.clip(32 * round(1.6 * _length(sides, classes) / 32), least, max(least, 384)))
 
 
-def fit_batch_size(sides: np.ndarray, least_crop: int, most: int) -> int:
+def fit_batch_size(sides: np.ndarray, least_crop: int, most: int, classes: ArrayLike = 0) -> int:
     """`most` crops of the least size, and fewer of a larger, but at least a quarter as many."""
-    halvings = int(np.log2((fit_crop_size(sides, least_crop) / least_crop) ** 2))
+    halvings = int(np.log2((fit_crop_size(sides, least_crop, classes) / least_crop) ** 2))
     return most >> min(halvings, 2)
 
 
-def fit_turning(sides: np.ndarray, images: int, chance: float) -> float:
+def fit_turning(sides: np.ndarray, chance: float, images: int = 1) -> float:
     """`chance`, or 0 if the imagery has an up, as that of a tilted camera has.
 
     People and posts are then taller than wide in image after image, and learning them upside
@@ -32,5 +33,7 @@ def fit_turning(sides: np.ndarray, images: int, chance: float) -> float:
     return 0.0 if images >= 500 and taller - wider > 0.25 else chance
 
 
-def _length(sides: np.ndarray) -> float:
-    return float(np.percentile(sides.max(axis=1), _MOST))
+def _length(sides: np.ndarray, classes: ArrayLike) -> float:
+    """Of the largest class, however rare that is."""
+    lengths, owners = sides.max(axis=1), np.broadcast_to(classes, len(sides))
+    return max(float(np.percentile(lengths[owners == k], _MOST)) for k in np.unique(owners))

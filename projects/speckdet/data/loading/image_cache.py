@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import shapely
 
-from speckdet.imagery.scene import Patch, Window
+from speckdet.imagery.scene import Patch, Scene, Window
 from speckdet.imagery.view import View
 
 
@@ -37,10 +37,20 @@ class ImageCache:
                 if size > self._room:
                     return scene.read(window, bands)
                 self._room -= size
-                pixels, valid = scene.read(bands=bands)
-                self._held[index] = Patch(np.ascontiguousarray(pixels), valid)
+                self._held[index] = _whole(scene, bands)
         pixels, valid = self._held[index]
         return Patch(pixels[window.slices], None if valid is None else valid[window.slices])
+
+
+def _whole(scene: Scene, bands: list[int]) -> Patch:
+    """By strips, since finding nodata takes many times a window's memory."""
+    pixels, valid = np.empty((scene.height, scene.width, len(bands)), scene.dtype), None
+    for window in scene.windows():
+        pixels[window.slices], own = scene.read(window, bands)
+        if own is not None:
+            valid = np.ones(pixels.shape[:2], bool) if valid is None else valid
+            valid[window.slices] = own
+    return Patch(pixels, valid)
 
 
 def _rasterised(area: shapely.Geometry, window: Window) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple, TypeVar
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.bands import band_name, common_names
+from speckdet.imagery.bands import band_name, colour_rank, common_names
 from speckdet.imagery.products.sentinel2 import Metadata, metadata_above
 from speckdet.imagery.raster import RasterScene
 from speckdet.imagery.scene import Band, Scene
@@ -17,12 +17,11 @@ _BAND = r"b0?[1-9]|b1[0-2]|b8a|coastal|red|green|blue|nir|nir0[89]|rededge[1-3]?
 #: What else comes with a product: its pictures and masks.
 _EXTRA = r"tci|scl|aot|wvp|pvi|visual|thumbnail|preview|fmask|qa_[a-z]+"
 _NAME = re.compile(
-    rf"(?P<before>.*?)(?:^|[-_. ])(?:s[rt]_)?(?:(?P<band>{_BAND})|{_EXTRA})"
+    rf"(?:^|[-_. ])(?:s[rt]_)?(?:(?P<band>{_BAND})|{_EXTRA})"
     r"(?:[-_](?P<metres>[126]0)m)?(?P<after>(?:[-_. ].*)?)",
     re.I,
 )
 P = TypeVar("P", bound=PurePath)
-_FIRST = ["red", "green", "blue", "nir"]
 
 
 class BandFiles(NamedTuple):
@@ -33,9 +32,16 @@ class BandFiles(NamedTuple):
 
 def name_parts(path: PurePath) -> tuple[str, str | None, int] | None:
     """The scene's name, the band's (None for an extra), and the metres per pixel or 0."""
-    if not (found := _NAME.fullmatch(path.stem)):
+    # A number goes before a word, and of words the last: red_sea_B04, green_bay_red.
+    starts = [0, *(gap.start() for gap in re.finditer("[-_. ]", path.stem))]
+    matches = [found for start in starts if (found := _NAME.fullmatch(path.stem, start))]
+    if not matches:
         return None
-    scene = (found["before"] + found["after"]).strip("-_. ")
+    found = max(
+        matches,
+        key=lambda m: (bool(re.match(r"b\d", m["band"] or "", re.I)), m.start("after"), -m.start()),
+    )
+    scene = (path.stem[: found.start()] + found["after"]).strip("-_. ")
     return scene, band_name(found["band"]), int(found["metres"] or 0)
 
 
@@ -91,10 +97,10 @@ def open_band_files(
         source = file.as_posix() if archive else Path(file)
         with RasterScene(source, archive) as scene:
             name = (name_parts(file) or ("", None))[1]
-            encoding = (metadata and metadata.encodings.get(name or "")) or scene.band(1).encoding
+            encoding = metadata.encodings.get(name or "") if metadata else None
             (common,) = common_names([name], scene.sensor)
             # The finest grid leads, and on it the colours.
-            order = -scene.width, _FIRST.index(common) if common in _FIRST else len(_FIRST)
+            order = -scene.width, colour_rank(common)
             described.append((order, Layer(source, Band(name, encoding), 1, archive)))
     layers = [layer for _, layer in sorted(described, key=lambda pair: pair[0])]
     stack = StackScene(path, str(path.with_suffix("") if path.suffix == ".bands" else path), layers)

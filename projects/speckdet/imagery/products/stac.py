@@ -9,7 +9,7 @@ from urllib.parse import unquote, urljoin
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_TEXT_BYTES, read_json
 from speckdet.imagery.addresses import file_name, is_url, public_name
-from speckdet.imagery.bands import band_name, names_by_wavelength, sensor_in
+from speckdet.imagery.bands import band_name, colour_rank, names_by_wavelength, sensor_in
 from speckdet.imagery.dates import day_in
 from speckdet.imagery.drivers import IMAGE_SUFFIXES
 from speckdet.imagery.raster import RasterScene
@@ -18,7 +18,6 @@ from speckdet.imagery.stack import Layer, StackScene
 from speckdet.imagery.tags import REFLECTANCE, unit_name
 
 _PICTURES = {"visual", "thumbnail", "overview"}
-_FIRST = ["red", "green", "blue", "nir"]
 
 
 def open_item(source: Path | str) -> Scene:
@@ -90,8 +89,7 @@ def _bands(key: str, asset: dict[str, Any], item: Path | str) -> list[dict[str, 
 
 
 def _rank(entry: dict[str, Any]) -> tuple[float, int]:
-    name = entry["layer"].band.name
-    return entry["metres"], _FIRST.index(name) if name in _FIRST else len(_FIRST)
+    return entry["metres"], colour_rank(entry["layer"].band.name)
 
 
 def _fetch(url: str) -> Any:

@@ -8,7 +8,7 @@ from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.data.summary import summarize
 from support import datasets as sets
-from support.datasets import SCENES, contents, noise, problems, write, write_image
+from support.datasets import SCENES, contents, features, noise, problems, write, write_image
 
 TURN = "<attribute><name>rotation</name><value>90.0</value></attribute>"
 BARGE = "<bndbox><xmin>20</xmin><ymin>22</ymin><xmax>40</xmax><ymax>26</ymax></bndbox>"
@@ -148,7 +148,8 @@ def test_a_table_as_people_have_it(text, tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("a.png;4;6;1,250;18;t", "decimal comma or a thousands mark"),
+        ("a.png;4;6;1,250;18;t", "or a thousands mark"),
+        ("a.png;1.010;6;1.040;18;t", "or a thousands mark"),
         ("a.png;4;6;;18;t", "not a number"),
         ("a.png;4;6;9;18;", "class is empty"),
     ],
@@ -199,3 +200,36 @@ def test_check_writes_any_set_as_coco(writer, cli, tmp_path):
         in cli("check", tmp_path / "set", "--output", tmp_path / "coco", status=1).err
     )
     assert mine.read_text() == "corrected"
+
+
+def test_images_that_a_table_leaves_out(tmp_path):
+    sets.write_csv(tmp_path, {"train": {"a": [(0, 4, 4, 9, 9)]}, "val": {"b": [(0, 4, 4, 9, 9)]}})
+    for name in ("train/c", "train/d", "val/e"):
+        write_image(tmp_path / f"images/{name}.png")
+    with pytest.raises(SpeckDetError, match="are in no label file"):
+        open_dataset(tmp_path).split("train")
+    read = contents(open_dataset(tmp_path, LabelOptions(unlabelled="empty")))
+    assert {split: list(held) for split, held in read.items()} == {
+        "train": ["a", "c", "d"],
+        "val": ["b", "e"],
+    }
+    with pytest.raises(SpeckDetError, match=r"val_labels.csv may label"):
+        open_dataset(tmp_path / "train_labels.csv", LabelOptions(unlabelled="empty"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,x,y,w,h\na.png,.5,.5,.1,.1", "centres or corners"),
+        ("file,bbox\n" + 'a.png,"[20,20,30,30]"\n' * 5, "two corners"),
+    ],
+)
+def test_a_table_with_two_readings(text, message, tmp_path):
+    with pytest.raises(SpeckDetError, match=message):
+        read(tmp_path, "labels.csv", text).split("train")
+
+
+def test_a_stray_vector_file_does_not_outrank_a_table(tmp_path):
+    write(sets.write_csv(tmp_path) / "boundary.geojson", features([{}]))
+    with pytest.raises(SpeckDetError, match="several formats"):
+        open_dataset(tmp_path)
