@@ -32,7 +32,7 @@ from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_model
 from speckdet.training.run import train
 
-OURS = ["dcedet/lite", "dcn_yolo/lite", "detectron2"]
+OURS = ["specknet/base", "dcedet/lite", "dcn_yolo/lite", "detectron2"]
 COLUMNS = ["minutes", "AP", "AP50", "APvt", "parameters", "ms"]
 #: The trial's first steps are slower, and are left out of its pace.
 TRIAL_STEPS, SETTLING_STEPS = 120, 20

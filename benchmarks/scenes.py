@@ -12,14 +12,16 @@ from measure import in_new_process, process_megabytes
 from mosaic import score_mosaic, write_mosaic
 
 from speckdet import Detections, Detector
+from speckdet.evaluation.counting import count_scores
 from speckdet.imagery.opening import open_scene
 from speckdet.inference.options import Options
 from speckdet.inference.reading import DEFAULT_TILE
 from speckdet.prediction.job import Outputs
 from speckdet.prediction.predict import predict
+from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
 
-THRESHOLD = 0.1
+PEER_THRESHOLD = 0.1
 
 
 class _Timed:
@@ -35,12 +37,12 @@ class _Timed:
 
 
 def run_ours(model: str, scene: Path) -> dict[str, float]:
-    """From the file to a GeoJSON and a preview, once the model is loaded and warm."""
+    """From the file to a GeoJSON and a preview, with a warm model at its own threshold."""
     detector = Detector.load(model)
     detector(np.zeros((DEFAULT_TILE, DEFAULT_TILE, 3), np.uint8))
     detector.network = network = _Timed(detector)
     started = time.perf_counter()
-    predict(detector, [scene], Outputs(scene.parent / "out"), Options(threshold=THRESHOLD))
+    predict(detector, [scene], Outputs(scene.parent / "out"), Options())
     seconds = time.perf_counter() - started
     return {
         "seconds": seconds,
@@ -51,6 +53,10 @@ def run_ours(model: str, scene: Path) -> dict[str, float]:
 
 def one_class(boxes: np.ndarray, scores: list[float]) -> Detections:
     return Detections(boxes, np.array(scores), np.zeros(len(scores), np.int64))
+
+
+def f1_of(truth: Labels, found: Detections) -> dict[str, float]:
+    return {"found": len(found), "F1": count_scores([truth], [found], [0.0])["F1"] or 0.0}
 
 
 def show(name: str, figures: dict[str, float]) -> None:
@@ -64,16 +70,17 @@ def versus(args: argparse.Namespace, scene: Path) -> None:
         features = json.loads((scene.parent / "out/mosaic.geojson").read_text())["features"]
         rows = [feature["properties"] for feature in features]
         found = one_class(np.array([row["box"] for row in rows]), [row["score"] for row in rows])
-        show(model, figures | score_mosaic(truth, found))
+        show(model, figures | f1_of(truth, found))
     script, output = Path(__file__).parent / "peers/run_sahi.py", scene.with_suffix(".json")
     for size in args.slices:
         command = [args.peer_python, script, args.peer_weights, scene, output, f"--slice={size}"]
-        seconds = float(subprocess.check_output([*command, f"--threshold={THRESHOLD}"]).split()[-1])
+        command.append(f"--threshold={PEER_THRESHOLD}")
+        seconds = float(subprocess.check_output(command).split()[-1])
         rows = json.loads(output.read_text())
         found = one_class(
             Shapes.from_xywh([row["bbox"] for row in rows]).boxes, [row["score"] for row in rows]
         )
-        show(f"SAHI, {size} px slices", {"seconds": seconds} | score_mosaic(truth, found))
+        show(f"SAHI, {size} px slices", {"seconds": seconds} | f1_of(truth, found))
 
 
 def scale(args: argparse.Namespace, scene: Path) -> None:

@@ -3,9 +3,11 @@
 from .base import data, dataloader, lr_multiplier, model, optimizer, train
 
 # The set states no resolution. This one is what the airliners in it measure.
-data.update(source="airport", resolution=1.2)
+data.update(source="airport", resolution=1.2, train_split="trainval", val_split=None)
 data.fit.update(strides=[4], crop_size=128, batch_size=8)
 for _augmentation in (dataloader.crops.augmentation, dataloader.crops.variety.augmentation):
     _augmentation.update(zoom=0.8, scale=0.6)
 dataloader.crops.object_share = 0.7
-train.max_iter = 10_000
+dataloader.crops.variety.views = [5, 100]
+# The threshold is from a shorter run that left the validation images out.
+train.update(max_iter=22_000, threshold=0.5)

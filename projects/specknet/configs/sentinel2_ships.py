@@ -6,4 +6,5 @@ data.update(source="sentinel2-ships", train_split="trainval", val_split=None)
 dataloader.crops.object_share = 0.4
 dataloader.crops.variety.update(paste=0.0, overlay=0.0)
 dataloader.crops.variety.augmentation.update(haze=0.4, noise=0.05, scale=0.4)
-train.max_iter = 3000
+# The mean of the thresholds that cross-validation over the ports chose.
+train.update(max_iter=3000, threshold=0.47)
