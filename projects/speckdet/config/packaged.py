@@ -9,7 +9,7 @@ from speckdet.errors import SpeckDetError, did_you_mean
 
 
 def detector_packages() -> list[str]:
-    return sorted({point.value for point in entry_points(group="speckdet.detectors")})
+    return sorted({point.module for point in entry_points(group="speckdet.detectors")})
 
 
 def packaged_configs() -> dict[str, Path]:
@@ -17,7 +17,8 @@ def packaged_configs() -> dict[str, Path]:
     found = {}
     for package in detector_packages():
         spec = find_spec(package)
-        assert spec is not None and spec.origin is not None
+        if spec is None or spec.origin is None:
+            raise SpeckDetError(f"The detector package {package} is missing. Install it again.")
         folder = Path(spec.origin).parent / "configs"
         paths = [path.relative_to(folder) for path in folder.rglob("*.py")]
         for path in sorted(paths, key=lambda path: (len(path.parts), path)):

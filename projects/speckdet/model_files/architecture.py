@@ -34,7 +34,8 @@ def building_blocks() -> Blocks:
         for name in names
     }
     for package in map(import_module, detector_packages()):
-        blocks |= {f"{package.__name__}.{name}": getattr(package, name) for name in package.__all__}
+        names = getattr(package, "__all__", ())
+        blocks |= {block_name(f"{package.__name__}.{n}"): getattr(package, n) for n in names}
     return blocks
 
 

@@ -33,6 +33,7 @@ def normalised_batch(
         moved = torch.cat([image.flatten() for image in stored]).to(mean.device)
         parts = moved.split([image.numel() for image in stored])
         images = [part.view(x.shape).permute(2, 0, 1) for part, x in zip(parts, stored)]
+    multiple = max(multiple, 1)  # Detectron2 says 0 for any size.
     height, width = (
         -(-max(x.shape[axis] for x in images) // multiple) * multiple for axis in (1, 2)
     )

@@ -1,9 +1,11 @@
 """Mixed precision and memory layout, for any Detectron2 model."""
 
+from threading import get_ident
+from typing import Any
+
 import torch
 from torch import nn
-
-Features = dict[str, torch.Tensor]
+from torch.utils._pytree import tree_map_only
 
 
 def native_half(device: torch.device) -> torch.dtype | None:
@@ -43,14 +45,20 @@ def accelerate(
 class _BackboneHooks:
     def __init__(self, device_type: str, half: torch.dtype | None, layout: torch.memory_format):
         self._device_type, self._half, self._layout = device_type, half, layout
-        self._entered: list[torch.autocast] = []
+        #: By thread, since each has its own autocast state.
+        self._entered: dict[int, torch.autocast] = {}
 
-    def before(self, _: nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+    def before(self, _: nn.Module, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+        self._leave()  # Ctrl-C skips `after`.
         context = torch.autocast(self._device_type, self._half, enabled=self._half is not None)
-        self._entered.append(context.__enter__())
-        return inputs[0].contiguous(memory_format=self._layout)
+        self._entered[get_ident()] = context.__enter__()
+        return tuple(x.contiguous(memory_format=self._layout) for x in inputs[:1]) + inputs[1:]
 
-    def after(self, _: nn.Module, _inputs: object, features: Features | None) -> Features | None:
+    def after(self, _: nn.Module, _inputs: object, features: Any) -> Any:
         """`features` is None if the backbone raised."""
-        self._entered.pop().__exit__(None, None, None)
-        return features and {name: feature.float() for name, feature in features.items()}
+        self._leave()
+        return tree_map_only(torch.Tensor, torch.Tensor.float, features)
+
+    def _leave(self) -> None:
+        if context := self._entered.pop(get_ident(), None):
+            context.__exit__(None, None, None)

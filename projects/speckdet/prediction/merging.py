@@ -23,6 +23,9 @@ _MARGINAL = 0.08
 _BLOCK = 512
 
 
+_SCRATCH = {"number", "cut", "doubtful", "depth"}
+
+
 class _Member(NamedTuple):
     scene: Scene
     found: Detections  # with `number` among all, and whether each is `cut` or `doubtful`
@@ -48,7 +51,8 @@ def merge_scenes(parts: Sequence[Part], thresholds: Sequence[float]) -> list[Par
         found = found[found.fields["doubtful"] & alone[found.fields["number"]]]
         kept[found.fields["number"][_seen_better(found, scenes[a], scenes[b])]] = False
     boxes = _joined(members, everything, group, kept & cut & ~alone)
-    merged = Detections(boxes, everything.scores, everything.classes)
+    own = {name: everything.fields[name] for name in everything.fields.keys() - _SCRATCH}
+    merged = Detections(boxes, **own)
     return [
         part._replace(found=merged[a:b][kept[a:b]]) for part, a, b in zip(parts, starts, starts[1:])
     ]

@@ -33,13 +33,14 @@ class Detections(Shapes):
 
     @classmethod
     def from_instances(cls, instances: Any) -> Self:
-        """Convert the `Instances` that a Detectron2 model returns."""
+        """From the `Instances` that a Detectron2 model returns, with their `pred_` columns."""
         instances = instances.to("cpu")
-        return cls(
-            instances.pred_boxes.tensor.double().numpy(),
-            instances.scores.double().numpy(),
-            instances.pred_classes.numpy(),
-        )
+        fields = {
+            name.removeprefix("pred_"): column.numpy()
+            for name, column in instances.get_fields().items()
+            if name.startswith("pred_") and getattr(column, "ndim", 0) in (1, 2)
+        }
+        return cls(instances.pred_boxes.tensor.numpy(), instances.scores.numpy(), **fields)
 
     def rounded(self) -> Self:
         """To the precision at which they are written."""

@@ -63,7 +63,9 @@ class Shapes:
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, index: np.ndarray | slice) -> Self:
+    def __getitem__(self, index: np.ndarray | slice | int) -> Self:
+        if isinstance(index, int | np.integer):
+            index = np.array([index])
         return self._of({name: column[index] for name, column in vars(self).items()})
 
     def __repr__(self) -> str:
@@ -78,6 +80,8 @@ class Shapes:
     def with_fields(self, **fields: Any) -> Self:
         """The same shapes, with these fields added or replaced."""
         columns = {name: np.asarray(values) for name, values in fields.items()}
+        if taken := [name for name in columns if hasattr(type(self), name)]:
+            raise ValueError(f"{taken[0]} can't be a field's name, since shapes have their own")
         if any(len(column) != len(self) for column in columns.values()):
             raise ValueError(f"a field needs one row for each of the {len(self)} shapes")
         return self._of(vars(self) | columns)

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import shapely
+import torch
+from detectron2.structures import Boxes, Instances
 from hypothesis import given
 from hypothesis import strategies as st
 from shapely.affinity import affine_transform
@@ -53,3 +55,24 @@ def test_a_field_is_never_dropped_or_misaligned():
         Shapes.join([Shapes([0, 0, 1, 1]), Shapes([0, 0, 1, 1], name=["a"])])
     with pytest.raises(ValueError, match="one row for each"):
         Shapes([0, 0, 1, 1], name=["a", "b"])
+
+
+def test_one_row_and_a_name_that_is_taken():
+    shapes = Shapes([[0, 0, 1, 1], [2, 2, 5, 5]], name=["a", "b"])
+    assert shapes[1].boxes.tolist() == [[2, 2, 5, 5]] and shapes[-1].name.tolist() == ["b"]
+    with pytest.raises(ValueError, match="can't be a field's name"):
+        shapes.with_fields(areas=[1, 2])
+
+
+def test_a_models_own_columns_become_fields():
+    columns = {"pred_classes": torch.tensor([1]), "pred_height": torch.tensor([7.0])}
+    boxes, masks = Boxes(torch.ones(1, 4)), torch.ones(1, 9, 9)
+    instances = Instances(
+        (9, 9), pred_boxes=boxes, scores=torch.ones(1), pred_masks=masks, **columns
+    )
+    fields = Detections.from_instances(instances).fields
+    assert {k: v.tolist() for k, v in fields.items()} == {
+        "scores": [1],
+        "classes": [1],
+        "height": [7],
+    }

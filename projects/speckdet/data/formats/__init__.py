@@ -3,7 +3,8 @@
     recognises(path) -> bool             whether a file looks like this format
     read(path, hints) -> LabelFile       what the file holds
 
-A reader sees one file. It finds no image, decides no split and repairs nothing.
+A reader sees one file. It finds no image, decides no split and repairs nothing. It raises
+SpeckDetError for a file that it can't read, and calls `LabelFile.report` for a single bad entry.
 """
 
 from importlib import import_module
@@ -26,6 +27,7 @@ class Format(NamedTuple):
         return self.labels == "namesake"
 
 
+#: Add a new format at the top. The last one of a suffix gets the files that none recognises.
 LABEL_FORMATS = {
     "vector": Format((".geojson", ".gpkg", ".shp", ".json"), "ground"),
     "labelstudio": Format((".json",), "listed", secondary=True),

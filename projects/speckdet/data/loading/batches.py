@@ -62,7 +62,7 @@ def _leave_signals_to_the_trainer(_worker: int) -> None:
 
 
 def model_inputs(crops: list[Crop]) -> Batch:
-    """Each field of the labels becomes a `gt_` field of the instances."""
+    """Each numeric field of the labels becomes a `gt_` field of the instances."""
     return [
         {
             "image": torch.from_numpy(crop.pixels).permute(2, 0, 1),
@@ -72,7 +72,7 @@ def model_inputs(crops: list[Crop]) -> Batch:
                 **{
                     f"gt_{name}": torch.as_tensor(column)
                     for name, column in crop.labels.fields.items()
-                    if name not in _FOR_SCORING
+                    if name not in _FOR_SCORING and column.dtype.kind in "biuf"
                 },
             ),
         }

@@ -6,6 +6,7 @@ from torch import nn
 
 from speckdet.modeling.devices import choose_device
 from speckdet.modeling.folding import fold_norms
+from speckdet.modeling.inputs import same_size_groups
 from speckdet.modeling.precision import accelerate, native_half
 from speckdet.structures.detections import Detections
 
@@ -28,4 +29,5 @@ class TorchNetwork:
             {"image": torch.tensor(pixels).permute(2, 0, 1), "score_threshold": threshold}
             for pixels in tiles
         ]
-        return [Detections.from_instances(output["instances"]) for output in self.model(inputs)]
+        outputs = [output for group in same_size_groups(inputs) for output in self.model(group)]
+        return [Detections.from_instances(output["instances"]) for output in outputs]
