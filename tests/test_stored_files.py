@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from speckdet import Detections, Detector
+from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.export import agree
 from speckdet.model_files.model_file import read_model
 
@@ -16,7 +17,14 @@ STORED = Path(__file__).parent / "files/stored"
 
 
 @pytest.mark.parametrize(
-    "name", ["dcedet-1.safetensors", "dcn_yolo-1.safetensors", "dcn_yolo-1.onnx"]
+    "name",
+    [
+        "dcedet-1.safetensors",
+        "dcn_yolo-1.safetensors",
+        "dcn_yolo-1.onnx",
+        "specknet-2.safetensors",
+        "specknet-2.onnx",
+    ],
 )
 def test_a_stored_model(name):
     columns = json.loads((STORED / name).with_suffix(".json").read_text())
@@ -26,12 +34,22 @@ def test_a_stored_model(name):
     assert agree(detector(STORED / "scenes/images/val/generated_0002.png", threshold=0.1), expected)
 
 
+def test_a_stored_graph():
+    expected = Detections(**json.loads((STORED / "specknet-2.json").read_text()))
+    detector = Detector.load(STORED / "specknet-2.safetensors", "cpu")
+    found = detector(STORED / "scenes/images/val/generated_0002.png", threshold=0.1)
+    assert isinstance(detector.network, StoredNetwork)
+    rows, _, iou = expected[:5].overlaps(found)
+    assert set(rows[iou > 0.7]) == set(range(5))
+
+
 @pytest.mark.trains
-def test_a_stored_run_resumes(cli, tmp_path):
-    """It stopped after 3 of its 4 steps. `run-1-end.safetensors` is what the fourth gave."""
-    folder = shutil.copytree(STORED / "run-1", tmp_path / "run")
+@pytest.mark.parametrize("run", ["run-1", "run-2"])
+def test_a_stored_run_resumes(run, cli, tmp_path):
+    """It stopped after 3 of its 4 steps. `RUN-end.safetensors` is what the fourth gave."""
+    folder = shutil.copytree(STORED / run, tmp_path / "run")
     assert (
         "Resuming after step 3" in cli("train", folder, "--resume", "--data", STORED / "scenes").err
     )
-    expected = read_model(STORED / "run-1-end.safetensors")[0]
+    expected = read_model(STORED / f"{run}-end.safetensors")[0]
     torch.testing.assert_close(read_model(folder)[0], expected, atol=2e-3, rtol=1e-3)

@@ -14,6 +14,7 @@ from speckdet.cli.detector_flags import reading_options
 from speckdet.cli.main import guarded
 from speckdet.config.building import build
 from speckdet.config.loading import load_config, set_text
+from speckdet.data.dataset import sample_views
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.opening import open_scene
 from speckdet.imagery.sources import Source, find_sources
@@ -117,7 +118,13 @@ def _features(
 def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pictures:
     size, classes = plan.cfg.dataloader.batch_size, plan.info.classes
     if show == "truth":
-        for sample, view in zip(plan.division.train[:count], plan.crops.images.views):
+        trained = {sample.path for sample in plan.division.train[:count]}
+        # Whole, with what is held out of them.
+        whole = {
+            s.path: s for held in plan.dataset.splits.values() for s in held if s.path in trained
+        }
+        samples = list(whole.values())
+        for sample, view in zip(samples, sample_views(samples, plan.info.needs, plan.options)):
             yield sample.path.stem, truth_picture(sample, view, classes)
     elif show == "batches":
         for step in range(count):

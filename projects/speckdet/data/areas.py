@@ -41,6 +41,13 @@ class Area(NamedTuple):
             whole = whole.intersection(outline(scene))
         return shapely.set_precision(whole.buffer(0), 0.01).simplify(0.02)
 
+    def share_under(self, scenes: Sequence[Scene]) -> float:
+        ground = shapely.union_all(
+            [footprint(scene, self.shapes.crs).buffer(0) for scene in scenes]
+        )
+        own = shapely.union_all(shapely.make_valid(self.shapes.polygons))
+        return own.intersection(ground).area / own.area
+
 
 def is_area_name(name: str) -> bool:
     return bool(_NAME.fullmatch(name))
@@ -54,7 +61,9 @@ def rest_of_name(name: str) -> str:
 
 def read_areas(path: Path) -> list[Area]:
     """A file's polygons. If some of its layers are named as areas, only theirs."""
-    if not path.is_file() or path.suffix.lower() not in LABEL_FORMATS["vector"].suffixes:
+    if not path.is_file():
+        raise SpeckDetError(f"No file at {path}. Check --aoi.")
+    if path.suffix.lower() not in LABEL_FORMATS["vector"].suffixes:
         raise SpeckDetError(f"{path} is no GeoJSON, GeoPackage or shapefile. Check --aoi.")
     try:
         layers = reader("vector").read(path, Hints()).layers
@@ -66,21 +75,26 @@ def read_areas(path: Path) -> list[Area]:
 def areas_in(layers: Sequence[GroundLayer], path: Path) -> list[Area]:
     areas: list[Area] = []
     for layer in layers:
-        names = next(
-            (layer.fields[key] for key in ("name", "label", "id") if key in layer.fields), None
-        )
+        names = _names(layer)
         for row, shape in enumerate(layer.geometries):
             if shape is None or shapely.get_dimensions(shape) < 2:
                 raise SpeckDetError(
                     f"{path}, feature {row + 1}: an area has to be a polygon. Draw or buffer it."
                 )
-            name = (
-                None if names is None else class_text(names.tolist()[row])
-            ) or f"area {len(areas) + 1}"
+            name = names[row] or f"area {len(areas) + 1}"
             areas.append(Area(name, GroundShapes.of(np.array([shape]), layer.crs)))
     if not areas:
         raise SpeckDetError(f"{path} holds no polygon, so its area of interest is empty. Draw one.")
     return areas
+
+
+def _names(layer: GroundLayer) -> list[str | None]:
+    """From `name` or `label`, else a field that tells the features apart: words before numbers."""
+    columns = {key: [class_text(v) for v in own.tolist()] for key, own in layer.fields.items()}
+    distinct = [key for key, own in columns.items() if len(set(own) - {None}) == len(own)]
+    distinct.sort(key=lambda k: ("name" not in k, layer.fields[k].dtype.kind != "O", k != "id"))
+    keys = [key for key in ("name", "label", *distinct, "id") if key in columns]
+    return columns[keys[0]] if keys else [None] * len(layer.geometries)
 
 
 def area_on(areas: Sequence[Area], scene: Scene) -> shapely.Geometry:

@@ -1,8 +1,10 @@
 """Bounding a data set's images by its areas of interest."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 from speckdet.data.areas import Area, area_on, areas_in, is_area_name, read_areas, rest_of_name
 from speckdet.data.discovery.file_index import FileIndex
@@ -12,6 +14,8 @@ from speckdet.data.problems import Problems
 from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.footprints import outline
+
+logger = logging.getLogger(__name__)
 
 #: Areas, with the images that they are for, or None if they are for all.
 OwnedAreas = list[tuple[set[Path] | None, list[Area]]]
@@ -50,7 +54,7 @@ def within_areas(
     records: list[Record], owned: OwnedAreas, index: FileIndex, problems: Problems
 ) -> list[Record]:
     """All that is inside counts as labelled. An image that lies outside is left out."""
-    kept, outside = [], []
+    kept, outside, shares = [], [], []
     for record in records:
         areas = [
             area
@@ -70,9 +74,13 @@ def within_areas(
         if area.area < 1:
             outside.append(record.image)
         else:
+            shares.append(area.area / outline(scene).area)
             whole = outline(scene).area - area.area < 1
             entry = replace(record.entry, labelled=True)
             kept.append(replace(record, entry=entry, area=None if whole else area))
+    if shares:
+        percent = 100 * fmean(shares)
+        logger.info("The area of interest covers %.0f %% of %d image(s).", percent, len(shares))
     if outside:
         message = (
             f"{len(outside)} image(s) left out, such as {outside[0].name}: they lie outside the "

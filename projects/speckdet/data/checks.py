@@ -80,6 +80,7 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
             )
             problems.report("area-as-object", record.source, message, split=split)
     if record.area is None:
+        _check_spread(sample, record, split, problems)
         return sample
     bounded = sample.within(record.area)
     if lost := len(sample.truth) - len(bounded.truth):
@@ -89,6 +90,19 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
         )
         problems.report("outside-area", record.source, message, "", split, "repaired")
     return bounded
+
+
+def _check_spread(sample: Sample, record: Record, split: str, problems: Problems) -> None:
+    objects, scene = sample.labels.objects, sample.scene
+    if record.file and record.file.layers and len(objects) >= 30:
+        share = np.ptp(objects.corners, axis=(0, 1)).prod() / (scene.width * scene.height)
+        if share < 0.6:
+            message = (
+                f"its labels span only {share:.0%} of it. If the rest has objects too, they "
+                "will be "
+                "learned as background: draw the part that you labelled, and pass it with --aoi."
+            )
+            problems.report("partly-labelled", sample.path, message, "", split, "warning")
 
 
 def _check_class_names(

@@ -10,15 +10,24 @@ import numpy as np
 
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.ignored_regions import cover
+from speckdet.errors import SpeckDetError
 from speckdet.files import write_json
 from speckdet.imagery.footprints import outline
 from speckdet.imagery.writing import side_files, write_geotiff
-from speckdet.own_files import OwnFiles, Writer, make_output_folder
+from speckdet.own_files import OUTPUT_MARKER, OwnFiles, Writer, make_output_folder
 from speckdet.structures.labels import ANY_CLASS, Labels
 
 
 def write_as_coco(dataset: Dataset, folder: Path) -> None:
     """`annotations/SPLIT.json`, and a copy of each image under `images/`, where it lay."""
+    if (
+        folder.resolve().is_relative_to(dataset.root.resolve())
+        and any(folder.glob("*"))
+        and not (folder / OUTPUT_MARKER).exists()
+    ):
+        raise SpeckDetError(
+            f"{folder} holds the set's own files. Choose a new folder for the copy."
+        )
     writers: dict[str, Writer] = {}
     for split in dataset.splits:
         images, annotations = [], list[dict[str, Any]]()
@@ -54,7 +63,7 @@ def _add_image(sample: Sample, root: Path, writers: dict[str, Writer]) -> str:
 
 def _annotations(sample: Sample, classes: int) -> Iterator[dict[str, Any]]:
     """COCO knows no area of interest, so what lies outside one becomes crowd regions."""
-    labels, scene = sample.truth, sample.scene
+    labels, scene = sample.truth[(sample.truth.sides >= 0).all(axis=1)], sample.scene
     if sample.area is not None:
         outside = cover(outline(scene).difference(sample.area), scene.width, scene.height)
         labels = Labels.join([labels, Labels(np.round(outside, 2), ANY_CLASS, ignored=True)])

@@ -8,7 +8,7 @@ import shapely
 
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.hold_out import SEED, hold_out
-from speckdet.data.leaks import without_leaks
+from speckdet.data.leaks import ground_of, without_leaks
 from speckdet.errors import SpeckDetError
 
 
@@ -95,6 +95,7 @@ def describe_division(
         "held_out": held_out if division.held_out else None,
         "left_out": [_name(dataset, sample) for sample in whole if sample.path not in used],
         "training_areas": areas(division.train),
+        "training_ground": ground_of(division.train).wkb_hex,
     }
 
 

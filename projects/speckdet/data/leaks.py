@@ -1,6 +1,7 @@
 """Keeping what is validated or tested on out of training."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import shapely
@@ -9,7 +10,14 @@ from speckdet.data.dataset import Sample
 from speckdet.data.near_copies import near_copies
 from speckdet.data.problems import Problems
 from speckdet.imagery.dates import same_date
-from speckdet.imagery.footprints import moved, neighbours, outline
+from speckdet.imagery.footprints import (
+    LONLAT,
+    footprint,
+    moved,
+    neighbours,
+    outline,
+    points_to_ground,
+)
 from speckdet.imagery.scene import dates_of
 
 #: In px. Tiles that only touch overlap by about this much, once they are reprojected.
@@ -77,3 +85,13 @@ def without_leaks(
                 kept[a] = kept[a].within(rest)
                 report(a, f"the part that {unseen[b].path} also shows is left out of training.")
     return list(kept.values())
+
+
+def ground_of(samples: Sequence[Sample]) -> shapely.Geometry:
+    """Of those that are maps, in longitude and latitude."""
+    parts = [
+        shapely.transform(area_of(s), partial(points_to_ground, scene=s.scene, crs=LONLAT))
+        for s in samples
+        if s.scene.ground and not footprint(s.scene, LONLAT).is_empty
+    ]
+    return shapely.union_all(shapely.make_valid(np.array(parts, object)))

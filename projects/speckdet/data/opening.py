@@ -58,6 +58,8 @@ def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str |
         raise SpeckDetError(
             f"{index.root} has labels in several formats: {listed}. Choose one with --format."
         )
+    if not found and (tables := index.with_suffix(".csv", ".tsv")):
+        reader("csv").read(tables[0], Hints())  # It says what the file lacks.
     if not found:
         raise SpeckDetError(
             f"{index.root} has {len(index.images)} image(s) but no labels in a known format "

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
-from speckdet.data.discovery.file_index import FileIndex
+from speckdet.data.discovery.file_index import SPLIT_WORDS, FileIndex
 from speckdet.data.formats import Format
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
 from speckdet.data.options import LabelOptions
@@ -103,8 +103,9 @@ def _by_stated_names(files: Sequence[LabelFile], index: FileIndex) -> Iterator[R
     # Two files that number their images, or that list the same one, are two versions of a split.
     first: dict[tuple[str, Path | None], Path] = {}
     for file in files:
-        named = index.split_of(file.path, by_name=True)
+        of_file = index.split_of(file.path, by_name=True)
         for entry in file.images:
+            named = SPLIT_WORDS.get(entry.split.strip().lower()) or of_file
             found = index.find_image(entry.name, named, near=file.path)
             if len(found) != 1:
                 where = f"image {entry.id}" if entry.id is not None else ""

@@ -13,24 +13,30 @@ from speckdet.data.formats.label_file import Annotation, GroundLayer, ImageEntry
 from speckdet.data.ground_shapes import GroundShapes
 from speckdet.data.ignored_regions import cover
 from speckdet.data.options import LabelOptions
+from speckdet.data.portions import portions
 from speckdet.data.problems import Problems
 from speckdet.data.record import Record
 from speckdet.data.scene_choice import SceneChoice
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.footprints import SceneIndex
 from speckdet.imagery.scene import Scene
+from speckdet.structures.shapes import Shapes
 
 
 def place_on_scenes(
     files: Sequence[LabelFile], index: FileIndex, options: LabelOptions, problems: Problems
 ) -> list[Record]:
     scenes, fields = _maps(index, problems), class_fields(files, options.class_field)
-    choice, where = SceneChoice(files, scenes, index), SceneIndex(list(scenes.values()))
+    choice = SceneChoice([file.path for file in files], scenes, index)
+    parts = [part for file in files for part in portions(file, choice)]
+    if len(parts) > len(files):
+        choice = SceneChoice([path for path, _ in parts], scenes, index)
+    where = SceneIndex(list(scenes.values()))
     records: dict[Path, Record] = {}
     rules = []
-    for file in files:
-        split, named = index.split_of(file.path, by_name=True), choice.named(file)
-        if not (rule := named.__contains__ if named else choice.rule(file)):
+    for path, file in parts:
+        split, named = index.split_of(file.path, by_name=True), choice.named(path)
+        if not (rule := named.__contains__ if named else choice.rule(path, file)):
             continue
         rules += [] if named else [(file, rule)]
         placed = {image: list[Annotation]() for image in named} | _place_file(
@@ -38,6 +44,7 @@ def place_on_scenes(
         )
         for image, annotations in placed.items():
             record = records.setdefault(image, Record(image, file))
+            _check_second_copy(record, file, annotations)
             record.entry.annotations += annotations
             # A scene in no split's folder goes with the file whose shapes lie on it.
             if split and (named or annotations):
@@ -63,6 +70,22 @@ def place_on_scenes(
             )
             problems.report("unlabelled", image, message, severity="warning")
     return [records[image] for image in scenes if image in records]
+
+
+def _check_second_copy(record: Record, file: LabelFile, annotations: Sequence[Annotation]) -> None:
+    if record.source == file.path:
+        return
+    before, new = (
+        Shapes.from_outlines([row.outline for row in rows if not row.ignored])
+        for rows in (record.entry.annotations, annotations)
+    )
+    rows, _, iou = new.overlaps(before)
+    if 2 * len(set(rows[iou > 0.5])) > min(len(before), len(new)) > 2:
+        file.report(
+            "rival-labels",
+            f"it labels the same objects on {record.image.name} as {record.source.name} does. Move "
+            "one of them out of the set, or name each as the scene that it was drawn on.",
+        )
 
 
 def _maps(index: FileIndex, problems: Problems) -> dict[Path, Scene]:

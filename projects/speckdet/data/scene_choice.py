@@ -14,10 +14,10 @@ from speckdet.imagery.scene import Scene, dates_of
 class SceneChoice:
     """A file labels the scenes of its name, else those of its folder, split and date."""
 
-    def __init__(self, files: Sequence[LabelFile], scenes: dict[Path, Scene], index: FileIndex):
-        self._scenes, self._index, paths = scenes, index, [file.path for file in files]
+    def __init__(self, paths: Sequence[Path], scenes: dict[Path, Scene], index: FileIndex):
+        self._scenes, self._index = scenes, index
         self._dates = dict(zip(scenes, dates_of(list(scenes.values()))))
-        self._scene_dates = set(filter(None, self._dates.values()))
+        self.scene_dates = set(filter(None, self._dates.values()))
         self._file_dates = dict(zip(paths, dates_in_names(paths)))
         self._several_dates = len(set(filter(None, self._file_dates.values()))) > 1
         several_folders = len({path.parent for path in paths}) > 1
@@ -29,9 +29,9 @@ class SceneChoice:
             if len(image.stem) > 2 and not image.stem.isdecimal():
                 self._by_words[words].append(image)
 
-    def named(self, file: LabelFile) -> list[Path]:
+    def named(self, path: Path) -> list[Path]:
         """As harbour.geojson is for harbour.tif, and harbour_ships.geojson too."""
-        path, split = file.path, self._index.split_of(file.path, by_name=True)
+        split = self._index.split_of(path, by_name=True)
         if named := [
             i for i in self._index.find_image(path.name, split, path) if i in self._scenes
         ]:
@@ -49,14 +49,14 @@ class SceneChoice:
                     return named
         return []
 
-    def rule(self, file: LabelFile) -> Callable[[Path], bool] | None:
+    def rule(self, path: Path, file: LabelFile) -> Callable[[Path], bool] | None:
         """For a file that is named for no scene. None, with an error, if its date is none's."""
-        date, belongs = self._file_dates[file.path], self._by_place(file.path)
-        if date is None or not (self._scene_dates or self._several_dates):
+        date, belongs = self._file_dates[path], self._by_place(file.path)
+        if date is None or not (self.scene_dates or self._several_dates):
             return belongs
-        if same := {own for own in self._scene_dates if same_date(own, date)}:
+        if same := {own for own in self.scene_dates if same_date(own, date)}:
             return lambda image: self._dates[image] in same and belongs(image)
-        known = ", ".join(sorted(self._scene_dates)[:5]) or "not known"
+        known = ", ".join(sorted(self.scene_dates)[:5]) or "not known"
         file.report(
             "unclear-scene",
             f"it is dated {date}, but no scene is: their dates are {known}. Name it as the scene "

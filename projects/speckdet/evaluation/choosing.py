@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import shapely
+
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.division import Division, divide, fingerprint, image_marks, recorded_division
+from speckdet.data.leaks import ground_of
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.info import ModelInfo
 
@@ -32,7 +35,7 @@ def split_to_score(
                 return "val", division.val
     name = name or next((n for n in ("val", "test", *dataset.splits) if n in dataset.splits), "val")
     samples = dataset.split(name)
-    _warn_if_trained_on(dataset, name, samples, info)
+    _warn_if_trained_on(dataset, name, samples, info, record or {})
     return name, samples
 
 
@@ -53,13 +56,17 @@ def _divisions(dataset: Dataset) -> Iterator[Division]:
 
 
 def _warn_if_trained_on(
-    dataset: Dataset, name: str, samples: list[Sample], info: ModelInfo
+    dataset: Dataset, name: str, samples: list[Sample], info: ModelInfo, record: dict[str, Any]
 ) -> None:
     if info.training_images is not None:
         marks = set(info.training_images)
-        if seen := sum(mark in marks for mark in image_marks(samples)):
+        ground = shapely.from_wkb(record.get("training_ground"))
+        if seen := sum(
+            mark in marks or (bool(ground) and _lies_on(ground, sample))
+            for sample, mark in zip(samples, image_marks(samples))
+        ):
             logger.warning(
-                "The model was trained on %d of these %d images, or on parts of them, so the "
+                "The model was trained on %d of these %d images, or on their ground, so the "
                 "scores flatter it. Score it on images that it has not seen.",
                 seen,
                 len(samples),
@@ -70,3 +77,12 @@ def _warn_if_trained_on(
             "the scores flatter it.",
             dataset.root,
         )
+
+
+def _lies_on(ground: shapely.Geometry, sample: Sample) -> bool:
+    own = ground_of([sample])
+    return (
+        shapely.clip_by_rect(ground, *own.bounds).buffer(0).intersection(own).area > 0.02 * own.area
+        if own
+        else False
+    )

@@ -7,12 +7,14 @@ import datetime
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
 from pathlib import PurePath
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _ENDINGS = "uary|ruary|ch|il|e|y|ust|t|tember|ober|ember"
 _PARTS = {
     "Y": r"(?P<year>19[7-9]\d|20[0-3]\d)",
+    "y": r"(?P<year>1[5-9]|[23]\d)",
     "M": r"(?P<month>\d\d)",
     "D": r"(?P<day>\d\d)",
     "N": rf"(?<![a-z])(?P<name>{'|'.join(_MONTHS)})(?:{_ENDINGS})?(?![a-z])",
@@ -35,10 +37,17 @@ _SPELLINGS = [
         "N~Y",
         "Y~N",
         "Y~M",
+        "yMD",
         "Y",
     )
 ]
 _DAYS = 7
+#: A camera's counter, or the easting and northing of a tile in km.
+_NUMBERED = re.compile(
+    r"^(dji|img|dsc|frame|tile)\W?_?\d|(?<!\d)(?!(?:19|20)\d\d[-_](?:19|20)\d\d)"
+    r"[1-9]\d{3}[-_][1-9]\d{3}(?!\d)",
+    re.I,
+)
 
 
 def day_in(text: str) -> str | None:
@@ -51,7 +60,11 @@ def _date(text: str, spelling: re.Pattern[str]) -> str | None:
         parts = found.groupdict()
         month = _MONTHS.index(parts["name"].lower()) + 1 if "name" in parts else parts.get("month")
         try:
-            day = datetime.date(int(parts["year"]), int(month or 1), int(parts.get("day", 1)))
+            day = datetime.date(
+                int(parts["year"].rjust(3, "0").rjust(4, "2")),
+                int(month or 1),
+                int(parts.get("day", 1)),
+            )
         except ValueError:
             continue
         return day.isoformat()[: 10 if "day" in parts else 7 if month else 4]
@@ -59,16 +72,20 @@ def _date(text: str, spelling: re.Pattern[str]) -> str | None:
 
 
 def dates_in_names(paths: Sequence[PurePath]) -> list[str | None]:
-    """By each file's name, else its folder's.
+    """By each file's name, else its nearest folder's, up to the one that they all share.
 
     Numbers such as 2019_01_02 may as well count tiles or frames. So they are a date only if all
     names of the same pattern have one that is spelled so.
     """
-    by_name, by_folder = (
-        _dates([name(path) for path in paths])
-        for name in (lambda p: p.stem, lambda p: p.parent.name)
-    )
-    return [own or folders for own, folders in zip(by_name, by_folder)]
+    homes = list({path.parent.parts for path in paths})
+    common = takewhile(lambda level: len(set(level)) == 1, zip(*homes))
+    shared = max(len(list(common)) - 1, 0)
+    folders = {home: home[shared:][::-1] for home in homes}
+    names = list({name for own in folders.values() for name in own})
+    dated = dict(zip(names, _dates(names)))
+    nearest = {home: next(filter(None, map(dated.get, folders[home])), None) for home in homes}
+    by_name = _dates([path.stem for path in paths])
+    return [own or nearest[path.parent.parts] for path, own in zip(paths, by_name)]
 
 
 def _dates(names: Sequence[str]) -> list[str | None]:
@@ -90,9 +107,10 @@ def _is_a_count(names: Sequence[str], spelling: re.Pattern[str]) -> bool:
     """Rows and columns of tiles are counted from 1, and a camera's frames follow each other."""
     found = [match for name in names if (match := spelling.search(name))]
     if "month" not in spelling.groupindex:
-        return "name" not in spelling.groupindex and all(
-            re.match(r"(dji|img|dsc|frame|tile)\W?_?\d", n, re.I) for n in names
-        )
+        return "name" not in spelling.groupindex and all(map(_NUMBERED.search, names))
+    if len(found[0]["year"]) == 2:
+        numbers = sorted({int(match[0]) for match in found})
+        return len(numbers) == 1 or any(b - a == 1 for a, b in pairwise(numbers))
     if "day" not in spelling.groupindex or not all(
         re.fullmatch(r"\d{4}_\d\d_\d\d", m[0]) for m in found
     ):

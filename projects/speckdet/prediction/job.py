@@ -15,7 +15,7 @@ from speckdet.data.areas import Area, area_on
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.opening import open_scene
 from speckdet.imagery.scene import Scene
-from speckdet.imagery.sources import Source, source_name
+from speckdet.imagery.sources import Source, source_name, source_path
 from speckdet.imagery.view import View, view_of
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
@@ -165,9 +165,10 @@ class Job:
             "skipped": False,
             **self.ledger.write(*task, writers, result.counts),
         }
-        return Outcome(
-            entry | {"notes": [*view.notes, *_map_notes(scene)]}, part if scene.ground else None
-        )
+        notes = [*view.notes, *_map_notes(scene)]
+        if not source_path(task[0]).name.startswith(task[1]):
+            notes.append("its results have a tag after their name, so as to replace no other file")
+        return Outcome(entry | {"notes": notes}, part if scene.ground else None)
 
     def _read_back(self, source: Source, entry: dict[str, Any]) -> Part | None:
         """What an earlier run found, if it is a map."""

@@ -23,6 +23,7 @@ class Ledger:
     def __init__(self, folder: Path, job: Any):
         self.folder = folder
         self._job = hashlib.sha256(json.dumps(job).encode()).hexdigest()
+        self.changed_a_result = False
 
     def names(self, inputs: Sequence[Source]) -> list[str]:
         """Each input's stem, with a tag of its path where that would overwrite another's file."""
@@ -51,7 +52,7 @@ class Ledger:
         self, source: Source, name: str, writers: Mapping[str, Writer], counts: dict[str, int]
     ) -> dict[str, Any]:
         """`writers` are by suffix. The files are on record before they appear, so a killed run
-        leaves none that looks foreign.
+        leaves none that looks foreign. A result that has changed is not left in other formats.
         """
         outcome = {"counts": counts, "files": [f"{name}{suffix}" for suffix in writers]}
         written = self._read(name).get("written", {})
@@ -62,6 +63,11 @@ class Ledger:
                 write(partial)
                 before = [digest(path)] if path.name in written and path.exists() else []
                 written[path.name] = [*before, digest(partial)]
+            if len(set(written[f"{name}{next(iter(writers))}"])) > 1:
+                self.changed_a_result = True
+                for stale in (self.folder / f"{name}{s}" for s in _SUFFIXES if s not in writers):
+                    if untouched(stale, {"written": written}):
+                        stale.unlink()
             record = {"source": _identity(source), "written": written, "work": self._work(source)}
             with whole_file(self._path(name), durable=False) as partial:
                 partial.write_text(json.dumps({**record, "outcome": outcome}))

@@ -15,7 +15,7 @@ from speckdet.inference.options import Options
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.own_files import make_output_folder
 from speckdet.prediction.job import Job, Outcome, Outputs, Task
-from speckdet.prediction.summary import Counted, Summary
+from speckdet.prediction.summary import Counted, Summary, withdraw_summary
 from speckdet.threads import ordered_map
 
 logger = logging.getLogger(__name__)
@@ -55,6 +55,8 @@ def predict(
         )
     elif done and not summary:
         counts.update(done[0].counts or {})
+        if job.ledger.changed_a_result:
+            withdraw_summary(outputs.folder)
     return Predictions([outcome.entry for outcome in outcomes], dict(counts))
 
 

@@ -7,8 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from speckdet.data.areas import Area, areas_near
 from speckdet.imagery.dates import same_date
+from speckdet.imagery.footprints import LONLAT, footprint
 from speckdet.imagery.scene import dates_of
 from speckdet.own_files import SUMMARY, OwnFiles, Writer
 from speckdet.prediction.formats import OUTPUT_FORMATS, writer
@@ -56,14 +59,20 @@ class Summary:
         merged = {date: merge_scenes(own, thresholds) for date, own in by_date.items()}
         if len(merged) > 1:
             listed = ", ".join(date or "none" for date in list(merged)[:6])
-            logger.info("The inputs have %d dates (%s), which are not merged.", len(merged), listed)
+            logger.info(
+                "The inputs have %d dates (%s), which are not merged. If a number in their names "
+                "is no date, rename them.",
+                len(merged),
+                listed,
+            )
+        _warn_of_one_place(by_date.get(None, []))
         date_of = {each.name: date for each, date in zip(maps, dates)}
         rows = [
-            ["input", each.name, date_of.get(each.name), *_cells(each.counts, classes)]
+            ["input", each.name, date_of.get(each.name), *_cells(each.counts, classes), None]
             for each in inputs
         ]
         rows += _area_rows(areas, merged, classes)
-        header = ["kind", "name", "date", *classes, "total"]
+        header = ["kind", "name", "date", *classes, "total", "percent_seen"]
         writers: dict[str, Writer] = {_COUNTS: partial(write_table, header=header, rows=rows)}
         layer = Result([part for own in merged.values() for part in own], classes)
         if maps:
@@ -79,6 +88,28 @@ class Summary:
         }
 
 
+def _warn_of_one_place(undated: Sequence[Part]) -> None:
+    first: dict[tuple[float, ...], Part] = {}
+    for part in undated:
+        place = tuple(np.round(footprint(part.scene, LONLAT).bounds, 4))
+        if (other := first.setdefault(place, part)) is not part:
+            logger.warning(
+                "%s and %s show the same ground and have no date, so their objects count once. If "
+                "they are of two dates, put those in their names, as 2024-06-10.",
+                other.about["source"],
+                part.about["source"],
+            )
+            return
+
+
+def withdraw_summary(output: Path) -> None:
+    """Once an input has other results than it had then."""
+    files = OwnFiles(output / SUMMARY)
+    if (files.folder / _COUNTS).exists():
+        files.remove_all_but(())
+        logger.info("The summary in %s was of earlier results, so it is removed.", files.folder)
+
+
 def _area_rows(
     areas: Sequence[Area], merged: dict[str | None, list[Part]], classes: list[str]
 ) -> Iterator[list[Any]]:
@@ -91,9 +122,14 @@ def _area_rows(
                     inside[id(area)][date].append(part._replace(found=part.found.centred_in(shape)))
     for area in areas:
         for date, parts in inside[id(area)].items():
-            yield ["area", area.name, date, *_cells(Result(parts, classes).counts, classes)]
+            seen = round(100 * area.share_under([part.scene for part in parts]))
+            if seen < 100:
+                logger.warning(
+                    "The inputs show %d %% of %s%s.", seen, area.name, f" at {date}" * bool(date)
+                )
+            yield ["area", area.name, date, *_cells(Result(parts, classes).counts, classes), seen]
         if not inside[id(area)]:
-            yield ["area", area.name, None, *_cells(None, classes)]
+            yield ["area", area.name, None, *_cells(None, classes), 0]
 
 
 def _cells(counts: dict[str, int] | None, classes: list[str]) -> Sequence[int | None]:

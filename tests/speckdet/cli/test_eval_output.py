@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from speckdet import Detector
-from speckdet.data.division import divide, fingerprint, image_marks
+from speckdet.data.division import describe_division, divide, fingerprint, image_marks
 from speckdet.data.opening import open_dataset
 from support import datasets as sets
+from support import drawn
 from support.models import spot_detector, spots
 
 
@@ -64,3 +65,16 @@ def test_scoring_images_that_were_trained_on_says_so(cli, monkeypatch, tmp_path)
     assert (
         cli("eval", "model", "--data", tmp_path, "--json", "--threshold=0.95").json["misses"] == 3
     )
+
+
+def test_a_clip_of_the_training_scene_says_so_too(cli, monkeypatch, tmp_path):
+    for split, side in (("train", 200), ("test", 100)):
+        image = spots([(10, 40, 20, 50)], side, side)
+        sets.write_raster(tmp_path / split / split / "a.tif", image, transform=drawn.METRE)
+        sets.write(tmp_path / split / split / "a.geojson", sets.features([{"class": "spot"}]))
+    data = open_dataset(tmp_path / "train")
+    record = {"format_version": 2, "data": {}, "config": {"data": {"source": "train"}}}
+    record |= describe_division(data, divide(data, val_split=None), "train", None)
+    sets.write(tmp_path / "run/run.json", record)
+    monkeypatch.setattr(Detector, "load", lambda *_: spot_detector(training_images=[]))
+    assert "or on their ground" in cli("eval", tmp_path / "run", "--data", tmp_path / "test").err

@@ -89,6 +89,11 @@ def test_two_fields_that_could_be_the_class(tmp_path):
         ),
         (["ortho_2019_01_01.tif", "ortho_2019_01_02.tif"], ["2019", "2019"]),
         (["DJI_2001.jpg", "DJI_2002.jpg", "marina_2020.tif"], [None, None, "2020"]),
+        (["p/2023-06-10/rgb/a.tif", "p/2024/rgb/a.tif"], ["2023-06-10", "2024"]),
+        (["2020/p_2024/a.tif", "2020/p_2024/more/b.tif"], ["2024", "2024"]),
+        (["s_230610.tif", "s_240711.tif"], ["2023-06-10", "2024-07-11"]),
+        (["n_230610.tif", "n_230611.tif", "m_200101.tif"], [None] * 3),
+        (["ortho_2010_5400.tif", "ortho_2011_5400.tif"], [None] * 2),
         (["city_2018_3.tif", "city_2020_41.tif"], ["2018", "2020"]),
         (["tile_1000_2000.tif", "tile_2000_0.tif", "DJI_2019.jpg", "DJI_0007.jpg"], [None] * 4),
     ],
@@ -254,3 +259,48 @@ def test_words_in_a_field_of_another_name_are_asked_about(tmp_path):
     )
     with pytest.raises(SpeckDetError, match='could be its field "espece"'):
         counts(tmp_path)
+
+
+@pytest.mark.parametrize("parted_by", ["dated layers", "layers of their names", "a field"])
+def test_one_file_with_the_labels_of_two_dates(parted_by, tmp_path):
+    names = ["before", "after"] if "names" in parted_by else ["s_2023-06-10", "s_2024-06-10"]
+    for seed, name in enumerate(names):
+        write_raster(tmp_path / f"{name}.tif", noise(seed, 200, 200), transform=drawn.METRE)
+    boxes = [shapely.box(500010 + 20 * i, 3999950, 500020 + 20 * i, 3999960) for i in range(5)]
+    days = np.array(["2023-06-10"] * 2 + ["2024-06-10"] * 3, object)
+    layers = {
+        "dated layers": {"jets_2023-06-10": slice(2), "jets_2024-06-10": slice(2, 5)},
+        "layers of their names": {"before": slice(2), "after": slice(2, 5)},
+        "a field": {"jets": slice(5)},
+    }[parted_by]
+    for layer, rows in layers.items():
+        fields = {"taken": days[rows]} if parted_by == "a field" else {}
+        pyogrio.raw.write(
+            str(tmp_path / "labels.gpkg"),
+            shapely.to_wkb(boxes[rows]),
+            list(fields.values()),
+            list(fields),
+            layer=layer,
+            geometry_type="Polygon",
+            crs="EPSG:32633",
+        )
+    assert per_scene(tmp_path) == dict(zip(names, [2, 3]))
+    assert counts(tmp_path) == {"object": 5}
+
+
+def test_an_old_copy_of_the_labels_is_not_added_to_them(tmp_path):
+    apron_with(tmp_path, [{}] * len(drawn.PLANES))
+    shifted = (np.array(drawn.PLANES) + 1).tolist()
+    write(tmp_path / "scene_old.geojson", features([{}] * len(shifted), shifted))
+    with pytest.raises(SpeckDetError, match="labels the same objects on scene"):
+        per_scene(tmp_path)
+
+
+@pytest.mark.parametrize(("step", "warned"), [(12, True), (32, False)])
+def test_labels_in_one_corner_of_a_scene(step, warned, tmp_path):
+    write_raster(tmp_path / "scene.tif", noise(0, 200, 200), transform=drawn.METRE)
+    corners = [(500005 + step * x, 3999985 - step * y) for x in range(6) for y in range(6)]
+    write(
+        tmp_path / "scene.geojson", features([{}] * 36, [(x, y, x + 8, y + 8) for x, y in corners])
+    )
+    assert ("partly-labelled" in {p.kind for p in open_dataset(tmp_path).problems}) == warned

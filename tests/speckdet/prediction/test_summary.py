@@ -148,3 +148,24 @@ def test_an_extra_field_survives_the_merging_of_scenes(tmp_path):
     merged = Detections.join([part.found for part in merge_scenes(parts, [0.5])])
     assert merged.fields.keys() == {"scores", "classes", "tag"}
     assert sorted(merged.tag) == [1, 2, 3]
+
+
+def test_an_area_has_its_own_name_and_says_how_much_of_it_was_seen(tmp_path):
+    cut(tmp_path / "in", spots([], 100, 100), [0, 50, 100])
+    boxes = [(500000, 3999900, 500050, 4000000), (500075, 3999900, 500175, 4000000)]
+    zones = [{"objectid": 1, "ZONE": "West"}, {"objectid": 2, "ZONE": "East"}]
+    run(tmp_path, write(tmp_path / "zones.geojson", features(zones, boxes)))
+    seen = {row["name"]: row["percent_seen"] for row in table(tmp_path) if row["kind"] == "area"}
+    assert seen == {"West": "100", "East": "25"}
+
+
+def test_what_was_made_of_an_earlier_result_does_not_outlive_it(tmp_path):
+    cut(tmp_path / "in", spots([(10, 10, 20, 20)], 100, 100), [0, 50, 100])
+    run(tmp_path, formats=["csv", "gpkg"])
+    mine, scene = write(tmp_path / "out/0_0.csv", "edited"), tmp_path / "in/0_50.tif"
+    predict(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
+    assert (tmp_path / "out/0_50.gpkg").exists() and table(tmp_path)
+    write_raster(scene, spots([(5, 5, 9, 9)], 50, 50), transform=drawn.METRE)
+    predict(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
+    assert not [*tmp_path.glob("out/0_50.gpkg"), *tmp_path.glob("out/summary/[cm]*")]
+    assert mine.read_text() == "edited"

@@ -32,7 +32,7 @@ LABEL_FORMATS = {
     "vector": Format((".geojson", ".gpkg", ".shp", ".json"), "ground"),
     "labelstudio": Format((".json",), "listed", secondary=True),
     "coco": Format((".json",), "listed"),
-    "csv": Format((".csv", ".tsv"), "listed", secondary=True),
+    "csv": Format((".csv", ".tsv", ".txt"), "listed", secondary=True),
     "cvat": Format((".xml",), "listed", secondary=True),
     "labelme": Format((".json",), "namesake", secondary=True),
     "voc": Format((".xml",), "namesake"),

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -67,7 +68,8 @@ class _Header(NamedTuple):
 
 
 def recognises(path: Path) -> bool:
-    return _header(read_start(path).decode("utf-8", "replace")) is not None
+    start = read_start(path).decode("utf-8", "replace")
+    return bool(re.search("image|img|file|path", start[:4096], re.I) and _header(start))
 
 
 def read(path: Path, hints: Hints) -> LabelFile:
@@ -93,6 +95,7 @@ def read(path: Path, hints: Hints) -> LabelFile:
             severity="warning",
         )
     images: dict[str, ImageEntry] = {}
+    boxless: dict[str | None, list[str]] = defaultdict(list)
     rows = csv.reader(
         io.StringIO(text, newline=""), delimiter=header.separator, skipinitialspace=True
     )
@@ -104,7 +107,8 @@ def read(path: Path, hints: Hints) -> LabelFile:
                 and list(map(_plain, cells)) != names
             ):
                 try:
-                    _add_row(cells, header, label, images, f"line {rows.line_num}")
+                    where = f"line {rows.line_num}"
+                    boxless[_add_row(cells, header, label, images, where)].append(where)
                 except ValueError as error:
                     file.report("bad-line", str(error), f"line {rows.line_num}")
     except csv.Error as error:
@@ -112,6 +116,11 @@ def read(path: Path, hints: Hints) -> LabelFile:
             f"{path}: line {rows.line_num} is broken ({error}). Check its quotes."
         ) from error
     file.images = list(images.values())
+    for name in {row.name for image in file.images for row in image.annotations} & boxless.keys():
+        for where in boxless[name]:
+            file.report(
+                "bad-line", "it has a class but no box. Fill that in, or clear the class.", where
+            )
     outlines = [row.outline for image in file.images for row in image.annotations]
     relative = bool(outlines) and max(map(max, outlines)) <= 1.5
     for image in file.images:
@@ -136,7 +145,8 @@ def read(path: Path, hints: Hints) -> LabelFile:
 
 def _add_row(
     cells: list[str], header: _Header, label: str | None, images: dict[str, ImageEntry], where: str
-) -> None:
+) -> str:
+    """Returns the row's class if it has no box."""
     if "".join(cells[len(header.names) :]).strip():
         raise ValueError(
             f"it has {len(cells)} cells under {len(header.names)} headers. Put quotes around "
@@ -162,11 +172,12 @@ def _add_row(
         return cell.replace(",", ".") if header.separator != "," and "." not in cell else cell
 
     image, columns = images.setdefault(name, ImageEntry(name=name)), header.shape.split()
+    image.split = next((row[key] for key in ("split", "subset", "set") if key in row), "")
     size = next(
         (pair for pair in _SIZES if all(row.get(c) and c not in columns for c in pair)), None
     )
     if not any(row[column].lower() not in ("", "na", "nan", "[]") for column in columns):
-        return  # An image with no objects.
+        return row[label] if label else ""  # An image with no objects.
     if len(columns) == 1:
         values = numbers(re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", row[columns[0]]))
         if len(values) < 4 or len(values) % 2 or (columns == ["bbox"] and len(values) > 4):
@@ -186,6 +197,7 @@ def _add_row(
     ignored = any(flag(row.get(column, "")) for column in IGNORE_FIELDS)
     text = re.sub(r"^(\d+)[.,]0+$", r"\1", row[label]) if label else "object"
     image.annotations.append(Annotation(outline, text, ignored, where))
+    return ""
 
 
 def _header(text: str) -> _Header | None:

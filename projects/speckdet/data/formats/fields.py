@@ -6,6 +6,23 @@ from typing import Any
 
 #: A true value in a field of one of these names marks an ignored region.
 IGNORE_FIELDS = ("ignore", "iscrowd", "difficult")
+#: Spreadsheets write these in their own language.
+_YES = {"true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "verdadero", "vero"}
+_NO = {
+    "",
+    "none",
+    "nan",
+    "unspecified",
+    "false",
+    "no",
+    "n",
+    "f",
+    "falsch",
+    "nein",
+    "faux",
+    "non",
+    "falso",
+}
 
 
 def numbers(values: Iterable[Any]) -> list[float]:
@@ -25,9 +42,14 @@ def numbers(values: Iterable[Any]) -> list[float]:
 def flag(value: Any) -> bool:
     """A yes or no, as label files spell it."""
     text = str(value).strip().lower()
-    if text in ("", "none", "nan", "false", "no", "unspecified"):
-        return False
-    return text in ("true", "yes") or numbers([text])[0] != 0
+    if text in _YES or text in _NO:
+        return text in _YES
+    try:
+        return float(text) != 0
+    except ValueError:
+        raise ValueError(
+            f"its mark for {' or '.join(IGNORE_FIELDS)} is {text[:40]!r}. Write true or false."
+        ) from None
 
 
 def turned(

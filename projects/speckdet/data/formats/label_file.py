@@ -39,6 +39,7 @@ class ImageEntry:
     size: tuple[float, float] | None = None  # width and height, if the file states them
     relative: bool = False  # the outlines are fractions of the image's size
     labelled: bool = True  # False: the file lists it, but nobody has looked at it
+    split: str = ""  # as the file spells it, if it states one
 
 
 class GroundLayer(NamedTuple):

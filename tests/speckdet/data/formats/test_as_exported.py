@@ -233,3 +233,20 @@ def test_a_stray_vector_file_does_not_outrank_a_table(tmp_path):
     write(sets.write_csv(tmp_path) / "boundary.geojson", features([{}]))
     with pytest.raises(SpeckDetError, match="several formats"):
         open_dataset(tmp_path)
+
+
+def test_a_table_as_text_with_splits_and_a_spreadsheets_own_words(tmp_path):
+    rows = ["file\txmin\tymin\txmax\tymax\tclass\tsplit\tignore"]
+    for seed, (name, split, mark) in enumerate(
+        [("a", "train", "FALSCH"), ("b", "Validation", "WAHR")]
+    ):
+        sets.write_image(tmp_path / f"{name}.png", sets.noise(seed))
+        rows.append(f"{name}.png\t1\t1\t9\t9\tcar\t{split}\t{mark}")
+    sets.write(tmp_path / "labels.txt", "\r\n".join(rows))
+    splits = open_dataset(tmp_path).splits
+    ignored = {name: held[0].truth.ignored.tolist() for name, held in splits.items()}
+    assert ignored == {"train": [False], "val": [True]}
+
+    sets.write(tmp_path / "labels.txt", "\n".join([*rows, "a.png\t\t\t\t\tcar\ttrain"]))
+    with pytest.raises(SpeckDetError, match="line 4: it has a class but no box"):
+        open_dataset(tmp_path).split("train")
