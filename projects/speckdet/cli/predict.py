@@ -18,7 +18,8 @@ def run(args: Namespace) -> int:
     if args.json:
         print_json({"counts": counts, "failed": failed, "images": images})
         return int(failed > 0)
-    print_table(["class", "detections"], list(counts.items()))
+    if failed < len(images):
+        print_table(["class", "detections"], list(counts.items()))
     skipped = sum(image.get("skipped", False) for image in images)
     remarks = [f"{skipped} of them before"] if skipped else []
     remarks += [f"{failed} failed"] if failed else []

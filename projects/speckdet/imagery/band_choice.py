@@ -61,6 +61,10 @@ def choose_bands(scene: Scene, scaling: Scaling, stated: Statements) -> list[int
         if scene.count >= needed
         else f"It needs {needed}{order}. Use imagery like its training data, or train on this kind."
     )
+    if found == 1 and wanted:
+        remedy += " If each band is a file, name those for their bands, as NAME_red or NAME_B04."
+    if scene.height <= 16 < found:
+        remedy = "If it has its bands first, pass `array.transpose(1, 2, 0)`."
     raise SpeckDetError(
         f"{scene.name} has {found} band(s), but the model was trained on images with "
         f"{scaling.source_bands}. {remedy}"
@@ -78,6 +82,13 @@ def _by_name(
     if scaling.bands and len(offered) == scaling.source_bands:
         # A band that had no name in training is where it was then.
         chosen = [own if name else band for own, name, band in zip(chosen, wanted, scaling.bands)]
+    if twice := [name for name in wanted if name and list(offered.values()).count(name) > 1]:
+        numbers = [str(number) for number, name in offered.items() if name == twice[0]]
+        raise SpeckDetError(
+            f"{scene.name} has {twice[0]} more than once, as bands {' and '.join(numbers)}. Pick "
+            f"the bands to read, in the order {', '.join(name or '?' for name in wanted)}, as "
+            f"in {example}."
+        )
     missing = [
         name or f"number {place + 1}"
         for place, (name, number) in enumerate(zip(wanted, chosen))

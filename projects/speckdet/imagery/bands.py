@@ -24,7 +24,12 @@ _WAVELENGTHS = {
 _SPELLINGS = {
     **{name: name for name in (*_WAVELENGTHS, "nir08", "nir09", "rededge2", "rededge3", "cirrus")},
     **{"r": "red", "g": "green", "b": "blue", "n": "nir", "nir1": "nir", "nearinfrared": "nir"},
+    **dict.fromkeys(["rouge", "rot", "rojo", "rosso"], "red"),
+    **dict.fromkeys(["vert", "gruen", "verde"], "green"),
+    **dict.fromkeys(["bleu", "blau", "azul", "blu"], "blue"),
+    **{name: name for name in ("vv", "vh", "hh", "hv")},
     **{
+        "pir": "nir",
         "nearir": "nir",
         "infrared": "nir",
         "greeni": "green_i",

@@ -119,6 +119,13 @@ def georeference(file: rasterio.DatasetReader, path: Path | None) -> Georeferenc
         raise ValueError("it has a CRS, but neither a transform nor three ground control points")
     if points or not file.transform.is_identity:
         raise ValueError("it has coordinates, but no CRS. Put a .prj file of its name beside it")
+    if path and len(ending := path.suffix) > 2:
+        for world in (path.with_suffix(s) for s in (f".{ending[1]}{ending[-1]}w", ".wld")):
+            if world.is_file():
+                raise ValueError(
+                    f"{world.name} is not six numbers, one on each line. Save it so, with no "
+                    "byte-order mark"
+                )
     return None
 
 

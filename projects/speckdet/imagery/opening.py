@@ -39,8 +39,13 @@ def open_scene(image: Image) -> Scene:
     if isinstance(image, DatasetReaderBase):
         if image.closed:
             raise SpeckDetError(f"{image.name} is closed. Pass it while it is open, or its path.")
-        return RasterScene(image)
-    return ArrayScene(np.asanyarray(image))
+        return RasterScene(image) if image.count else _open_path(Path(image.name))
+    try:
+        return ArrayScene(np.asanyarray(image))
+    except ValueError:
+        raise SpeckDetError(
+            f"A {type(image).__name__} is no image. Pass a path, an array or an open data set."
+        ) from None
 
 
 def _open_path(path: Path) -> Scene:
@@ -48,6 +53,8 @@ def _open_path(path: Path) -> Scene:
         path = path.parent
     if is_product(path):
         return open_product(path)
+    if path.suffix.lower() == ".zip" and path.is_file():
+        raise SpeckDetError(f"{path} is no Sentinel-2 product. Unzip it, and pass the folder.")
     if path.is_dir():
         only, *others = find_sources([path])
         if others:

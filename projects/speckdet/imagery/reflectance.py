@@ -1,6 +1,6 @@
 """Which encodings of reflectance a scene's pixels allow.
 
-Every test holds for any real scene, be it all sea, cloud or snow. A scene that has no land to judge
+Every test holds for a scene that is all sea, cloud or snow. A scene that has no land to judge
 by therefore allows several encodings, rather than a wrong one.
 """
 
@@ -18,8 +18,8 @@ _DARKEST, _BRIGHTEST = -0.02, 2.0
 _LEAST_TYPICAL = 0.008
 #: The near infrared of land.
 _LAND = (0.09, 0.75)
-#: Water and leaves are darker than this in some band, also in haze.
-_DARK_GROUND = 0.095
+#: Water and leaves are darker than this in some band, unless thick haze covers all of them.
+_DARK_GROUND = 0.1
 #: The share of a scene from which land, water or leaves count as present.
 _PRESENT = 0.02
 
@@ -45,10 +45,10 @@ def allowed(values: np.ndarray, names: Names, encodings: Sequence[Encoding]) -> 
     return [encoding for encoding in encodings if fits(encoding)]
 
 
-def could_be_reflectance(decoded: np.ndarray) -> bool:
+def could_be_reflectance(decoded: np.ndarray, any_offset: bool = False) -> bool:
     """A loose test, for what a file states: tags outlive the conversions that make them wrong."""
     low, high = np.percentile(decoded.min(axis=1), 10), np.percentile(decoded.max(axis=1), 99)
-    return bool(low > -0.03 and 0.002 < high < 3)
+    return bool((any_offset or low > -0.03) and 0.002 < high < 3)
 
 
 def _cover(values: np.ndarray, names: Names) -> tuple[float | None, bool]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 from speckdet.errors import SpeckDetError
 
@@ -31,6 +32,10 @@ class Statements:
     zoom: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("value_scale", "resolution"):
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise SpeckDetError(f"{name} is {value}. Set it to a number above 0.")
+        for name in ("value_scale", "resolution", "zoom"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise SpeckDetError(f"{name} is {value!r}. Set it to a number above 0.")
+        for name in ("bands", "band_names"):
+            if isinstance(value := getattr(self, name), str):
+                raise SpeckDetError(f"{name} is the text {value!r}. Pass a list.")

@@ -19,7 +19,8 @@ def stated_bands(file: rasterio.DatasetReader) -> list[Band]:
         for i in file.indexes
     ]
     described = [
-        band_name(text or own.get("bandname")) for text, own in zip(file.descriptions, tags)
+        band_name(text or own.get("bandname") or own.get("long_name"))
+        for text, own in zip(file.descriptions, tags)
     ]
     if file.count <= 4 and described == [f"B{number}" for number in file.indexes]:
         described = []  # These only count the bands.

@@ -68,11 +68,12 @@ def convert_values(
     scale = stated.value_scale and stated.value_scale * (1 if unit else own.scale)
     if scale or any(tagged):
         encodings = [_replaced(e or Encoding(), scale, stated.value_offset) for e in tagged]
-        if scaling.unit == REFLECTANCE and not (scale and stated.value_offset is not None):
-            encodings = _tested(scene, bands, names, encodings, scale_is_stated=bool(scale))
-        return _conversion(
-            encodings, own, scaling.unit, "as you state" if scale else "as it states"
-        )
+        why = "as you state" if scale else "as it states"
+        if scaling.unit == REFLECTANCE:
+            tested = _tested(scene, bands, names, encodings, stated, own)
+            if tested != encodings:
+                encodings, why = tested, "by that scale and the offset that its pixels show"
+        return _conversion(encodings, own, scaling.unit, why)
     if scene.dtype == "uint8" or (scaling.unit != REFLECTANCE and own == Encoding()):
         # Eight bits are a picture, stretched nobody knows how.
         return _without_unit(scene, bands, scaling, replace(stated, unit=None), check_range)
@@ -84,7 +85,9 @@ def convert_values(
         fitting = [usual]
     if len(fitting) != 1:
         raise UnsettledValuesError(_unsettled(scene, values, fitting, scaling.unit, own), fitting)
-    found = _conversion(fitting * len(bands), own, scaling.unit, "the only reading that fits")
+    found = _conversion(
+        fitting * len(bands), own, scaling.unit, "the one usual reading that fits its pixels"
+    )
     return found._replace(inferred=fitting[0])
 
 
@@ -117,28 +120,38 @@ def _fitting(
 
 
 def _tested(
-    scene: Scene, bands: list[int], names: Names, encodings: list[Encoding], scale_is_stated: bool
+    scene: Scene,
+    bands: list[int],
+    names: Names,
+    encodings: list[Encoding],
+    stated: Statements,
+    own: Encoding,
 ) -> list[Encoding]:
-    """Of reflectance. A scale from the user leaves the offset to the file, unless the pixels rule
-    that out, or plainly show ESA's. What the file alone states has to be possible.
+    """What is stated of reflectance has to be possible. Unless the user states the offset, it is
+    the file's, or ESA's where the file has none and the pixels plainly show that.
     """
     values, (scales, offsets) = _smooth_sample(scene, bands), np.transpose(encodings)
     if not len(values):
         return encodings
     decoded, plain = values * scales + offsets, Encoding(encodings[0].scale)
     possible = reflectance.could_be_reflectance(decoded)
-    if not (possible or scale_is_stated):
+    if stated.value_scale and stated.value_offset is None and not possible:
+        decoded = values * scales
+    if not reflectance.could_be_reflectance(decoded, any_offset=bool(stated.value_scale)):
+        cause = "By your flags, it holds" if stated.value_scale else "It states that it holds"
+        remedy = "" if stated.value_scale else "Correct its tags, or replace them. "
         raise SpeckDetError(
-            f"{scene.name} states that it holds {_spelled(encodings[0], REFLECTANCE)}, but that "
-            f"would make its reflectance {decoded.min():.2g} to {decoded.max():.2g}. Correct its "
-            "tags, or replace them with --value-offset and --value-scale."
+            f"{scene.name}: {cause} {_spelled(encodings[0], REFLECTANCE)}, but that would make its "
+            f"reflectance {decoded.min():.2g} to {decoded.max():.2g}. {remedy}"
+            + _remedies(
+                reflectance.allowed(values, names, reflectance.USUAL_ENCODINGS), REFLECTANCE, own
+            )
         )
-    if not scale_is_stated or (possible and offsets.any()):
+    if stated.value_offset is not None or (possible and offsets.any()) or np.ptp(scales):
         return encodings
     esa = Encoding(plain.scale, -1000 * plain.scale)
-    evident = abs(plain.scale / 1e-4 - 1) < 0.01 and reflectance.allowed(
-        values, names, [plain, esa]
-    ) == [esa]
+    is_esas = abs(plain.scale / 1e-4 - 1) < 0.01
+    evident = is_esas and reflectance.allowed(values, names, [plain, esa]) == [esa]
     return [esa if evident else plain] * len(bands)
 
 
@@ -153,20 +166,25 @@ def _spelled(encoding: Encoding, unit: str) -> str:
 def _unsettled(
     scene: Scene, values: np.ndarray, fitting: Sequence[Encoding], unit: str, own: Encoding
 ) -> str:
-    shown = fitting or (reflectance.USUAL_ENCODINGS if unit == REFLECTANCE else [own, Encoding()])
-    remedies = [
+    verdict = "fit more than one" if fitting else "fit none of the usual ones"
+    return (
+        f"{scene.name} states no scale or offset, and its values, {values.min():.5g} to "
+        f"{values.max():.5g}, {verdict}. {_remedies(fitting, unit, own)}"
+    )
+
+
+def _remedies(fitting: Sequence[Encoding], unit: str, own: Encoding) -> str:
+    if not fitting:
+        return (
+            f"Pass --unit {unit}, with the --value-offset and then the --value-scale that turn "
+            f"its values into {unit}."
+        )
+    lines = [
         f"  {_spelled(e, unit)}: --value-scale {e.scale / own.scale:.6g} "
         f"--value-offset {e.offset / e.scale:.6g}"
-        for e in shown
+        for e in fitting
     ]
-    verdict = "fit more than one" if fitting else "fit none of the usual ones"
-    return "\n".join(
-        [
-            f"{scene.name} states no scale or offset, and its values, {values.min():.5g} to "
-            f"{values.max():.5g}, {verdict}. Pass the flags for what it holds:",
-            *remedies,
-        ]
-    )
+    return "\n".join(["Pass the flags for what it holds:", *lines])
 
 
 def _without_unit(

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 #: Training varies the scale by about this much, so a scene this near is left as it is.
 RESOLUTION_TOLERANCE = 1.25
 MIN_ZOOM, MAX_ZOOM = 0.05, 8
+_COARSE = 2.5
 
 
 class Needs(NamedTuple):
@@ -134,7 +135,14 @@ def log_notes(views: Iterable[View], most: int = 6) -> None:
 
 
 def _band_note(scene: Scene, scaling: Scaling, bands: list[int | None], stated: Statements) -> str:
-    if stated.bands or not scaling.band_names or bands == (scaling.bands or scene.bands):
+    if stated.bands or not scaling.band_names:
+        return ""
+    if len(bands) > 3 and not (stated.band_names or any(scene.band(b).name for b in scene.bands)):
+        order = ", ".join(name or "?" for name, band in zip(scaling.band_names, bands) if band)
+        return (
+            f"its bands have no known names, and are taken as {order} (--band-names corrects that)"
+        )
+    if bands == (scaling.bands or scene.bands):
         return ""
     pairs = zip(scaling.band_names, bands)
     return ", ".join(
@@ -158,9 +166,14 @@ def _zoom(scene: Scene, needs: Needs, stated: Statements) -> tuple[tuple[float, 
             "objects can't be seen in this scene. If the georeferencing is wrong, pass "
             "--native-resolution, or in training data.resample=False."
         )
+    unused = f"it states {size} itself, so --resolution is not used (--zoom would be)"
+    notes = [unused] if stated.resolution and scene.resolution else []
     if all(1 / RESOLUTION_TOLERANCE <= factor <= RESOLUTION_TOLERANCE for factor in zoom):
-        return (1, 1), ""
-    return zoom, f"its pixels of {size} are resampled to the model's {needs.resolution:.2g} m"
+        return (1, 1), "".join(notes)
+    notes.append(f"its pixels of {size} are resampled to the model's {needs.resolution:.2g} m")
+    if min(zoom) > _COARSE:
+        notes.append("that is far finer, so expect many objects to be missed")
+    return zoom, "; ".join(notes)
 
 
 def resolution_of(scene: Scene, stated: Statements) -> tuple[float, float] | None:

@@ -96,9 +96,12 @@ class Job:
                     return None
                 with self._all_cores if large else nullcontext():
                     view, overview = self._view(scene), self._overview(scene)
-                    (found,) = self._detector.stream(
-                        [view], self._options, partial(_draw, overview), threads=alone or large
-                    )
+                    seen: list[int] = []
+                    watch = partial(_watch, overview, seen)
+                    (found,) = self._detector.stream([view], self._options, watch, alone or large)
+                    if not seen:
+                        note = "all of it is nodata, so nothing was searched"
+                        view = replace(view, notes=(*view.notes, note))
                     return self._write(task, view, found, overview)
         except SpeckDetError as error:
             return _failure(source, error)
@@ -111,7 +114,7 @@ class Job:
                 view, overview = self._view(scene), self._overview(scene)
                 own: Any = (
                     self._detector.share_of(
-                        view, self._options, rank, world, partial(_draw, overview)
+                        view, self._options, rank, world, partial(_watch, overview, [])
                     ),
                     overview,
                 )
@@ -190,7 +193,8 @@ class Job:
             return Part(scene, Detections(*map(np.array, columns)))
 
 
-def _draw(overview: Overview | None, piece: Piece, pixels: Pixels) -> None:
+def _watch(overview: Overview | None, seen: list[int], piece: Piece, pixels: Pixels) -> None:
+    seen.append(piece.number)
     if overview:
         overview.add(piece.tile, *pixels)
 

@@ -144,3 +144,33 @@ def test_a_unit_other_than_reflectance_trains(tags, tmp_path):
     write_raster(tmp_path / "a.tif", noise(0, bands=1) / np.float32(10) + 280, stating=tags)
     write(tmp_path / "a.txt", "0 .5 .5 .1 .1")
     assert make_plan(quick_config("specknet/base", tmp_path, "")).info.scaling.unit == "k"
+
+
+def test_a_scale_alone_still_has_its_offset_found(tmp_path):
+    numbers = stored(drawn.harbour(0), USUAL_ENCODINGS[2])
+    path = write_raster(tmp_path / "a.tif", numbers, stating={"scales": [1e-4] * 4})
+    view = view_of(open_scene(path), MODEL, Statements())
+    np.testing.assert_allclose(reflectance_seen(view), drawn.harbour(0), atol=2e-4)
+    assert "the offset that its pixels show" in view.conversion.note
+
+
+@pytest.mark.parametrize("flags", [{"value_scale": 1e-4}, {"value_scale": 255, "value_offset": 0}])
+def test_flags_that_make_the_reflectance_impossible_are_refused(flags):
+    scene = open_scene(stored(drawn.harbour(0) / 10, USUAL_ENCODINGS[1]))
+    with pytest.raises(SpeckDetError, match="By your flags"):
+        view_of(scene, MODEL, Statements(**flags))
+
+
+def test_bands_that_are_there_twice_or_have_no_names(tmp_path):
+    pixels = drawn.harbour(0).astype(np.float32)
+    twice = write_raster(
+        tmp_path / "a.tif", np.dstack([pixels] * 2), stating={"descriptions": NAMES * 2}
+    )
+    with pytest.raises(SpeckDetError, match="has red more than once, as bands 1 and 5"):
+        view_of(open_scene(twice), MODEL, Statements())
+    assert (
+        "taken as red, green, blue, nir"
+        in view_of(open_scene(pixels), MODEL, Statements()).notes[0]
+    )
+    with pytest.raises(SpeckDetError, match="transpose"):
+        view_of(open_scene(pixels.transpose(2, 0, 1)), MODEL, Statements())

@@ -169,3 +169,8 @@ def test_what_was_made_of_an_earlier_result_does_not_outlive_it(tmp_path):
     predict(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
     assert not [*tmp_path.glob("out/0_50.gpkg"), *tmp_path.glob("out/summary/[cm]*")]
     assert mine.read_text() == "edited"
+
+
+def test_nothing_to_search_is_not_nothing_found(tmp_path):
+    write_raster(tmp_path / "in/a.tif", np.zeros((64, 64, 3), np.uint8), nodata=0)
+    assert run(tmp_path).images[0]["notes"] == ["all of it is nodata, so nothing was searched"]
