@@ -10,6 +10,8 @@ _HUGE = 1e30
 LARGEST_OBJECT = 256
 #: In px. Up to this length a patch is an object even with a hard edge, unless it is a rectangle.
 _SPECK, _LEAST_HOLE_AREA = 32, 36
+#: So is one of up to so many px that fills less than this share of its hull, as an airplane does.
+_LONGEST_WINGED, _WINGED = 128, 0.7
 
 
 def certain_nodata(pixels: np.ndarray, declared: float | None) -> np.ndarray | None:
@@ -68,6 +70,11 @@ def without_objects(pixels: np.ndarray, mask: np.ndarray, value: float) -> np.nd
     length = np.maximum(width, height)
     rectangle = (area == width * height) & (area >= _LEAST_HOLE_AREA)
     is_object = (soft & (length <= LARGEST_OBJECT)) | ((length <= _SPECK) & ~rectangle)
+    for patch in np.flatnonzero(~is_object & ~rectangle & (length <= _LONGEST_WINGED)):
+        x, y = stats[patch, :2]
+        own = patches[y : y + height[patch], x : x + width[patch]] == patch
+        hull = cv2.convexHull(cv2.findNonZero(own.astype(np.uint8)))
+        is_object[patch] = area[patch] < _WINGED * cv2.contourArea(hull)
     return mask & ~is_object[patches]
 
 
