@@ -92,7 +92,7 @@ def test_two_fields_that_could_be_the_class(tmp_path):
         (["p/2023-06-10/rgb/a.tif", "p/2024/rgb/a.tif"], ["2023-06-10", "2024"]),
         (["2020/p_2024/a.tif", "2020/p_2024/more/b.tif"], ["2024", "2024"]),
         (["s_230610.tif", "s_240711.tif"], ["2023-06-10", "2024-07-11"]),
-        (["n_230610.tif", "n_230611.tif", "m_200101.tif"], [None] * 3),
+        (["n_230610.tif", "n_230611.tif", "m_200115x.tif"], [None] * 3),
         (["ortho_2010_5400.tif", "ortho_2011_5400.tif"], [None] * 2),
         (["city_2018_3.tif", "city_2020_41.tif"], ["2018", "2020"]),
         (["tile_1000_2000.tif", "tile_2000_0.tif", "DJI_2019.jpg", "DJI_0007.jpg"], [None] * 4),

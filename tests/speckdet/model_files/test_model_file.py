@@ -9,7 +9,7 @@ import torch
 
 from speckdet import Detector
 from speckdet.errors import SpeckDetError
-from speckdet.model_files import model_file
+from speckdet.model_files import model_file, stored_graph
 from speckdet.model_files.model_file import read_model, save_model
 from speckdet.training import checkpoint
 from speckdet.training.run import train
@@ -77,6 +77,7 @@ def test_weights_that_do_not_fit_are_an_error(stored, tmp_path):
 def test_later_formats_are_refused(scenes, tmp_path, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(model_file, "FORMAT_VERSION", 99)
+        later.setattr(stored_graph, "FORMAT_VERSION", 99)
         later.setattr(checkpoint, "FORMAT_VERSION", 99)
         train(quick_config("dcn_yolo/lite", scenes, tmp_path))
     with pytest.raises(SpeckDetError, match=r"format 99.*Upgrade"):

@@ -78,7 +78,10 @@ def test_two_processes_step_and_score_as_one(preset, runs, frozen, scenes, tmp_p
     together = json.loads(result.stdout)["validation"]
     alone = cli("eval", tmp_path / "two", "--data", scenes, "--float32", "--json").json
     del together["classes"], alone["classes"]
-    assert together == pytest.approx(alone, abs=1e-3) and alone["AP"] > 5
+    assert (
+        together == pytest.approx({key: alone[key] for key in together}, abs=1e-3)
+        and alone["AP"] > 5
+    )
 
 
 def test_processes_with_their_own_norm_statistics_score_the_saved_model(

@@ -5,6 +5,7 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
+from rasterio import Affine
 
 from dcedet import build_resnet
 from speckdet import Detector
@@ -78,8 +79,12 @@ def test_the_best_weights_are_kept_across_a_resume(scenes, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_fine_tuning_onto_other_classes_and_bands(preset, runs, tmp_path, caplog):
-    for name in "ab":
-        sets.write_raster(tmp_path / f"data/{name}.tif", sets.noise(name, bands=5).astype("uint16"))
+    for place, name in enumerate("ab"):
+        pixels, moved = (
+            sets.noise(name, bands=5).astype("uint16"),
+            Affine.translation(999 * place, 0),
+        )
+        sets.write_raster(tmp_path / f"data/{name}.tif", pixels, transform=sets.UTM @ moved)
         sets.write(tmp_path / f"data/{name}.txt", "0 0.5 0.5 0.2 0.2")
     source = runs(preset)
     with caplog.at_level("INFO", "speckdet"):
@@ -99,7 +104,9 @@ def test_fine_tuning_onto_other_classes_and_bands(preset, runs, tmp_path, caplog
     )
     (old, _), (new, info) = read_model(source), read_model(tmp_path / "run")
     kept = [name for name in old if name.endswith("weight") and old[name].shape == new[name].shape]
-    assert len(kept) > 50 and all(old[name].equal(new[name]) for name in kept)
+    assert len(kept) >= len([name for name in old if name.endswith("weight")]) - 4 > 20 and all(
+        old[name].equal(new[name]) for name in kept
+    )
     assert (info.scaling.channels, info.resolution) == (5, pytest.approx(0.5, rel=0.01))
     assert len(json.loads((tmp_path / "run/run.json").read_text())["held_out"]["images"]) == 1
     with pytest.raises(SpeckDetError, match="3 band"):
