@@ -36,6 +36,8 @@ _SCOUT_SIDE = 256
 _OBJECTS = 6
 #: Another scale has to raise the objects' mean score by this much.
 _CLEARLY = 0.04
+#: Fewer objects than this decide only if they are beyond doubt.
+_FEW = 3
 
 
 class _Object(NamedTuple):
@@ -74,7 +76,8 @@ def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float
     # Something that is an object at no scale was a scout's false alarm.
     sure = [(1 + 3 * info.thresholds[each.found.classes[0]]) / 4 for each in objects]
     table = table[table.max(axis=1) >= sure]
-    if not len(table):
+    # Among six scales, something nearly always looks like an object at one.
+    if len(table) < _FEW and table.max(initial=0) < 1 - 0.4 * (1 - min(info.thresholds)):
         return 1.0
     means = table.mean(axis=0)
     gains = table[:, means.argmax()] - table[:, ZOOMS.index(1)]

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
+import shapely
 from PIL import Image
 from rasterio import Affine
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
 
 from speckdet import SpeckDetError
 from speckdet.imagery.opening import open_scene
@@ -216,3 +219,39 @@ def test_an_open_rasterio_data_set_stays_open(airplanes, tmp_path):
 def test_band_files_under_any_name(name, tmp_path):
     write_bands(tmp_path, esa(drawn.harbour(0)), name)
     assert open_scene(tmp_path).count == 4
+
+
+def test_algiers_gives_the_same_ships_however_it_is_saved(ships, real_data, tmp_path):
+    with rasterio.open(path := real_data("sentinel2-ships") / "images/val/algiers.tif") as file:
+        scene, place = (
+            file.read().transpose(1, 2, 0) / 65535,
+            {"crs": file.crs, "transform": file.transform},
+        )
+        with WarpedVRT(file, crs="EPSG:4326", resampling=Resampling.lanczos) as degrees:
+            rasterio.shutil.copy(degrees, tmp_path / "degrees.tif")
+    cloudy, expected = scene.copy(), ships(path)
+    free = next(
+        x
+        for x in range(0, 999, 20)
+        if not len(expected.centred_in(shapely.box(x - 30, 0, x + 130, 130)))
+    )
+    cloudy[:100, free : free + 100] = 0.9
+    blue_first = {"descriptions": ["blue", "green", "red", "nir"]}
+    real = next(real_data("sentinel2-metadata").glob("*L2A*.SAFE"))
+    safe = write_safe(tmp_path / real.name, esa(scene), **place)
+    shutil.copy(real / "MTD_MSIL2A.xml", safe)
+    ways = [
+        write_raster(
+            tmp_path / "a.tif", esa(scene)[..., [2, 1, 0, 3]], stating=blue_first, **place
+        ),
+        write_raster(tmp_path / "floats.tif", scene.astype(np.float32), **place),
+        write_raster(tmp_path / "plain.tif", esa(scene) - 1000, **place),
+        write_raster(tmp_path / "offset.tif", esa(scene), **place),
+        write_raster(tmp_path / "cloud.tif", esa(cloudy), **place),
+        tmp_path / "degrees.tif",
+        write_bands(tmp_path / "bands", esa(scene), **place)[0].parent,
+        safe,
+        write_item(tmp_path / "item", esa(scene), **place),
+    ]
+    counts = [len(ships(way)) for way in ways]
+    assert len(expected) > 20 and counts == pytest.approx([len(expected)] * len(ways), abs=2)

@@ -76,7 +76,8 @@ def test_two_processes_step_and_score_as_one(preset, runs, frozen, scenes, tmp_p
     assert result.returncode == 0, result.stderr
     assert_same_step(tmp_path / "one", tmp_path / "two", runs(preset), 0.01)
     together = json.loads(result.stdout)["validation"]
-    alone = cli("eval", tmp_path / "two", "--data", scenes, "--float32", "--json").json
+    precision = ["--float32"] * (preset != "specknet/base")  # That one is validated in 8 bits.
+    alone = cli("eval", tmp_path / "two", "--data", scenes, *precision, "--json").json
     del together["classes"], alone["classes"]
     assert (
         together == pytest.approx({key: alone[key] for key in together}, abs=1e-3)
