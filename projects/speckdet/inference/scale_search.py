@@ -5,7 +5,7 @@ what they find are then tried at every scale, so that all scales are compared on
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -24,6 +24,7 @@ from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 
 ZOOMS = (1.6, 1.0, 0.62, 0.4, 0.25, 0.15)
+_OWN = ZOOMS.index(1)
 _SCOUTS = (1.6, 0.7, 0.25)
 #: The network's pixels for each scout: this share of the images' own, within these bounds.
 _SHARE, _LEAST, _MOST = 0.015, 2**17, 2**20
@@ -69,18 +70,24 @@ def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float
     budget = float(
         np.clip(_SHARE * pixels, _LEAST if pixels > _LARGE * len(views) else 3 * _LEAST, _MOST)
     )
-    objects = _scout(network, info, views, budget)
-    if not objects:
-        return 1.0
+    if pixels > _LARGE * len(views):  # One scout is enough to see that the size is right.
+        first = _found_at(network, info, _sample(views, _SCOUTS[1], _LEAST))[:_OBJECTS]
+        if len(first) >= _FEW and _best_zoom(network, info, first) == 1.0:
+            return 1.0
+    return _best_zoom(network, info, _scout(network, info, views, budget)) or 1.0
+
+
+def _best_zoom(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> float | None:
+    """None if they are too few to tell."""
     table = _scores(network, info, objects)
     # Something that is an object at no scale was a scout's false alarm.
     sure = [(1 + 3 * info.thresholds[each.found.classes[0]]) / 4 for each in objects]
     table = table[table.max(axis=1) >= sure]
     # Among six scales, something nearly always looks like an object at one.
     if len(table) < _FEW and table.max(initial=0) < 1 - 0.4 * (1 - min(info.thresholds)):
-        return 1.0
+        return None
     means = table.mean(axis=0)
-    gains = table[:, means.argmax()] - table[:, ZOOMS.index(1)]
+    gains = table[:, means.argmax()] - table[:, _OWN]
     clear = gains.mean() > _CLEARLY + 0.2 / len(gains)
     return ZOOMS[means.argmax()] if clear else 1.0
 
@@ -89,23 +96,24 @@ def _scout(
     network: Network, info: ModelInfo, views: Sequence[View], budget: float
 ) -> list[_Object]:
     """From each scout in turn: a coarse one sees more ground, but only the large objects."""
-    thresholds, rng, finds = (
-        [0.8 * value for value in info.thresholds],
-        np.random.default_rng(0),
-        [],
-    )
-    for zoom in _SCOUTS:
-        results = run_pieces(network, _sample(views, zoom, budget), thresholds)
-        own = [_Object(p.view, found[i : i + 1]) for p, found in results for i in range(len(found))]
-        finds.append([own[row] for row in rng.permutation(len(own))])
+    finds = [_found_at(network, info, _sample(views, zoom, budget)) for zoom in _SCOUTS]
     objects = [each for turn in zip_longest(*finds) for each in turn if each]
     # An airport is a small part of a scene. The coarsest scout sees all of it at little cost.
     rest = _sample(views, _SCOUTS[-1], _MOST_OF_ALL, skip=budget) if len(objects) < _OBJECTS else ()
-    for piece, found in run_pieces(network, rest, thresholds):
-        objects += [_Object(piece.view, found[i : i + 1]) for i in range(len(found))]
-        if len(objects) >= 2 * _OBJECTS:
-            break
+    objects += _found_at(network, info, rest, enough=2 * _OBJECTS - len(objects))
     return objects[: max(round(_OBJECTS * budget / _LEAST), 2 * _OBJECTS if rest else 0)]
+
+
+def _found_at(
+    network: Network, info: ModelInfo, pieces: Iterable[Piece], enough: float = math.inf
+) -> list[_Object]:
+    """In an order that is random, and the same each time."""
+    objects: list[_Object] = []
+    for piece, found in run_pieces(network, pieces, [0.8 * value for value in info.thresholds]):
+        objects += [_Object(piece.view, found[row]) for row in range(len(found))]
+        if len(objects) >= enough:
+            break
+    return [objects[row] for row in np.random.default_rng(0).permutation(len(objects))]
 
 
 def _sample(views: Sequence[View], zoom: float, budget: float, skip: float = 0) -> Iterator[Piece]:
