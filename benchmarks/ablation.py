@@ -16,10 +16,12 @@ from speckdet.config.loading import load_config, set_text
 from speckdet.data.opening import open_dataset
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.files import read_json, write_json
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.training.run import train
 
 Change = Callable[[DictConfig], None]
-SCORES = ("AP", "AP50", "APvt")
+SCORES = ("AP", "AP50", "APvt", "covered")
+COVERED = "rpn/covered/vt"
 
 
 def without_gscem(cfg: DictConfig) -> None:
@@ -50,6 +52,12 @@ def papers_anchors(cfg: DictConfig) -> None:
     rpn.head.num_anchors = 3
 
 
+def rflas_anchors(cfg: DictConfig) -> None:
+    papers_anchors(cfg)
+    own = load_config("dcedet/baselines/rfla").model.proposal_generator.anchor_generator
+    cfg.model.proposal_generator.anchor_generator.sizes = own.sizes[:2]
+
+
 def without_dcr(cfg: DictConfig) -> None:
     cfg.model.backbone.block = load_config("dcn_yolo/ablation/base").model.backbone.block
 
@@ -68,6 +76,7 @@ class Row(NamedTuple):
 _IOU = matching_of("dcedet/faster_rcnn_aitodv2_r50_1x")
 _NDDM = matching_of("dcedet/aitodv2_r50_1x")
 _STOCK = matching_of("dcedet/ablation/stock_matcher")
+_DOTD, _NWD, _RFLA = (matching_of(f"dcedet/baselines/{n}") for n in ("dotd", "nwd_rka", "rfla"))
 _PLAIN = [without_gscem, without_glffm]
 ROWS = [
     Row("dcedet", "baseline", [*_PLAIN, _IOU, papers_anchors], seeds=3),
@@ -76,8 +85,14 @@ ROWS = [
     Row("dcedet", "NDDM", [*_PLAIN, _NDDM, papers_anchors]),
     Row("dcedet", "all three", [_NDDM, papers_anchors], seeds=3),
     Row("dcedet", "stock matcher", [*_PLAIN, _STOCK, papers_anchors]),
+    Row("dcedet", "DotD", [*_PLAIN, _DOTD, papers_anchors]),
+    Row("dcedet", "NWD-RKA", [*_PLAIN, _NWD, papers_anchors]),
+    Row("dcedet", "RFLA", [*_PLAIN, _RFLA, rflas_anchors]),
     Row("dcedet", "fitted baseline", [*_PLAIN, _IOU]),
     Row("dcedet", "fitted NDDM", [*_PLAIN, _NDDM]),
+    Row("dcedet", "fitted DotD", [*_PLAIN, _DOTD]),
+    Row("dcedet", "fitted NWD-RKA", [*_PLAIN, _NWD]),
+    Row("dcedet", "fitted RFLA", [*_PLAIN, _RFLA]),
     Row("dcn_yolo", "base", [without_dcr, without_context], seeds=3),
     Row("dcn_yolo", "CONTEXT", [without_dcr]),
     Row("dcn_yolo", "DCR", [without_context]),
@@ -94,7 +109,7 @@ def configure(row: Row, steps: int, seed: int) -> DictConfig:
 
 
 def measure(number: int, seed: int, args: argparse.Namespace) -> dict[str, float]:
-    """The test scores of a row's last weights."""
+    """The test scores of a row's last weights, and how many objects under 8 px got an anchor."""
     row = ROWS[number]
     folder = args.output / f"{row.preset}-{row.name.replace(' ', '-')}-{seed}"
     cfg = configure(row, args.steps, seed)
@@ -104,11 +119,12 @@ def measure(number: int, seed: int, args: argparse.Namespace) -> dict[str, float
     if not (path := folder / "test.json").exists():
         data = open_dataset(args.data)
         write_json(path, evaluate(Detector.load(folder), data.split("test"), data.classes).metrics)
-    return read_json(path)
+    shares = [100 * line[COVERED] for line in read_metrics(folder) if COVERED in line]
+    return read_json(path) | {"covered": fmean(shares) if shares else None}
 
 
 def cell(values: list[float]) -> str:
-    if None in values:  # The data has no objects of that size.
+    if None in values:  # The data has no objects of that size, or the detector no RPN.
         return "–"
     spread = f" ({min(values):.1f} to {max(values):.1f})" * (len(values) > 1)
     return f"{fmean(values):.1f}{spread}"
@@ -122,15 +138,18 @@ if __name__ == "__main__":
     parser.add_argument(
         "--jobs", type=int, default=os.cpu_count(), help="runs at once, a core each"
     )
+    parser.add_argument("--rows", nargs="+", help="only the rows of these names")
+    parser.add_argument("--seeds", type=int, default=3, help="at most so many for a row")
     args = parser.parse_args()
+    chosen = {n: row for n, row in enumerate(ROWS) if not args.rows or row.name in args.rows}
 
     os.environ["OMP_NUM_THREADS"] = "1"  # for the workers
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
         jobs = [
-            [pool.submit(measure, number, seed, args) for seed in range(row.seeds)]
-            for number, row in enumerate(ROWS)
+            [pool.submit(measure, number, seed, args) for seed in range(min(row.seeds, args.seeds))]
+            for number, row in chosen.items()
         ]
         print("| Detector | Row |", " | ".join(SCORES), "|\n|" + " --- |" * (2 + len(SCORES)))
-        for row, seeds in zip(ROWS, jobs):
+        for row, seeds in zip(chosen.values(), jobs):
             cells = [cell([job.result()[key] for job in seeds]) for key in SCORES]
             print("|", " | ".join([row.preset, row.name, *cells]), "|", flush=True)

@@ -1,4 +1,4 @@
-"""NDDM's windowed matcher beside Detectron2's IoU matcher, on the paper's 159,882 anchors."""
+"""The windowed matchers beside Detectron2's IoU matcher, on the paper's 159,882 anchors."""
 
 from functools import partial
 
@@ -7,10 +7,18 @@ from detectron2.modeling.matcher import Matcher
 from detectron2.structures import Boxes, pairwise_iou
 from measure import median_seconds, tensor_megabytes, tiny_objects
 
-from dcedet import NDDMMatcher
-from dcedet.matching.windowed import AnchorGrid
+from dcedet import DotDMatcher, NDDMMatcher, NWDRKAMatcher, RFLAMatcher
+from dcedet.matching.windowed import AnchorGrid, WindowedMatcher
 from speckdet.config.building import build
 from speckdet.config.loading import load_config
+
+MATCHERS = {
+    "NDDM at α 0.3": NDDMMatcher(0.3),
+    "NDDM at α 0.85": NDDMMatcher(0.85),
+    "DotD": DotDMatcher(),
+    "NWD-RKA": NWDRKAMatcher(),
+    "RFLA": RFLAMatcher(),
+}
 
 
 def main() -> None:
@@ -23,13 +31,13 @@ def main() -> None:
     def stock(boxes: Boxes) -> object:
         return Matcher([0.3, 0.7], [0, -1, 1], True)(pairwise_iou(boxes, anchors))
 
-    def windowed(boxes: Boxes, alpha: float) -> object:
-        return NDDMMatcher(alpha)(AnchorGrid.of(generator, sizes), [boxes.tensor])
+    def windowed(boxes: Boxes, matcher: WindowedMatcher) -> object:
+        return matcher(AnchorGrid.of(generator, sizes), [boxes.tensor])
 
     for count, rounds in ((25, 30), (1500, 1)):
         boxes = tiny_objects(count).gt_boxes
         rivals = {"Detectron2": partial(stock, boxes)}
-        rivals |= {f"NDDM at α {a}": partial(windowed, boxes, a) for a in (0.3, 0.85)}
+        rivals |= {name: partial(windowed, boxes, own) for name, own in MATCHERS.items()}
         seconds = median_seconds(rivals, rounds)
         memory = {name: tensor_megabytes(work) for name, work in rivals.items()}
         for name in rivals:

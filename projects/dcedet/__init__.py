@@ -8,12 +8,14 @@ from dcedet.backbone.fpn import EnhancedFPN
 from dcedet.backbone.glffm import GLFFM
 from dcedet.backbone.gscem import GSCEM, GroupContext, SingleContext
 from dcedet.backbone.resnet import build_resnet
+from dcedet.backbone.timm import TimmBackbone
 from dcedet.heads.quality import QualityOutputLayers, QualityRPN
 from dcedet.heads.roi_heads import BatchedROIHeads
 from dcedet.heads.rpn import WindowedRPN
 from dcedet.matching.curriculum import Curriculum
 from dcedet.matching.iou import IoUMatcher
 from dcedet.matching.nddm import NDDMMatcher
+from dcedet.matching.ranked import DotDMatcher, NWDRKAMatcher, RFLAMatcher
 from dcedet.meta_arch import DCEDet
 
 __all__ = [
@@ -25,13 +27,17 @@ __all__ = [
     "BatchedROIHeads",
     "Curriculum",
     "DCEDet",
+    "DotDMatcher",
     "EnhancedFPN",
     "GroupContext",
     "IoUMatcher",
     "NDDMMatcher",
+    "NWDRKAMatcher",
     "QualityOutputLayers",
     "QualityRPN",
+    "RFLAMatcher",
     "SingleContext",
+    "TimmBackbone",
     "WindowedRPN",
     "build_resnet",
 ]

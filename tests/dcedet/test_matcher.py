@@ -10,7 +10,7 @@ from detectron2.structures import Boxes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dcedet import Curriculum, IoUMatcher, NDDMMatcher
+from dcedet import Curriculum, DotDMatcher, IoUMatcher, NDDMMatcher, NWDRKAMatcher, RFLAMatcher
 from dcedet.matching.windowed import AnchorGrid
 from support.models import random_boxes
 
@@ -94,11 +94,17 @@ layouts = st.builds(
 
 
 def assert_same(matcher, similarity, images, anchor_layout, **limits):
+    assert_labels(
+        matcher, lambda b, a: dense_labels(similarity(b, a), **limits), images, anchor_layout
+    )
+
+
+def assert_labels(matcher, reference, images, anchor_layout):
     generator, shapes, anchors = anchor_layout
     matches, labels = matcher(AnchorGrid.of(generator, shapes), [torch.tensor(b) for b in images])
     first = 0
     for boxes, own_matches, own_labels in zip(images, matches.numpy(), labels.numpy()):
-        expected_matches, expected_labels = dense_labels(similarity(boxes, anchors), **limits)
+        expected_matches, expected_labels = reference(boxes, anchors)
         np.testing.assert_array_equal(own_labels, expected_labels)
         np.testing.assert_array_equal(
             own_matches, np.where(own_labels == 1, expected_matches + first, 0)
@@ -180,3 +186,48 @@ def test_curricula_of_one_epoch_and_in_reverse():
     assert [Curriculum(9, start=0.85, end=0.3).at(step) for step in (0, 8)] == pytest.approx(
         [0.85, 0.3]
     )
+
+
+def by_rank(distances, negative_beyond, best, positive_within=-1, floor=np.inf):
+    """One object after the other, over the full matrix."""
+    labels, matches = np.zeros((2, distances.shape[1]), int)
+    if len(distances):
+        least = distances.min(axis=0)
+        labels[least <= negative_beyond], labels[least <= positive_within] = -1, 1
+        matches[:] = distances.argmin(axis=0)
+    for owner, row in enumerate(distances):
+        taken = (row <= np.sort(row)[best - 1] + 1e-9) & (row <= floor)
+        labels[taken], matches[taken] = 1, owner
+    return matches, labels
+
+
+def dense_dotd(boxes, anchors):
+    dx, dy, *_ = sides_and_offsets(boxes, anchors)
+    far, near = -12.7 * np.log([0.3, 0.7])
+    return by_rank(np.sqrt(dx**2 + dy**2), far, 1, positive_within=near, floor=far)
+
+
+def dense_nwd_rka(boxes, anchors):
+    dx, dy, wa, ha, wg, hg = sides_and_offsets(boxes, anchors)
+    distances = np.sqrt(dx**2 + dy**2 + ((wa - wg) ** 2 + (ha - hg) ** 2) / 4)
+    return by_rank(distances, -12.7 * np.log(0.3), 2)
+
+
+def dense_rfla(boxes, anchors):
+    def kl(anchors):
+        dx, dy, wa, ha, wg, hg = sides_and_offsets(boxes, anchors)
+        spread = (wa**2 / wg**2 + ha**2 / hg**2) / 2 + np.log(wg / wa) + np.log(hg / ha) - 1
+        return 2 * dx**2 / wg**2 + 2 * dy**2 / hg**2 + spread
+
+    first, second = by_rank(kl(anchors), -1, 3), by_rank(kl(anchors * [1, 1, 0.9, 0.9]), 0.25, 1)
+    return [np.where(first[1] == 1, a, b) for a, b in zip(first, second)]
+
+
+@pytest.mark.parametrize(
+    ("matcher", "reference"),
+    [(DotDMatcher(), dense_dotd), (NWDRKAMatcher(), dense_nwd_rka), (RFLAMatcher(), dense_rfla)],
+)
+@settings(max_examples=60)
+@given(images=st.lists(scenes(), min_size=1, max_size=3), anchors=layouts)
+def test_the_baselines_give_the_dense_labels(matcher, reference, images, anchors):
+    assert_labels(matcher, reference, images, anchors)

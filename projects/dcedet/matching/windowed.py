@@ -99,10 +99,10 @@ class WindowedMatcher(ABC):
             matches.index_copy_(0, places, objects[winners].int())
         return matches.view(len(boxes), -1), labels.view(len(boxes), -1)
 
-    def _candidates(
+    def _pairs(
         self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The object, the anchor among N x A, and the distance, of each pair within the limit."""
+        """Each object's image, its (G, K, 2) centre from each shape's origin, and the terms."""
         # Float64 keeps the labels the same on every device, and autocast leaves it alone.
         corners = torch.cat(list(boxes)).double()
         counts = torch.tensor([len(part) for part in boxes], device=corners.device)
@@ -111,7 +111,40 @@ class WindowedMatcher(ABC):
         terms = self.pair_terms(
             (corners[:, None, 2:] - corners[:, None, :2]).clamp(min=1e-6), grid.sides
         )
+        return images, centres, terms
 
+    def nearest(
+        self, grid: AnchorGrid, boxes: Sequence[torch.Tensor], count: int
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """As `_candidates`, but each object's `count` nearest anchors and all that tie with them.
+
+        However far off, those of one shape lie in the nearest `count` + 1 columns and rows.
+        """
+        (images, centres, terms), side = self._pairs(grid, boxes), count + 1
+        low = (centres / grid.stride - count / 2 + 0.5).floor()
+        low = low.minimum(grid.cells - side).clamp(min=0)
+        cells = low[..., None] + torch.arange(side, device=low.device)  # (G, K, 2, side)
+        offsets = cells * grid.stride[..., None] - centres[..., None]
+
+        def window(values: torch.Tensor) -> list[torch.Tensor]:
+            """(G, K, 2, side) to x and y, each (G, K, side, side)."""
+            return list(torch.broadcast_tensors(values[:, :, 0, None], values[:, :, 1, :, None]))
+
+        (x, y), (dx, dy) = window(cells.long()), window(offsets)
+        columns, rows = grid.cells.T[..., None, None]
+        distances = self.distance(dx, dy, terms[..., None, None].unbind())
+        distances = distances.masked_fill((x >= columns) | (y >= rows), torch.inf).flatten(1)
+        anchors = grid.first[:, None, None] + (y * columns + x) * grid.step[:, None, None]
+        last = distances.kthvalue(count, dim=1, keepdim=True).values
+        objects, place = ((distances <= last + 1e-9) & distances.isfinite()).nonzero(as_tuple=True)
+        anchors = anchors.flatten(1)[objects, place] + images[objects] * grid.total
+        return objects, anchors, distances[objects, place]
+
+    def _candidates(
+        self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The object, the anchor among N x A, and the distance, of each pair within the limit."""
+        images, centres, terms = self._pairs(grid, boxes)
         reach = self.reach(terms) + 1e-6  # so that rounding can't cut off the rim
         low = ((centres - reach) / grid.stride).ceil().clamp(min=0)
         high = ((centres + reach) / grid.stride).floor().minimum(grid.cells - 1)
