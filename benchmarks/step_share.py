@@ -11,13 +11,12 @@ from detectron2.engine import CallbackHook
 from measure import process_megabytes
 
 from speckdet.config.loading import load_config
-from speckdet.training.plan import make_plan
 from speckdet.training.trainer import Trainer
 
 
 def main(config: str, overrides: list[str], scratch: str) -> None:
     settings = ["data.source=hit-uav-tiny", f"train.output_dir={scratch}", *overrides]
-    trainer = Trainer(make_plan(load_config(config, settings)))
+    trainer = Trainer(load_config(config, settings))
     seconds: Counter[str] = Counter()
     memory: list[float] = []
 

@@ -1,5 +1,8 @@
 import json
 import os
+import runpy
+import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +19,7 @@ from speckdet.training.run import train
 from speckdet.training.trainer import Trainer
 from support.models import PRESETS, quick_config
 from support.server import serving
+from support.stock import as_coco
 
 settings.register_profile(
     "seeded",
@@ -91,6 +95,28 @@ def made_once(tmp_path_factory):
 def scenes(made_once):
     counts = {"train": 60, "val": 6, "test": 6}
     return made_once("scenes", lambda folder: write_scenes(folder, counts, size=128))
+
+
+@pytest.fixture(scope="session")
+def coco(scenes, made_once):
+    return made_once("coco", partial(as_coco, scenes))
+
+
+@pytest.fixture
+def train_net(capsys, monkeypatch):
+    """Runs tools/train_net.py in this process."""
+
+    def run(config, *arguments, status=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["", f"--config-file={config}", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            runpy.run_path(
+                str(Path(__file__).parents[1] / "tools/train_net.py"), run_name="__main__"
+            )
+        assert stop.value.code == status, capsys.readouterr().err
+        return capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from speckdet.inference.stored_graphs import float_graph
 from speckdet.model_files.model_file import load_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
 from speckdet.training import finishing
-from speckdet.training.plan import fit_model, make_plan
+from speckdet.training.plan import fit_model
 from speckdet.training.run import train
 from speckdet.training.trainer import Trainer
 from specknet import SpeckLoss
@@ -176,9 +176,7 @@ def test_running_a_model_needs_no_torch(runs, scenes, tmp_path):
 @pytest.mark.trains
 def test_a_step_on_a_gpu_seldom_waits_and_takes_the_cpus_step(scenes, tmp_path, storage):
     def step(device, waits):
-        trainer = Trainer(
-            make_plan(quick_config("specknet/base", scenes, tmp_path, f"train.device={device}"))
-        )
+        trainer = Trainer(quick_config("specknet/base", scenes, tmp_path, f"train.device={device}"))
         batch = [training_input(40, seed=seed) for seed in range(16)]
         trainer.storage, trainer._network, trainer._batches = (
             storage,

@@ -27,8 +27,14 @@ class TimmBackbone(Backbone):
         if missing := [feature for feature in out_features if feature not in stages]:
             raise ValueError(f"{name} has no {missing[0]}, only {', '.join(stages)}")
         self._name, self._out_features = name, list(out_features)
-        self._settings = {"in_chans": in_channels, "out_indices": [stages[f] for f in out_features]}
+        self._settings: dict[str, Any] = {
+            "in_chans": in_channels,
+            "out_indices": [stages[f] for f in out_features],
+        }
         self.body = _create(name, **self._settings)
+        if hasattr(self.body, "feature_hooks"):  # MobileNets would keep the stages past the last.
+            self._settings["feature_cls"] = "getter"
+            self.body = _create(name, **self._settings)
         self._out_feature_channels = dict(zip(out_features, self.body.feature_info.channels()))
         self._out_feature_strides = dict(zip(out_features, self.body.feature_info.reduction()))
 

@@ -6,7 +6,7 @@ data.update(source="aitodv2", train_split="trainval", val_split=None)
 data.fit.anchors.levels = 3
 dataloader.batch_size = 32
 dataloader.crops.size = 256
-train.update(epochs=36, backbone_weights="timm/resnet50.a1_in1k")
+train.update(epochs=36, backbone_weights="timm/resnet50.tv_in1k")
 optimizer.lr = 2e-3
 
 _stages = ["res2", "res3", "res4"]

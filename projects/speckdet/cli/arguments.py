@@ -104,7 +104,16 @@ def _threshold(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _config_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config-file",
+        metavar="CONFIG",
+        help="build the model from this; MODEL may then be Detectron2's .pth or .pkl",
+    )
+
+
 def _running(parser: argparse.ArgumentParser) -> None:
+    _config_file(parser)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument("--float32", action="store_true", help="no mixed precision")
     add_reading_flags(parser)
@@ -220,7 +229,14 @@ def _check(parser: argparse.ArgumentParser) -> None:
 
 def _export(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_TRAINED)
-    parser.add_argument("--output", required=True, type=Path, metavar="FILE.onnx")
+    parser.add_argument(
+        "--output",
+        required=True,
+        type=Path,
+        metavar="FILE",
+        help="ends in .onnx, or in .pth for Detectron2",
+    )
+    _config_file(parser)
 
 
 def _profile(parser: argparse.ArgumentParser) -> None:
@@ -241,7 +257,7 @@ _COMMANDS = {
     "score": ("score any detector's COCO results by the AI-TOD protocol", _score),
     "predict": ("detect objects in images, folders and whole scenes", _predict),
     "check": ("show what is in a data set, and what is wrong with it", _check),
-    "export": ("write a model as ONNX", _export),
+    "export": ("write a model as ONNX, or as weights for Detectron2", _export),
     "configs": ("list the packaged configs", lambda parser: None),
     "profile": ("count a config's parameters and MACs, and time it", _profile),
     "demo": ("train, score and draw on generated scenes", _demo),

@@ -2,10 +2,16 @@
 
 from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
 
+from speckdet.errors import SpeckDetError
+from speckdet.files import digest
 from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
 from speckdet.machine import launched
+from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.lookup import find_model, is_detectron2s, is_exported
 
 
 def reading_options(args: Namespace) -> Options:
@@ -26,7 +32,28 @@ def reading_options(args: Namespace) -> Options:
 
 
 def detector_and_options(args: Namespace) -> tuple[Detector, Options]:
-    return Detector.load(args.model, args.device, not args.float32), reading_options(args)
+    if not args.config_file:
+        return Detector.load(args.model, args.device, not args.float32), reading_options(args)
+    from speckdet.inference.backends.pytorch import TorchNetwork  # Only this needs torch.
+
+    model, info = model_from_config(args)
+    weights = Path(args.model) if is_detectron2s(args.model) else find_model(args.model)
+    identity = f"{digest(weights) if weights.is_file() else args.model} {info.architecture}"
+    network = TorchNetwork(model, args.device, not args.float32)
+    return Detector(network, info, identity), reading_options(args)
+
+
+def model_from_config(args: Namespace) -> tuple[Any, ModelInfo]:
+    from speckdet.config.loading import load_config, set_text
+    from speckdet.training.configured import configured_model
+    from speckdet.training.sources import set_names
+
+    if is_exported(args.model):
+        raise SpeckDetError(f"{args.model} has its own network. Leave out --config-file.")
+    cfg = load_config(args.config_file)
+    if getattr(args, "data", None) and not (cfg.data.source or set_names(cfg, "train")):
+        set_text(cfg, "data.source", args.data)
+    return configured_model(cfg, args.model)
 
 
 def other_processes(device: str) -> AbstractContextManager[None]:

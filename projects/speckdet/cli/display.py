@@ -25,6 +25,8 @@ from speckdet.structures.sizes import SIZE_NAMES
 
 #: In a log file, a task reports at most this often.
 LOG_SECONDS = 15
+#: The others are those of Detectron2's writers, hooks and evaluators.
+_SHOWN = ("speckdet", "detectron2.utils.events", "detectron2.engine.hooks", "detectron2.evaluation")
 
 
 class _Display(logging.Handler):
@@ -93,15 +95,17 @@ def first_process() -> bool:
 
 @contextmanager
 def showing_logs() -> Iterator[None]:
-    logger, handler = logging.getLogger("speckdet"), _Display()
-    logger.setLevel(logging.DEBUG)
-    logger.addHandler(handler)
+    loggers, handler = [logging.getLogger(name) for name in _SHOWN], _Display()
+    for logger in loggers:
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(handler)
     # Detectron2 logs a traceback for every error that it passes on, ours included.
     logging.getLogger("detectron2").addHandler(logging.NullHandler())
     try:
         yield
     finally:
-        logger.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)
         handler.close()
 
 
@@ -146,3 +150,14 @@ def print_scores(metrics: dict[str, Any]) -> None:
             for name, row in metrics["classes"].items()
         ],
     )
+
+
+def print_evaluation(metrics: dict[str, Any], threshold: float | None = None) -> None:
+    """With the scores for people who count."""
+    from speckdet.evaluation.counting import COUNT_KEYS  # `--help` needn't wait for NumPy.
+
+    if first_process():
+        print_scores(metrics)
+        header = [key.replace("_", " ") + " %" * (key == "count_error") for key in COUNT_KEYS]
+        where = "the model's thresholds" if threshold is None else f"a score of {threshold:g}"
+        print_table(["", *header], [[f"at {where}", *(metrics[key] for key in COUNT_KEYS)]])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from speckdet.cli.detector_flags import detector_and_options, other_processes
-from speckdet.cli.display import first_process, print_json, print_scores, print_table
+from speckdet.cli.display import first_process, print_evaluation, print_json, print_table
 from speckdet.cli.label_flags import label_options
 from speckdet.data.dataset import Dataset, Sample, sample_views
 from speckdet.data.discovery.file_index import SPLIT_WORDS
@@ -16,8 +16,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.evaluation.choosing import split_to_score
 from speckdet.evaluation.coco_results import coco_results
 from speckdet.evaluation.corruptions import score_corruptions
-from speckdet.evaluation.counting import count_scores
-from speckdet.evaluation.evaluate import evaluate, thresholds_by_name
+from speckdet.evaluation.evaluate import evaluate, with_counts
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
 from speckdet.imagery.view import log_notes
@@ -46,7 +45,7 @@ def run(args: Namespace) -> None:
     with other_processes(args.device):
         detector, options = detector_and_options(args)
         record = read_run_record(model / RUN_RECORD) if is_run else None
-        dataset = open_dataset(args.data, _as_in_training(label_options(args), args.data, record))
+        dataset = _open(args, record)
         wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
         split, samples = split_to_score(dataset, wanted, detector.info, record)
         logger.info("Scoring the %s split: %d images", split, len(samples))
@@ -62,22 +61,12 @@ def run(args: Namespace) -> None:
     if not first_process():
         return
 
-    thresholds = thresholds_by_name(detector, dataset.classes, args.threshold)
-    counts = count_scores(evaluation.truth, evaluation.found, thresholds)
-    metrics = evaluation.metrics | counts | ({"corruptions": degraded} if degraded else {})
+    metrics = with_counts(evaluation, detector, dataset.classes, args.threshold)
+    metrics |= {"corruptions": degraded} if degraded else {}
     if args.json:
         print_json(metrics)
     else:
-        print_scores(metrics)
-        header = [
-            f"{key.replace('_', ' ')}{' %' if key == 'count_error' else ''}" for key in counts
-        ]
-        where = (
-            "at the model's thresholds"
-            if args.threshold is None
-            else f"at a score of {args.threshold:g}"
-        )
-        print_table(["", *header], [[where, *counts.values()]])
+        print_evaluation(metrics, args.threshold)
         if degraded:
             rows = [
                 [f"{row['corruption']} {row['strength']}", row["AP"], row["AP50"], row["APvt"]]
@@ -99,6 +88,15 @@ def run(args: Namespace) -> None:
             }
         )
         logger.info("Report: %s", args.output / REPORT_NAME)
+
+
+def _open(args: Namespace, record: dict[str, Any] | None) -> Dataset:
+    if args.config_file:  # It may have registered the set.
+        from speckdet.data.registered import is_registered, listed, open_listed
+
+        if is_registered(args.data):
+            return open_listed({args.split or "val": listed(args.data)})
+    return open_dataset(args.data, _as_in_training(label_options(args), args.data, record))
 
 
 def _as_in_training(

@@ -1,12 +1,22 @@
 from argparse import Namespace
 
+from speckdet.cli.detector_flags import model_from_config
 from speckdet.cli.display import print_json
 from speckdet.inference.export import export_onnx
+from speckdet.model_files.detectron2_weights import write_weights
+from speckdet.model_files.model_file import load_model
 
 
 def run(args: Namespace) -> None:
-    compared = export_onnx(args.model, args.output)
-    if args.json:
-        print_json({"output": str(args.output), "detections_compared": compared})
+    model, info = model_from_config(args) if args.config_file else load_model(args.model)
+    if args.output.suffix.lower() == ".pth":
+        write_weights(args.output, model.state_dict(), info)
+        result, remark = {}, f"Its model takes {info.channel_order}."
     else:
-        print(f"Wrote {args.output}. ONNX Runtime and torch agree on {compared} test detections.")
+        compared = export_onnx(model, info, args.output)
+        result = {"detections_compared": compared}
+        remark = f"ONNX Runtime and torch agree on {compared} test detections."
+    if args.json:
+        print_json({"output": str(args.output), **result})
+    else:
+        print(f"Wrote {args.output}. {remark}")

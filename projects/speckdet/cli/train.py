@@ -7,6 +7,7 @@ from speckdet.cli.arguments import DEFAULT_CONFIG
 from speckdet.cli.display import first_process, print_json, print_scores
 from speckdet.config.loading import literal, load_config, set_text
 from speckdet.config.overrides import apply_overrides
+from speckdet.evaluation.scoring import Evaluation
 from speckdet.machine import launched
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.own_files import RUN_RECORD
@@ -41,7 +42,9 @@ def run(args: Namespace) -> None:
         if getattr(args, key) is not None:
             cfg.data[key] = literal(getattr(args, key))
     if not relaunched(args):
-        train_and_print(cfg, args.resume, args.json)
+        with process_group(cfg.train.device):
+            evaluation = train(cfg, args.resume)
+        print_run(cfg, evaluation, args.json)
 
 
 def relaunched(args: Namespace) -> bool:
@@ -52,9 +55,7 @@ def relaunched(args: Namespace) -> bool:
     return wanted
 
 
-def train_and_print(cfg: DictConfig, resume: bool, as_json: bool = False) -> None:
-    with process_group(cfg.train.device):
-        evaluation = train(cfg, resume)
+def print_run(cfg: DictConfig, evaluation: Evaluation | None, as_json: bool = False) -> None:
     if not first_process():
         return
     folder = Path(str(cfg.train.output_dir))

@@ -9,6 +9,7 @@ from detectron2.config import LazyConfig
 from detectron2.utils.file_io import PathManager
 from omegaconf import DictConfig, OmegaConf
 
+from speckdet.config.detectron2_keys import fill_in, suit_to_boxes
 from speckdet.config.overrides import apply_overrides
 from speckdet.config.packaged import find_config
 from speckdet.errors import SpeckDetError
@@ -25,13 +26,15 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
         cfg = _load(path)
     except Exception as error:  # The file is the user's own code, and may raise anything.
         raise SpeckDetError(f"{path} failed to load: {type(error).__name__}: {error}") from error
-    if missing := [part for part in PARTS if part not in cfg]:
+    if missing := [part for part in PARTS if part not in {*cfg, "data"}]:
         raise SpeckDetError(
             f"{path} does not define {', '.join(missing)}. Start it from a packaged config with "
             '`globals().update(load_config("dcedet/lite"))`.'
         )
     # Parts that the file imported to put into its model would look like settings, and do nothing.
     cfg = OmegaConf.masked_copy(cfg, list(PARTS))
+    fill_in(cfg, common("base"))
+    suit_to_boxes(cfg)
     apply_overrides(cfg, overrides)
     return cfg
 

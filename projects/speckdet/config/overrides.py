@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from inspect import signature
 from typing import Any
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from speckdet.config.detectron2_keys import link
 from speckdet.errors import SpeckDetError, did_you_mean
 
 
@@ -20,7 +22,7 @@ def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> None:
         settings = dict(_settings(OmegaConf.to_container(cfg)))
         if key.startswith("+"):
             key = key[1:]
-        elif key not in settings:
+        elif key not in settings and not _is_an_argument(key, settings):
             leaf = key.rpartition(".")[2]
             same_leaf = [known for known in settings if known.rpartition(".")[2] == leaf]
             hint = f" Did you mean {same_leaf[0]}?" if same_leaf else did_you_mean(key, settings)
@@ -29,6 +31,14 @@ def apply_overrides(cfg: DictConfig, overrides: Sequence[str]) -> None:
             OmegaConf.update(cfg, key, _value(key, text.strip(), settings.get(key)), merge=False)
         except OmegaConfBaseException as error:
             raise SpeckDetError(f"{override} can't be applied: {error}") from error
+        link(cfg)
+
+
+def _is_an_argument(key: str, settings: dict[str, Any]) -> bool:
+    """Of a block that the config leaves at its default."""
+    parent, _, name = key.rpartition(".")
+    target = settings.get(f"{parent}._target_")
+    return callable(target) and name in signature(target).parameters
 
 
 def _settings(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

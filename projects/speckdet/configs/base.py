@@ -1,12 +1,14 @@
 """The settings that every config has, with their defaults."""
 
 from detectron2.config import LazyCall as L
+from detectron2.data import build_detection_test_loader, get_detection_dataset_dicts
 
 from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.batches import StepLoader
 from speckdet.data.loading.crops import CropSampler
 
 data = dict(
-    source=None,  # a folder, an annotation file, a data.yaml or a benchmark's name
+    source=None,  # a folder, a label file, a data.yaml, a benchmark or a registered set
     format=None,  # the label format, when the folder holds more than one
     class_field=None,  # the field of vector labels, or the column of a table, that has the class
     aoi=None,  # a vector file; only the ground inside its polygons is used
@@ -51,6 +53,17 @@ dataloader = dict(
             colour=0.0,
         ),
     ),
+    # With a mapper, the model is given whole images as that makes them, and no crops.
+    train=L(StepLoader)(
+        total_batch_size="${..batch_size}", num_workers="${..workers}", mapper=None
+    ),
+    # `names` is a registered set to validate on, in place of data.val_split.
+    test=L(build_detection_test_loader)(
+        dataset=L(get_detection_dataset_dicts)(names=None, filter_empty=False),
+        mapper=None,
+        num_workers=0,
+    ),
+    evaluator=None,  # a DatasetEvaluator, to run beside each validation
 )
 
 train = dict(
@@ -59,15 +72,17 @@ train = dict(
     max_iter=None,
     epochs=None,
     base_iter=None,  # the steps for 200 images; grows with the cube root of the image count
-    init_checkpoint=None,  # a model file to start from
+    init_checkpoint=None,  # a model file, or Detectron2's .pth or .pkl, to start from
     backbone_weights=None,  # ImageNet weights: a name on huggingface.co, or a file
     seed=0,
     device="auto",
     mixed_precision=True,  # where the hardware has it natively
+    amp=dict(enabled="${..mixed_precision}"),
     accumulate=1,  # forward passes that share one batch
     clip_grad_norm=None,
     average_share=None,  # average the weights over about this share of the steps so far
     validations=4,
+    eval_period=None,  # steps between validations, in place of their number; 0: only at the end
     threshold=None,  # every class's least score, if there is no validation to choose it; None: 0.5
     checkpoint_minutes=5.0,
     log_period=20,

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import shapely
 
 from speckdet.data.classes import Classes
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.label_file import LabelFile
 from speckdet.data.near_copies import thumbnail, thumbnail_strip
 from speckdet.data.problems import Problems
@@ -25,10 +25,16 @@ from speckdet.structures.labels import Labels
 SPLIT_ORDER = ("train", "val", "trainval", "test")
 
 
+class Scenes(Protocol):
+    root: Path
+
+    def scene(self, image: Path) -> Scene: ...
+
+
 def check(
     records: dict[str, list[Record]],
     files: Sequence[LabelFile],
-    index: FileIndex,
+    index: Scenes,
     format: str,
     problems: Problems,
 ) -> Dataset:
@@ -125,7 +131,7 @@ def _category_ids(records: Sequence[Record], classes: Classes) -> list[int | str
     return [stated.get(number, unused + number) for number in range(len(classes.names))]
 
 
-def _digest(index: FileIndex, image: Path) -> tuple[str, np.ndarray] | SpeckDetError:
+def _digest(index: Scenes, image: Path) -> tuple[str, np.ndarray] | SpeckDetError:
     """Decodes every pixel, so that a damaged file is found now and not in the third hour."""
     try:
         with index.scene(image) as scene:

@@ -67,7 +67,13 @@ def _annotations(sample: Sample, classes: int) -> Iterator[dict[str, Any]]:
     if sample.area is not None:
         outside = cover(outline(scene).difference(sample.area), scene.width, scene.height)
         labels = Labels.join([labels, Labels(np.round(outside, 2), ANY_CLASS, ignored=True)])
+    for row in coco_rows(labels, classes):
+        yield row | {"category_id": row["category_id"] + 1}
+
+
+def coco_rows(labels: Labels, classes: int) -> Iterator[dict[str, Any]]:
+    """With classes counted from 0. A region that is ignored for any class stands once for each."""
     columns = labels.xywh, labels.classes, labels.stated_areas, labels.ignored
     for box, category, area, ignored in zip(*(column.tolist() for column in columns)):
         for each in range(classes) if category == ANY_CLASS else [category]:
-            yield {"category_id": each + 1, "bbox": box, "area": area, "iscrowd": int(ignored)}
+            yield {"category_id": each, "bbox": box, "area": area, "iscrowd": int(ignored)}

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from speckdet.data.classes import class_key
 from speckdet.data.dataset import Sample, sample_views
 from speckdet.errors import SpeckDetError
+from speckdet.evaluation.counting import count_scores
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.imagery.view import View
 from speckdet.inference.detector import Detector
@@ -58,9 +60,13 @@ def _class_numbers(
     return renumber
 
 
-def thresholds_by_name(
-    detector: Detector, classes: Sequence[str], threshold: float | None
-) -> list[float]:
-    """For the data's classes, in its order."""
+def with_counts(
+    evaluation: Evaluation,
+    detector: Detector,
+    classes: Sequence[str],
+    threshold: float | None = None,
+) -> dict[str, Any]:
+    """Its metrics, and the scores at the model's thresholds. `classes` are the data's."""
     own = dict(zip(map(class_key, detector.classes), detector.thresholds(threshold)))
-    return [own.get(class_key(name), 1.0) for name in classes]
+    thresholds = [own.get(class_key(name), 1.0) for name in classes]
+    return evaluation.metrics | count_scores(evaluation.truth, evaluation.found, thresholds)

@@ -28,7 +28,9 @@ class AITODEvaluator(DatasetEvaluator):
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for image, output in zip(inputs, outputs):
-            self._found[image["image_id"]] = Detections.from_instances(output["instances"])
+            self._found[image["image_id"]] = Detections.from_instances(
+                output["instances"]
+            ).rounded()
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         found = {key: value for part in comm.gather(self._found) for key, value in part.items()}
@@ -37,7 +39,10 @@ class AITODEvaluator(DatasetEvaluator):
         images = DatasetCatalog.get(self._name)
         metrics = score(
             [_labels(image.get("annotations", [])) for image in images],
-            [found.get(image["image_id"], Detections()) for image in images],
+            [
+                found.get(image["image_id"], Detections()).centred_in(image.get("region"))
+                for image in images
+            ],
             MetadataCatalog.get(self._name).thing_classes,
         ).metrics
         for name, values in metrics.pop("classes").items():

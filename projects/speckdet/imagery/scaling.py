@@ -55,3 +55,8 @@ class Scaling:
             # Values beyond the range stay distinct, but a hot pixel can't swamp the network.
             values.clip(-255, 3 * 255, out=values)
         return values
+
+
+def in_order(pixels: np.ndarray, order: str) -> np.ndarray:
+    """(H, W, channels) with red first, as a model of that channel order takes them."""
+    return pixels if order == "RGB" else pixels[..., [2, 1, 0, *range(3, pixels.shape[2])]]

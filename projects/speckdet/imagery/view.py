@@ -35,6 +35,8 @@ class Needs(NamedTuple):
     resolution: float | None = None
     #: False for a model that learned pixels as they were stored, however oblong on the ground.
     square_pixels: bool = True
+    #: A factor on every scene's size, after resampling.
+    zoom: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ def view_of(
     read = [band for band in bands if band]
     conversion = convert_values(scene, read, names, scaling, stated, check_range, usual)
     zoom, zoom_note = _zoom(scene, needs, stated)
+    if stated.zoom is None:
+        zoom = zoom[0] * needs.zoom, zoom[1] * needs.zoom
     notes = _band_note(scene, scaling, bands, stated), conversion.note, zoom_note
     return View(scene, scaling, bands, conversion, zoom, tuple(filter(None, notes)))
 

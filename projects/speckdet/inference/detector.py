@@ -9,7 +9,7 @@ from speckdet import progress
 from speckdet.files import digest
 from speckdet.imagery.opening import Image, open_scene
 from speckdet.imagery.view import View, log_notes, view_of
-from speckdet.inference.backends import Network
+from speckdet.inference.backends import BlueFirst, Network
 from speckdet.inference.loading import load_network
 from speckdet.inference.options import Options
 from speckdet.inference.pipeline import Watcher, run_pieces
@@ -29,7 +29,8 @@ class Detector:
 
     def __init__(self, network: Network, info: ModelInfo, identity: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
-        self.network, self.info, self.identity = network, info, identity
+        self.network = network if info.channel_order == "RGB" else BlueFirst(network)
+        self.info, self.identity = info, identity
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:

@@ -17,8 +17,8 @@ from speckdet.inference.backends.onnx_runtime import FORMAT_VERSION, KIND, Expor
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.tracing import trace
 from speckdet.model_files.header import HEADER_KEY, write_header
+from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import is_exported
-from speckdet.model_files.model_file import load_model
 from speckdet.structures.detections import Detections
 
 #: (height, width) of the images that the graph is checked on. None is the size it was traced at.
@@ -34,19 +34,20 @@ class _Graph(nn.Module):
         return self.model.detect(image, threshold)
 
 
-def export_onnx(model: str | Path, path: Path) -> int:
+def export_onnx(module: nn.Module, info: ModelInfo, path: Path) -> int:
     """Returns how many detections the check compared."""
     if not is_exported(path):
-        raise SpeckDetError(f"{path} should end in .onnx, which is how `predict` knows it.")
+        raise SpeckDetError(
+            f"{path} should end in .onnx, which is how `predict` knows it, or in .pth."
+        )
     if path.exists() and f'"kind": "{KIND}"'.encode() not in read_bytes(path, MAX_DOCUMENT_BYTES):
         raise SpeckDetError(
             f"{path} is no export of SpeckDet's, so it won't be replaced. Move it, or choose "
             "another name."
         )
-    module, info = load_model(model)
     if not hasattr(module, "detect"):
         raise SpeckDetError(
-            f"{model} is a {type(module).__name__}, which has no `detect` to export."
+            f"A {type(module).__name__} has no `detect` to export as ONNX. Run its model file."
         )
     example = torch.full((1, info.scaling.channels, 72, 104), 114.0)
     graph = trace(_Graph(deepcopy(module)), example, size_axes=(2, 3))
@@ -61,7 +62,7 @@ def export_onnx(model: str | Path, path: Path) -> int:
         exported = ExportedNetwork(partial, "cpu")(images, 0)
         if not all(map(agree, expected, exported)):
             raise SpeckDetError(
-                f"The exported graph does not give the detections of {model}, so {path} was not "
+                f"The exported graph does not give the model's detections, so {path} was not "
                 "written. Run the model file itself."
             )
     return sum(map(len, expected))

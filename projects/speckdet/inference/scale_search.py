@@ -47,7 +47,7 @@ class _Object(NamedTuple):
 
 
 def needs_search(view: View, info: ModelInfo, options: Options) -> bool:
-    wanted = options.find_scale and options.resample and options.zoom is None
+    wanted = options.find_scale and options.resample and options.zoom is None and info.zoom == 1
     return bool(wanted and info.resolution and not resolution_of(view.scene, options))
 
 

@@ -3,25 +3,31 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
+from detectron2.layers import ShapeSpec
 from detectron2.utils.registry import locate
 
 from speckdet.config.building import resolved
 from speckdet.config.packaged import detector_packages
+from speckdet.modeling.stock import GroupNorms
 
 Blocks = dict[str, Callable[..., Any]]
 
 _DETECTRON2_BLOCKS = {
     "layers": ["ShapeSpec"],
-    "modeling": ["FPN", "GeneralizedRCNN", "StandardROIHeads"],
+    "modeling": ["FPN", "GeneralizedRCNN", "ResNet", "RetinaNet", "StandardROIHeads"],
+    "modeling.backbone": ["BasicStem", "ResNet.make_default_stages"],
+    "modeling.meta_arch.fcos": ["FCOS", "FCOSHead"],
+    "modeling.meta_arch.retinanet": ["RetinaNetHead"],
     "modeling.anchor_generator": ["DefaultAnchorGenerator"],
-    "modeling.backbone.fpn": ["LastLevelMaxPool"],
+    "modeling.backbone.fpn": ["LastLevelMaxPool", "LastLevelP6P7"],
     "modeling.box_regression": ["Box2BoxTransform"],
     "modeling.matcher": ["Matcher"],
     "modeling.poolers": ["ROIPooler"],
     "modeling.proposal_generator": ["RPN", "StandardRPNHead"],
-    "modeling.roi_heads": ["FastRCNNConvFCHead", "FastRCNNOutputLayers"],
+    "modeling.roi_heads": ["CascadeROIHeads", "FastRCNNConvFCHead", "FastRCNNOutputLayers"],
 }
 
 
@@ -29,10 +35,11 @@ _DETECTRON2_BLOCKS = {
 def building_blocks() -> Blocks:
     """By the names in model files. These leave out the module, so code is free to move."""
     blocks = {
-        f"detectron2.{name}": getattr(import_module(f"detectron2.{module}"), name)
+        block_name(f"detectron2.{name}"): attrgetter(name)(import_module(f"detectron2.{module}"))
         for module, names in _DETECTRON2_BLOCKS.items()
         for name in names
     }
+    blocks["speckdet.GroupNorms"] = GroupNorms
     for package in map(import_module, detector_packages()):
         names = getattr(package, "__all__", ())
         blocks |= {block_name(f"{package.__name__}.{n}"): getattr(package, n) for n in names}
@@ -42,6 +49,9 @@ def building_blocks() -> Blocks:
 def describe(node: Any) -> Any:
     """A config node as JSON values."""
     node = resolved(node)
+    if isinstance(node, ShapeSpec):
+        sizes = {key: getattr(node, key) for key in ("channels", "height", "width", "stride")}
+        node = {"_target_": ShapeSpec, **sizes}
     if isinstance(node, dict):
         return {
             key: describe(locate(value) if key == "_target_" and isinstance(value, str) else value)

@@ -28,10 +28,14 @@ class ModelInfo:
     square_pixels: bool = True
     #: A short digest of each training image. Before format 2, they were not kept.
     training_images: list[str] | None = None
+    #: "BGR" for a model that takes its first and third channels swapped.
+    channel_order: str = "RGB"
+    #: How much a mapper of the user's enlarged the images that the model learned from.
+    zoom: float = 1.0
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.scaling, self.resolution, self.square_pixels)
+        return Needs(self.scaling, self.resolution, self.square_pixels, self.zoom)
 
     @classmethod
     def from_header(cls, header: dict[str, Any], path: Path) -> Self:

@@ -18,9 +18,15 @@ def is_exported(name: str | Path) -> bool:
     return Path(name).suffix.lower() == ".onnx"
 
 
+def is_detectron2s(name: str | Path) -> bool:
+    return Path(name).suffix.lower() in (".pth", ".pkl", ".pt")
+
+
 def find_model(name: str | Path) -> Path:
     """A file, a run folder's model or, where there is neither, the shipped model of that name."""
     path = Path(name) / MODEL_NAME if Path(name).is_dir() else Path(name)
+    if is_detectron2s(path):
+        raise SpeckDetError(f"{path} holds only weights. Pass their config with --config-file.")
     if path.is_file():
         return path
     shipped = shipped_models()

@@ -43,8 +43,8 @@ def load_model(name: str | Path) -> tuple[nn.Module, ModelInfo]:
         model = build(revive(info.architecture))
     except Exception as error:  # The blocks' constructors are handed a stranger's arguments.
         raise SpeckDetError(
-            f"{find_model(name)} is refused: {error}. If the model has parts of your own, score it "
-            "from its config, with tools/train_net.py --eval-only."
+            f"{find_model(name)} is refused: {error}. If the model has parts of your own, pass "
+            "its config with --config-file."
         ) from error
     if not isinstance(model, nn.Module):
         raise SpeckDetError(f"{find_model(name)} is refused: its architecture is not a model.")

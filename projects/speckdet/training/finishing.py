@@ -1,4 +1,4 @@
-"""Writing a run's model file, and giving it 8-bit weights at the end if they do as well."""
+"""A run's model file, with 8-bit weights at the end if they do as well, and its report."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -8,22 +8,29 @@ from pathlib import Path
 import numpy as np
 import torch
 from detectron2.utils import comm
+from torch import nn
 
 from speckdet.config.building import build
+from speckdet.data.dataset import sample_views
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluate import evaluate
 from speckdet.evaluation.mistakes import best_thresholds
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.imagery.scaling import in_order
 from speckdet.imagery.scene import Window
 from speckdet.imagery.view import resized
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
+from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.detector import Detector
 from speckdet.inference.stored_graphs import byte_graph, can_store_graph, float_graph
 from speckdet.model_files.architecture import revive
 from speckdet.model_files.info import ModelInfo
-from speckdet.model_files.model_file import load_model, save_model
+from speckdet.model_files.lookup import MODEL_NAME
+from speckdet.model_files.metrics_file import read_metrics
+from speckdet.model_files.model_file import load_model, load_weights, read_model, save_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
 from speckdet.training.plan import Plan
+from speckdet.visualization.report import REPORT_NAME, write_report
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +53,26 @@ def write_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo
         model.load_state_dict(weights)
         graphs[FLOAT_GRAPH] = float_graph(model, info.scaling.channels)
     save_model(path, weights, info, graphs)
+
+
+def finish(
+    plan: Plan, folder: Path, best: Evaluation | None, model: nn.Module
+) -> Evaluation | None:
+    """Write the report, and return the model file's validation. `model` is one to load it into."""
+    path, val = folder / MODEL_NAME, plan.division.val
+    evaluation = try_eight_bits(plan, path) or best
+    if evaluation is None and val:
+        weights, info = read_model(path)
+        load_weights(model, weights, path)
+        network = TorchNetwork(model, plan.cfg.train.device, plan.cfg.train.mixed_precision)
+        evaluation = evaluate(Detector(network, info), val, info.classes, options=plan.options)
+    if comm.is_main_process():
+        title, views = (
+            f"Training run {folder.name}",
+            sample_views(val, plan.info.needs, plan.options),
+        )
+        write_report(folder / REPORT_NAME, title, evaluation, views, read_metrics(folder))
+    return evaluation
 
 
 def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
@@ -96,4 +123,5 @@ def _windows(plan: Plan) -> Iterator[np.ndarray]:
         span = np.minimum(np.ceil(_WINDOW_SIDE / np.array(view.zoom)), bounds).astype(int)
         corner = (centre - span / 2).clip(0, bounds - span).astype(int)
         pixels = images.read(row, Window(*corner.tolist(), *span.tolist()))
-        yield resized(pixels, *np.ceil(span * view.zoom).astype(int).tolist())
+        size = np.ceil(span * view.zoom * plan.info.zoom).astype(int).tolist()
+        yield in_order(resized(pixels, *size), plan.info.channel_order)

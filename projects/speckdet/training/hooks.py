@@ -4,15 +4,16 @@ import logging
 import signal
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from detectron2.engine import HookBase
+from detectron2.evaluation.testing import flatten_results_dict
 from detectron2.utils import comm
 
-from speckdet.config.building import build
 from speckdet.errors import Interrupted
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluate import evaluate
@@ -38,13 +39,20 @@ class KeepBest(HookBase):
         self._plan, self._state, self._path = plan, state, folder / MODEL_NAME
         total, count = plan.cfg.train.max_iter, plan.cfg.train.validations
         self._due = {-(-total * number // count) for number in range(1, count + 1)}
+        if (period := plan.cfg.train.eval_period) is not None:
+            self._due = {*range(0, total, period or total), total}
         #: The best validation of this process; None if there was none, or it came before a resume.
         self.best: Evaluation | None = None
 
     def after_step(self) -> None:
+        if self.is_due():
+            self.keep()
+
+    def is_due(self) -> bool:
+        return self._state.steps_done in self._due
+
+    def keep(self) -> None:
         state, info = self._state, self._plan.info
-        if state.steps_done not in self._due:
-            return
         weights = state.average.weights if state.average else state.model.state_dict()
         require_finite(weights)
         if comm.get_world_size() > 1:
@@ -65,7 +73,7 @@ class KeepBest(HookBase):
 
     def _validate(self, weights: dict[str, Any]) -> Evaluation:
         cfg, info = self._plan.cfg, self._plan.info
-        model = build(cfg.model)
+        model = self.trainer.build_model(cfg)
         model.load_state_dict(weights)
         detector = Detector(
             TorchNetwork(model, str(self.trainer.device), cfg.train.mixed_precision), info
@@ -82,11 +90,26 @@ class KeepBest(HookBase):
         return evaluation
 
 
-class SaveCheckpoints(HookBase):
-    """Saves every so many minutes, at the end, and before stopping for Ctrl-C or SIGTERM."""
+class RunTest(HookBase):
+    """Runs `Trainer.test` on the weights as they are, when `is_due`, and records the results."""
 
-    def __init__(self, state: TrainingState, folder: Path, minutes: float):
+    def __init__(self, is_due: Callable[[], bool]):
+        self._is_due = is_due
+
+    def after_step(self) -> None:
+        if self._is_due():
+            results = self.trainer.test(self.trainer.cfg, self.trainer.model) or {}
+            figures = {key: float(value) for key, value in flatten_results_dict(results).items()}
+            self.trainer.storage.put_scalars(**figures, smoothing_hint=False)
+            comm.synchronize()
+
+
+class SaveCheckpoints(HookBase):
+    """Saves every so many minutes or steps, at the end, and on Ctrl-C or SIGTERM."""
+
+    def __init__(self, state: TrainingState, folder: Path, minutes: float, period: int | None):
         self._state, self._folder, self._seconds = state, folder, 60 * minutes
+        self._period = period
         self._handlers: dict[int, Any] = {}
 
     def before_train(self) -> None:
@@ -98,7 +121,8 @@ class SaveCheckpoints(HookBase):
     def after_step(self) -> None:
         done, stopping = self._state.steps_done, self.trainer.stop_agreed
         finished = done == self.trainer.max_iter
-        if stopping or finished or time.monotonic() - self._saved_at >= self._seconds:
+        is_due = time.monotonic() - self._saved_at >= self._seconds
+        if stopping or finished or is_due or (self._period and done % self._period == 0):
             if comm.is_main_process():
                 self._state.save(self._folder)
             self._saved_at = time.monotonic()

@@ -2,52 +2,79 @@
 
 import json
 import math
-from collections import defaultdict
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from detectron2.engine import HookBase
+from detectron2.engine import HookBase, PeriodicWriter
+from detectron2.utils.events import EventWriter, get_event_storage
 
 from speckdet import progress
 from speckdet.files import write_bytes
 from speckdet.model_files.metrics_file import METRICS_NAME, read_metrics
 
 
-class MetricsWriter(HookBase):
-    """Writes each scalar's mean since the last line: every `period` steps, and on validation."""
+class MetricsWriter(EventWriter):
+    """Writes each scalar's mean since the last line."""
 
-    def __init__(self, folder: Path, period: int):
-        self._folder, self._period = folder, period
-        self._pending: dict[str, list[float]] = defaultdict(list)
-        self._detail = ""
+    def __init__(self, folder: Path):
+        self._folder, self._written = folder, -1
+        self._board: Any = None
 
-    def before_train(self) -> None:
+    def write(self) -> None:
+        new = {
+            name: list(takewhile(lambda entry: entry[1] > self._written, reversed(own.values())))
+            for name, own in get_event_storage().histories().items()
+        }
+        if not (steps := [step for entries in new.values() for _, step in entries]):
+            return
+        if self._board is None:
+            self._start(min(steps))
+        finite = {
+            name: [v for v, _ in entries if math.isfinite(v)] for name, entries in new.items()
+        }
+        means = {name: fmean(values) for name, values in finite.items() if values}
+        self._written = max(steps)
+        with (self._folder / METRICS_NAME).open("a") as file:
+            file.write(json.dumps({"iteration": self._written, **means}) + "\n")
+        for name, value in means.items():
+            self._board.add_scalar(name, value, self._written)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _start(self, step: int) -> None:
+        """Steps past the checkpoint have been taken again."""
         from torch.utils.tensorboard import SummaryWriter  # It takes a second to import.
 
-        # Steps past the checkpoint are about to be taken again.
-        start = self.trainer.start_iter
-        kept = [
-            json.dumps(row) + "\n" for row in read_metrics(self._folder) if row["iteration"] < start
-        ]
-        write_bytes(self._folder / METRICS_NAME, "".join(kept).encode())
-        self._board = SummaryWriter(str(self._folder / "tensorboard"), purge_step=start)
-        progress.report("Training", start, self.trainer.max_iter)
+        kept = [row for row in read_metrics(self._folder) if row["iteration"] < step]
+        lines = "".join(json.dumps(row) + "\n" for row in kept)
+        write_bytes(self._folder / METRICS_NAME, lines.encode())
+        self._board = SummaryWriter(str(self._folder / "tensorboard"), purge_step=step)
+
+
+class WriteMetrics(PeriodicWriter):
+    """Every `period` steps, and on validation."""
 
     def after_step(self) -> None:
-        step, total = self.trainer.iter, self.trainer.max_iter
-        for name, (value, when) in self.trainer.storage.latest().items():
-            if when == step and math.isfinite(value):
-                self._pending[name].append(value)
-        if (step + 1) % self._period == 0 or step + 1 == total or "val/AP" in self._pending:
-            means = {name: fmean(values) for name, values in self._pending.items()}
-            self._pending.clear()
-            with (self._folder / METRICS_NAME).open("a") as file:
-                file.write(json.dumps({"iteration": step, **means}) + "\n")
-            for name, value in means.items():
-                self._board.add_scalar(name, value, step)
-            self._detail = f"loss {means['total_loss']:.3f}"
-        progress.report("Training", step + 1, total, self._detail)
+        if self.trainer.storage.latest().get("val/AP", (0, -1))[1] != self.trainer.iter:
+            return super().after_step()
+        for writer in self._writers:
+            writer.write()
 
-    def after_train(self) -> None:
-        if hasattr(self, "_board"):
-            self._board.close()
+
+class ShowProgress(HookBase):
+    def __init__(self, period: int):
+        self._period, self._detail = period, ""
+
+    def before_train(self) -> None:
+        progress.report("Training", self.trainer.start_iter, self.trainer.max_iter)
+
+    def after_step(self) -> None:
+        done = self.trainer.iter + 1
+        if done % self._period == 0:
+            loss = self.trainer.storage.history("total_loss").avg(self._period)
+            self._detail = f"loss {loss:.3f}"
+        progress.report("Training", done, self.trainer.max_iter, self._detail)

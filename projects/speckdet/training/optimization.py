@@ -1,10 +1,11 @@
 """SGD, and learning-rate multipliers as functions of the share of the run that is done."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from fvcore.common.param_scheduler import ParamScheduler
 from torch import nn
 
 
@@ -44,6 +45,16 @@ class WarmupSteps:
 
     def __call__(self, done: float) -> float:
         return 0.1 ** sum(done >= drop for drop in self.drops) * _ramp(done, self.warmup)
+
+
+class AsScheduler(ParamScheduler):
+    """Any function of the share that is done, in the form that Detectron2 takes."""
+
+    def __init__(self, multiplier: Callable[[float], float]):
+        self._multiplier = multiplier
+
+    def __call__(self, where: float) -> float:
+        return self._multiplier(where)
 
 
 def _ramp(done: float, length: float, start: float = 0.001) -> float:

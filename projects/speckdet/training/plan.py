@@ -9,56 +9,93 @@ from typing import Any
 
 import numpy as np
 from detectron2.utils import comm
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from speckdet.config.building import build, resolved
-from speckdet.data.dataset import Dataset
+from speckdet.config.detectron2_keys import CLASS_COUNTS, fill_in
+from speckdet.config.loading import common, load_config, set_text
+from speckdet.data.catalog import whole_images
+from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.division import Division, divide, fingerprint, image_marks, recorded_division
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
-from speckdet.data.opening import open_dataset
-from speckdet.data.options import LabelOptions
+from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.statistics import learn_needs
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.view import log_notes
 from speckdet.inference.options import Options
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
+from speckdet.training.mappers import (
+    channel_order,
+    check_readable,
+    enlargement,
+    mapper_of,
+    reads_whole_images,
+)
+from speckdet.training.sources import open_data, statements
 
 logger = logging.getLogger(__name__)
 BASE_IMAGES = 200
+_FIT = "_speckdet_fit"
 
 
 @dataclass(frozen=True)
-class Plan:
+class Fit:
+    """A config with all that its model takes from the data."""
+
     cfg: DictConfig
-    dataset: Dataset
-    division: Division
-    crops: CropSampler
     info: ModelInfo
     #: How the config's data is to be read.
     options: Options
+    #: The images to score it on.
+    scored: list[Sample]
+
+    def __post_init__(self) -> None:
+        vars(self.cfg)[_FIT] = self  # Detectron2's class methods are handed only the config.
 
 
-def make_plan(cfg: DictConfig, record: dict[str, Any] | None = None) -> Plan:
+@dataclass(frozen=True)
+class Plan(Fit):
+    dataset: Dataset
+    division: Division
+    crops: CropSampler
+
+
+def fit_of(cfg: DictConfig) -> Fit | None:
+    return vars(cfg).get(_FIT)
+
+
+def make_plan(
+    cfg: DictConfig, record: dict[str, Any] | None = None, dataset: Dataset | None = None
+) -> Plan:
     """Reads and checks the data, and fills in `cfg`. A run that goes on passes its `record`."""
+    fill_in(cfg, common("base"))
     _check_settings(cfg)
-    data = cfg.data
-    labels = {key: data.get(key) for key in ("format", "class_field", "aoi", "unlabelled")}
-    dataset = open_dataset(data.source, LabelOptions(**labels, ask=record is None))
+    data, dataset = cfg.data, dataset or open_data(cfg, ask=record is None)
     division = recorded_division(dataset, record) if record else None
     if not (record and division and fingerprint(division.train) == record["data"]["train"]):
-        division = divide(dataset, data.train_split, data.val_split, data.get("find_leaks", True))
-    _log_data(dataset, division, wants_validation=cfg.data.val_split is not None)
+        division = divide(dataset, data.train_split, data.val_split, data.find_leaks)
+    if whole := reads_whole_images(cfg):
+        division = division._replace(train=whole_images(division.train))
+    _log_data(dataset, division, wants_validation=data.val_split is not None)
 
-    stated, optional = _statements(cfg), resolved(cfg.data.get("optional_bands")) or ()
-    needs, views = learn_needs(division.train, stated, resolved(cfg.data.bands), optional)
-    if record and record["format_version"] == 1 and any(view.zoom != (1, 1) for view in views):
-        stated = replace(stated, resample=False)  # The run began on images as they are.
-        needs, views = learn_needs(division.train, stated, resolved(cfg.data.bands), optional)
+    mapper, stated = mapper_of(cfg, "train"), statements(cfg)
+    if whole and not isinstance(mapper, SceneMapper):
+        stated = replace(stated, resample=False)
+    bands, optional = resolved(data.bands), resolved(data.optional_bands) or ()
+    needs, views = learn_needs(division.train, stated, bands, optional)
+    began_in_format_1 = record and record["format_version"] == 1
+    if began_in_format_1 and any(view.zoom != (1, 1) for view in views):
+        stated = replace(stated, resample=False)  # It took images as they are.
+        needs, views = learn_needs(division.train, stated, bands, optional)
+    check_readable(mapper, needs.scaling)
     log_notes(views)
+    zoom = enlargement(mapper_of(cfg, "test") or mapper, views) if whole else 1.0
+    if zoom != 1:
+        logger.info("The mapper resizes by about %g, so the model's file will do the same.", zoom)
     sides = [s.labels.objects.sides * view.zoom for s, view in zip(division.train, views)]
-    object_sides = np.concatenate(sides)
+    object_sides = zoom * np.concatenate(sides)
     classes = np.concatenate([sample.labels.objects.classes for sample in division.train])
     fit_model(
         cfg,
@@ -71,27 +108,31 @@ def make_plan(cfg: DictConfig, record: dict[str, Any] | None = None) -> Plan:
     _check_batch(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes)
     crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
-    cfg.train.max_iter = _length(cfg, len(division.train), crops.epoch_length)
+    cfg.train.max_iter = _length(cfg, len(views), len(views) if whole else crops.epoch_length)
     crops.plan_for(cfg.train.max_iter * cfg.dataloader.batch_size)
     info = ModelInfo(
         architecture=describe(cfg.model),
         classes=dataset.classes,
         scaling=needs.scaling,
-        thresholds=[cfg.train.get("threshold") or DEFAULT_THRESHOLD] * len(dataset.classes),
+        thresholds=[cfg.train.threshold or DEFAULT_THRESHOLD] * len(dataset.classes),
         resolution=needs.resolution,
         largest_side=float(np.percentile(object_sides.max(axis=1), 99.9)),
         trained_on=fingerprint(division.train),
         training_images=image_marks(division.train),
+        channel_order="RGB" if began_in_format_1 else channel_order(cfg, mapper),
+        zoom=zoom,
     )
-    return Plan(cfg, dataset, division, crops, info, stated)
+    return Plan(cfg, info, stated, division.val, dataset, division, crops)
 
 
-def _statements(cfg: DictConfig) -> Options:
-    keys = ("band_names", "unit", "value_scale", "value_offset", "resolution")
-    return Options(
-        resample=cfg.data.get("resample", True),
-        **{key: resolved(cfg.data.get(key)) for key in keys},
-    )
+def fitted_model(config: str, source: str, *overrides: str) -> DictConfig:
+    """A config's `model`, fitted to a set and referring to nothing, for a trainer of your own.
+
+    Pass `train.max_iter` and `dataloader.batch_size` as overrides: some models depend on them.
+    """
+    cfg = load_config(config, ["data.val_split=None", *overrides])
+    set_text(cfg, "data.source", source)
+    return DictConfig(resolved(make_plan(cfg).cfg.model), flags={"allow_objects": True})
 
 
 def fit_model(
@@ -106,6 +147,7 @@ def fit_model(
     for key in ("pixel_mean", "pixel_std"):
         values = list(data[key])
         data[key] = (values + [sum(values) / len(values)] * channels)[:channels]
+    _check_model(cfg)
     for name, call in resolved(data.fit).items():
         if isinstance(call, dict):
             target = call.get("_target_")
@@ -115,9 +157,22 @@ def fit_model(
             )
 
 
+def _check_model(cfg: DictConfig) -> None:
+    for key in CLASS_COUNTS:
+        if (count := OmegaConf.select(cfg, key)) not in (None, cfg.data.num_classes):
+            raise SpeckDetError(
+                f"{key} is {count}, but the data has {cfg.data.num_classes} class(es). Set it to "
+                "'${data.num_classes}'."
+            )
+    if len(cfg.model.get("pixel_mean") or ()) not in (0, 1, cfg.data.channels):
+        raise SpeckDetError(
+            f"The model takes {len(cfg.model.pixel_mean)} channels, but the data has "
+            f"{cfg.data.channels}. Choose bands with --bands, or give the model's pixel_mean, "
+            "pixel_std and first layer as many."
+        )
+
+
 def _check_settings(cfg: DictConfig) -> None:
-    if cfg.data.source is None:
-        raise SpeckDetError("This config names no data. Pass --data, or set data.source.")
     train, loader = cfg.train, cfg.dataloader
     for node, key, least, optional in (
         (train, "max_iter", 1, True),
@@ -126,6 +181,7 @@ def _check_settings(cfg: DictConfig) -> None:
         (train, "seed", 0, False),
         (train, "accumulate", 1, False),
         (train, "validations", 1, False),
+        (train, "eval_period", 0, True),
         (train, "log_period", 1, False),
         (loader, "workers", 0, True),
     ):

@@ -1,31 +1,56 @@
 """Starting from ImageNet weights, or from an earlier model."""
 
 import logging
+import pickle
 import re
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from detectron2.modeling import ResNet
+from safetensors import SafetensorError
 from torch import nn
 
 from speckdet.errors import SpeckDetError
+from speckdet.model_files.detectron2_weights import read_weights
 from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.lookup import is_detectron2s
 from speckdet.model_files.model_file import load_weights, read_model
 from speckdet.model_files.tensor_file import Tensors
 
 logger = logging.getLogger(__name__)
 _STEM = "stem.conv1.weight"
+#: The revision on huggingface.co of each of the configs' weights, so that a run can be repeated.
+REVISIONS = {
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+}
 
 
 def load_imagenet(model: nn.Module, source: str) -> None:
-    """Load torchvision-style weights into the model's ResNet, from a file or huggingface.co."""
+    """Load torchvision-style weights into the model's ResNet, from a file or huggingface.co.
+
+    A backbone with a `load_pretrained` reads the file itself, and has weights of its own for
+    where the config still names a ResNet's.
+    """
+    backbone: Any = next((m for m in model.modules() if hasattr(m, "load_pretrained")), None)
+    if backbone:
+        source = (backbone.pretrained_name or source) if source in REVISIONS else source
+        try:
+            return backbone.load_pretrained(_fetch(source))
+        except (RuntimeError, KeyError, pickle.UnpicklingError, SafetensorError) as error:
+            raise SpeckDetError(
+                f"{source} is damaged, or does not fit the backbone. Check train.backbone_weights."
+            ) from error
     resnet = next((module for module in model.modules() if isinstance(module, ResNet)), None)
     if resnet is None:
         raise SpeckDetError("This model has no ResNet. Set train.backbone_weights=None.")
     own = resnet.state_dict()
     parts = {name.partition(".")[0] for name in own}
-    renamed = {_detectron2_name(name): tensor for name, tensor in _fetch(source).items()}
+    renamed = {_detectron2_name(name): tensor for name, tensor in _read(_fetch(source)).items()}
     # The classifier, and stages that the model stops short of, are not needed.
     unneeded = {"fc", "res3", "res4", "res5"} - parts
     weights = {
@@ -41,6 +66,8 @@ def load_imagenet(model: nn.Module, source: str) -> None:
 
 def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
     """Start from a model file. Only what depends on changed classes or bands starts afresh."""
+    if is_detectron2s(source):
+        return _start_from_detectron2s(model, source)
     weights, old = read_model(source)
     own = model.state_dict()
     changed = [n for n in own if n in weights and weights[n].shape != own[n].shape]
@@ -56,7 +83,28 @@ def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
     logger.info("Kept %d of %d tensors from %s.", len(own) - len(changed), len(own), source)
 
 
-def _fetch(source: str) -> Tensors:
+def _start_from_detectron2s(model: nn.Module, source: str) -> None:
+    """As Detectron2 does, with whatever fits."""
+    own = model.state_dict()
+    weights = read_weights(source, own).tensors
+    fitting = {n: t for n, t in weights.items() if n in own and t.shape == own[n].shape}
+    if not fitting:
+        raise SpeckDetError(
+            f"None of the {len(weights)} tensors in {source} fits the model. Use weights of the "
+            "same architecture."
+        )
+    model.load_state_dict(own | fitting)
+    logger.info("Loaded %d of the model's %d tensors from %s.", len(fitting), len(own), source)
+    for what, names in (
+        ("Of another shape, so not loaded", (weights.keys() & own.keys()) - fitting.keys()),
+        ("Not in the file", own.keys() - weights.keys()),
+        ("Not in the model", weights.keys() - own.keys()),
+    ):
+        if parts := Counter(".".join(name.split(".")[:-1][:3]) or name for name in sorted(names)):
+            logger.info("%s: %s.", what, ", ".join(f"{p} ({n})" for p, n in parts.items()))
+
+
+def _fetch(source: str) -> Path:
     path = Path(source).expanduser()
     if not path.is_file():
         if path.suffix in (".safetensors", ".pth", ".pt", ".pkl", ".bin"):
@@ -64,13 +112,19 @@ def _fetch(source: str) -> Tensors:
         from huggingface_hub import hf_hub_download
 
         try:
-            path = Path(hf_hub_download(source, "model.safetensors"))
+            path = Path(
+                hf_hub_download(source, "model.safetensors", revision=REVISIONS.get(source))
+            )
         except Exception as error:  # Its errors come from several HTTP libraries.
             raise SpeckDetError(
                 f"The ImageNet weights {source} could not be fetched from huggingface.co "
                 f"({type(error).__name__}). Set train.backbone_weights to a downloaded file, or to "
                 "None to train from scratch."
             ) from error
+    return path
+
+
+def _read(path: Path) -> Tensors:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)

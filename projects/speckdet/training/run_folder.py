@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+from detectron2.data import build_detection_test_loader, get_detection_dataset_dicts
 from omegaconf import DictConfig
 
-from speckdet.config.loading import literal
+from speckdet.config.detectron2_keys import LINKED_KEYS, fill_in
+from speckdet.config.loading import common, literal
 from speckdet.data.division import describe_division, fingerprint
 from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.batches import StepLoader
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.variety import Variety
 from speckdet.errors import SpeckDetError
@@ -26,6 +29,9 @@ from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
 from speckdet.training.plan import Plan
 
 _TRAINING_BLOCKS: list[Any] = [
+    StepLoader,
+    build_detection_test_loader,
+    get_detection_dataset_dicts,
     Augmentation,
     CropSampler,
     Variety,
@@ -37,6 +43,9 @@ _TRAINING_BLOCKS: list[Any] = [
 #: Settings that a resumed run may change, since they say where and how fast, not what.
 #: What those of the data do is caught by its fingerprint.
 FREE_SETTINGS = {
+    *LINKED_KEYS,
+    "dataloader.test.num_workers",
+    "train.checkpointer.period",
     "data.source",
     "data.format",
     "data.aoi",
@@ -55,7 +64,14 @@ FREE_SETTINGS = {
 }
 
 
-def refuse_overwrite(folder: Path, resume: bool) -> None:
+def output_folder(cfg: DictConfig) -> Path:
+    if cfg.train.get("output_dir") is None:
+        raise SpeckDetError("The run has no folder. Pass --output, or set train.output_dir.")
+    return Path(str(cfg.train.output_dir))
+
+
+def refuse_overwrite(folder: Path, resume: bool, may_have_logs: bool = False) -> None:
+    """`may_have_logs` once the trainer has made its writers, which open their files at once."""
     if folder.is_file():
         raise SpeckDetError(f"{folder} is a file. Choose a folder for the output.")
     if (folder / RUN_RECORD).exists():
@@ -64,7 +80,7 @@ def refuse_overwrite(folder: Path, resume: bool) -> None:
                 f"{folder} already holds a run. Pass --resume to continue it, or choose another "
                 "output folder."
             )
-    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    elif not may_have_logs and any(folder.glob("[!.]*")):
         raise SpeckDetError(
             f"{folder} is not empty, and is no run's. Choose another output folder."
         )
@@ -81,13 +97,11 @@ def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
             f"Another run is using {folder}. Stop it first, or choose another output folder."
         ) from None
     with lock:
-        refuse_overwrite(folder, resume)
+        refuse_overwrite(folder, resume, may_have_logs=True)
         (folder / OUTPUT_MARKER).touch()
         for leftover in folder.glob(".partial-*"):
             leftover.unlink()
-        if (folder / RUN_RECORD).exists():
-            _check_same_run(folder / RUN_RECORD, _record(plan))
-        else:
+        if not (folder / RUN_RECORD).exists():
             write_json(folder / RUN_RECORD, _record(plan), indent=1)
         yield
 
@@ -113,17 +127,19 @@ def _record(plan: Plan) -> dict[str, Any]:
 def recorded_config(folder: Path) -> DictConfig:
     """The config that a run was started with, even if its file or the preset has changed since."""
     path = folder / RUN_RECORD
-    blocks = building_blocks() | {f"speckdet.{block.__name__}": block for block in _TRAINING_BLOCKS}
+    blocks = building_blocks() | {block_name(describe(block)): block for block in _TRAINING_BLOCKS}
     try:
         settings = revive(read_run_record(path)["config"], blocks)
     except ValueError as error:
         raise SpeckDetError(f"{path}: {error}. Pass the config's file instead.") from error
     settings["train"]["output_dir"] = str(folder)
-    return DictConfig(literal(settings), flags={"allow_objects": True})
+    cfg = DictConfig(literal(settings), flags={"allow_objects": True})
+    fill_in(cfg, common("base"))
+    return cfg
 
 
-def _check_same_run(path: Path, new: dict[str, Any]) -> None:
-    old = read_run_record(path)
+def check_same_run(path: Path, plan: Plan) -> None:
+    old, new = read_run_record(path), _record(plan)
     if changed := [key for key, value in new["data"].items() if old["data"].get(key) != value]:
         raise SpeckDetError(
             f"{path.parent} was started on other data, or its labels now read differently "
@@ -132,10 +148,9 @@ def _check_same_run(path: Path, new: dict[str, Any]) -> None:
             f"new folder with train.init_checkpoint={path.parent}"
         )
     # A setting that the run didn't know had its default.
-    before, after = (
-        {"data.resample": True} | dict(_leaves(old["config"])),
-        {"data.resample": True} | dict(_leaves(new["config"])),
-    )
+    defaults = describe(common("base"))
+    known = {part: defaults.get(part, {}) | own for part, own in old["config"].items()}
+    before, after = dict(_leaves(known)), dict(_leaves(new["config"]))
     differences = [
         f"{key} was {before.get(key)} and is now {after.get(key)}"
         for key in sorted(before.keys() | after.keys(), key=lambda key: (key.count("."), key))

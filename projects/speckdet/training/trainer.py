@@ -4,94 +4,214 @@ import logging
 import math
 import signal
 import time
+import warnings
+from collections.abc import Generator, Iterable
 from contextlib import nullcontext
+from inspect import getattr_static
 from pathlib import Path
 from typing import Any
+from weakref import proxy
 
 import numpy as np
 import torch
-from detectron2.engine import DefaultTrainer, HookBase, TrainerBase
+from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.engine import DefaultTrainer, HookBase, TrainerBase, create_ddp_model, hooks
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.solver import LRMultiplier
 from detectron2.utils import comm
-from omegaconf import DictConfig
+from detectron2.utils.events import EventWriter
+from omegaconf import DictConfig, OmegaConf
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.lr_scheduler import LRScheduler
 
-from speckdet.config.building import build
-from speckdet.data.loading.batches import Batch, batches
+from speckdet.config.building import build, resolved
+from speckdet.data.loading.batches import Batch
 from speckdet.errors import SpeckDetError
+from speckdet.evaluation.choosing import split_to_score
+from speckdet.evaluation.evaluate import evaluate, with_counts
+from speckdet.evaluation.scoring import Evaluation
+from speckdet.inference.backends.pytorch import TorchNetwork
+from speckdet.inference.detector import Detector
+from speckdet.model_files.lookup import MODEL_NAME
+from speckdet.model_files.run_record import read_run_record
 from speckdet.modeling.devices import choose_device, keep_freed_memory
 from speckdet.modeling.precision import accelerate, native_half
+from speckdet.modeling.stock import fit_for
+from speckdet.own_files import RUN_RECORD
+from speckdet.training import loaders
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
-from speckdet.training.hooks import KeepBest, SaveCheckpoints
-from speckdet.training.metrics import MetricsWriter
-from speckdet.training.plan import Plan
+from speckdet.training.configured import configured_model
+from speckdet.training.finishing import finish
+from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints
+from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
+from speckdet.training.optimization import AsScheduler
+from speckdet.training.plan import Fit, Plan, fit_of, make_plan
 from speckdet.training.pretrained import fine_tune, load_imagenet
+from speckdet.training.run_folder import check_same_run, claim, output_folder, refuse_overwrite
+from speckdet.training.sources import open_scored, statements
 
 logger = logging.getLogger(__name__)
 
 
 class Trainer(DefaultTrainer):
-    def __init__(self, plan: Plan):
-        TrainerBase.__init__(self)  # DefaultTrainer's own constructor reads a yacs config.
-        self.plan, self.cfg = plan, plan.cfg
-        settings = self.cfg.train
-        self.folder, self.max_iter = Path(settings.output_dir), settings.max_iter
-        self.device = choose_device(settings.device)
+    """Takes a LazyConfig. Each `build_` method may be overridden, as in Detectron2."""
+
+    start_iter: int
+
+    def __init__(self, cfg: DictConfig):
+        # DefaultTrainer's own constructor needs a yacs config, and GPUs for several processes.
+        TrainerBase.__init__(self)
+        self.cfg, self.folder = cfg, output_folder(cfg)
+        refuse_overwrite(self.folder, resume=True)
+        record = self.folder / RUN_RECORD
+        self.plan = make_plan(cfg, read_run_record(record) if record.exists() else None)
+        comm.synchronize()  # All have seen the folder as it was.
+        settings = cfg.train
+        self.max_iter, self.device = settings.max_iter, choose_device(settings.device)
         half = native_half(self.device) if settings.mixed_precision else None
         #: The signal that this process got, and the one that all processes have heard of.
         self.stop_requested = self.stop_agreed = 0
+        self._resume = False
+        train, val, held_out = self.plan.division
+        self._held_out = {str(s.path) for s in val if held_out} - {str(s.path) for s in train}
 
         torch.manual_seed(settings.seed)
-        model = self.build_model(self.cfg)
+        model = self.build_model(cfg)
         if not checkpoints(self.folder):
             if settings.init_checkpoint:
-                fine_tune(model, plan.info, settings.init_checkpoint)
+                fine_tune(model, self.plan.info, settings.init_checkpoint)
             elif settings.backbone_weights:
                 load_imagenet(model, settings.backbone_weights)
         self.half = accelerate(model.train(), self.device, half)
         self.state = TrainingState(
             model,
-            self.build_optimizer(self.cfg, model),
+            self.build_optimizer(cfg, model),
             WeightAverage(model, settings.average_share) if settings.average_share else None,
             torch.amp.GradScaler(self.device.type, enabled=self.half == torch.float16),
         )
-        # DefaultTrainer's `model` and `optimizer` are properties that read from `_trainer`.
+        # DefaultTrainer's `model`, `optimizer` and `data_loader` are kept on `_trainer`.
         self._trainer = self.state
-        self._base_rates = [group["lr"] for group in self.optimizer.param_groups]
-        self._multiplier = build(self.cfg.lr_multiplier)
-        self.keep_best = KeepBest(plan, self.state, self.folder)
+        self.data_loader = self.build_train_loader(cfg)
+        self.scheduler = self.build_lr_scheduler(cfg, self.optimizer)
+        #: For Detectron2's hooks. The run itself resumes from checkpoints of its own.
+        self.checkpointer = DetectionCheckpointer(model, str(self.folder), trainer=proxy(self))
+        self.keep_best = KeepBest(self.plan, self.state, self.folder)
+        self.keep_best.trainer = proxy(self)
         self.register_hooks(self.build_hooks())
 
     @classmethod
     def build_model(cls, cfg: DictConfig) -> nn.Module:
-        return build(cfg.model)
+        return build(cls._fit(cfg).cfg.model)
 
     @classmethod
     def build_optimizer(cls, cfg: DictConfig, model: nn.Module) -> torch.optim.Optimizer:
-        return build(cfg.optimizer, model=model)
+        settings = resolved(cfg.optimizer)
+        if "params" in settings:  # Detectron2's form.
+            return build(settings | {"params": settings["params"] | {"model": model}})
+        return build(settings, model=model)
+
+    @classmethod
+    def build_lr_scheduler(cls, cfg: DictConfig, optimizer: torch.optim.Optimizer) -> LRScheduler:
+        return LRMultiplier(optimizer, AsScheduler(build(cfg.lr_multiplier)), cfg.train.max_iter)
+
+    @classmethod
+    def build_train_loader(cls, cfg: DictConfig) -> Iterable[Batch]:
+        plan = fit_of(cfg)
+        return loaders.train_loader(plan if isinstance(plan, Plan) else make_plan(cfg))
+
+    @classmethod
+    def build_test_loader(cls, cfg: DictConfig, dataset_name: str) -> Iterable[Batch]:
+        return loaders.test_loader(cls._fit(cfg), dataset_name)
+
+    @classmethod
+    def build_evaluator(cls, cfg: DictConfig, dataset_name: str) -> DatasetEvaluator:
+        return loaders.evaluator(cfg, dataset_name)
+
+    def build_writers(self) -> list[EventWriter]:
+        return [MetricsWriter(self.folder)]
 
     def build_hooks(self) -> list[HookBase | None]:
-        settings = self.cfg.train
+        settings, first = self.cfg.train, comm.is_main_process()
+        period = OmegaConf.select(settings, "checkpointer.period")
         return [
+            hooks.LRScheduler(),
             self.keep_best,
-            MetricsWriter(self.folder, settings.log_period) if comm.is_main_process() else None,
-            SaveCheckpoints(self.state, self.folder, settings.checkpoint_minutes),
+            RunTest(self.keep_best.is_due) if self._has_own_test(self.cfg) else None,
+            ShowProgress(settings.log_period) if first else None,
+            WriteMetrics(self.build_writers(), settings.log_period) if first else None,
+            SaveCheckpoints(self.state, self.folder, settings.checkpoint_minutes, period),
         ]
 
+    @classmethod
+    def test(cls, cfg: DictConfig, model: nn.Module, evaluators: Any = None) -> dict[str, Any]:
+        """Detectron2's, on the sets that `dataloader.test` names, or else the validation images."""
+        cfg.DATASETS = {"TEST": loaders.scored_names(cls._fit(cfg))}
+        try:
+            return super().test(cfg, model, evaluators)
+        finally:
+            del cfg.DATASETS
+
+    @classmethod
+    def evaluate(cls, cfg: DictConfig) -> dict[str, Any]:
+        """Score `train.init_checkpoint`, or the run's model, as `speckdet eval` does."""
+        if not (source := cfg.train.init_checkpoint or cfg.train.output_dir):
+            raise SpeckDetError("There is no model to score. Set train.init_checkpoint.")
+        model, info = configured_model(cfg, source, cls.build_model)
+        (dataset, wanted), record = open_scored(cfg), Path(source) / RUN_RECORD
+        run = read_run_record(record) if record.exists() else None
+        fit = Fit(cfg, info, statements(cfg), split_to_score(dataset, wanted, info, run)[1])
+        detector = Detector(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
+        evaluation = evaluate(detector, fit.scored, dataset.classes, options=fit.options)
+        if cls._has_own_test(cfg):
+            cls.test(cfg, model)
+        return with_counts(evaluation, detector, dataset.classes)
+
+    @classmethod
+    def _fit(cls, cfg: DictConfig) -> Fit:
+        return fit_of(cfg) or make_plan(cfg)
+
+    @classmethod
+    def _has_own_test(cls, cfg: DictConfig) -> bool:
+        """Otherwise it would only repeat the validation."""
+        names = ("test", "build_test_loader", "build_evaluator")
+        overridden = (getattr_static(cls, n) is not getattr_static(Trainer, n) for n in names)
+        return any(overridden) or bool(cfg.dataloader.evaluator)
+
+    def state_dict(self) -> dict[str, Any]:
+        return TrainerBase.state_dict(self) | {"optimizer": self.optimizer.state_dict()}
+
     def resume_or_load(self, resume: bool = True) -> None:
-        if resume:
+        refuse_overwrite(self.folder, resume, may_have_logs=True)
+        self._resume = resume
+        if (self.folder / RUN_RECORD).exists():
+            check_same_run(self.folder / RUN_RECORD, self.plan)
             self.state.restore(self.folder)
+        with warnings.catch_warnings(action="ignore"):  # That the optimizer should step first.
+            for _ in range(self.start_iter, self.state.steps_done):
+                self.scheduler.step()
         self.start_iter = self.state.steps_done
 
-    def train(self) -> None:
+    def train(self) -> Evaluation | None:
+        """Returns the saved model's validation, if there is one."""
+        comm.synchronize()
+        first = comm.is_main_process()
+        with claim(self.folder, self.plan, self._resume) if first else nullcontext():
+            comm.synchronize()
+            self._take_steps()
+            comm.synchronize()
+            if not all(comm.all_gather((self.folder / MODEL_NAME).exists())):  # Its hook is gone.
+                with self.storage:
+                    self.keep_best.keep()
+                comm.synchronize()
+            return finish(self.plan, self.folder, self.keep_best.best, self.build_model(self.cfg))
+
+    def _take_steps(self) -> None:
         keep_freed_memory()
-        loader, steps = self.cfg.dataloader, range(self.start_iter, self.max_iter)
-        workers = 4 * (self.device.type == "cuda") if loader.workers is None else loader.workers
-        self._batches = batches(self.plan.crops, loader.batch_size, steps, workers)
-        self._network: Any = self.model
-        if comm.get_world_size() > 1:
-            self._network = DistributedDataParallel(self.model, broadcast_buffers=False)
+        self._batches: Any = iter(self.data_loader)
+        options = {"broadcast_buffers": False, **self.cfg.train.get("ddp", {}), "device_ids": None}
+        self._network: Any = create_ddp_model(self.model, **options)
         precision = str(self.half or torch.float32).removeprefix("torch.")
         logger.info("Training for %d steps on %s, in %s", self.max_iter, self.device, precision)
         try:
@@ -101,7 +221,7 @@ class Trainer(DefaultTrainer):
             kept = f"The last good checkpoint is {saved[-1]}. " if saved else ""
             raise SpeckDetError(
                 f"Training diverged at step {self.iter + 1}: {error}. {kept}Start a new run with a "
-                f"lower optimizer.lr than {self._base_rates[0]:g}, or with train.clip_grad_norm."
+                "lower optimizer.lr, or with train.clip_grad_norm."
             ) from error
         except torch.OutOfMemoryError as error:
             raise SpeckDetError(
@@ -109,12 +229,19 @@ class Trainer(DefaultTrainer):
                 "and add --resume."
             ) from error
         finally:
-            self._batches.close()
+            if isinstance(self._batches, Generator):
+                self._batches.close()
 
     def run_step(self) -> None:
         started = time.perf_counter()
         batch = next(self._batches)
         data_time = time.perf_counter() - started
+        if seen := self._held_out.intersection(item.get("file_name") for item in batch):
+            raise SpeckDetError(
+                f"The loader trains on {min(seen)}, which is held out for validation. Name a "
+                "validation set in dataloader.test, or set data.val_split=None."
+            )
+        batch = fit_for(self.model, batch)
         # Seeded by step, so that a resumed run draws what an unbroken one would.
         seeds = np.random.SeedSequence([self.cfg.train.seed, self.iter])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
@@ -128,7 +255,6 @@ class Trainer(DefaultTrainer):
         self.storage.put_scalars(
             **losses,
             total_loss=sum(losses.values()),
-            lr=self.optimizer.param_groups[0]["lr"],
             data_time=data_time,
             time=time.perf_counter() - started,
         )
@@ -158,9 +284,6 @@ class Trainer(DefaultTrainer):
 
     def _update_weights(self) -> None:
         state, limit = self.state, self.cfg.train.clip_grad_norm
-        multiplier = self._multiplier(self.iter / self.max_iter)
-        for group, rate in zip(self.optimizer.param_groups, self._base_rates):
-            group["lr"] = rate * multiplier
         if limit:
             state.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.model.parameters(), limit, foreach=True)

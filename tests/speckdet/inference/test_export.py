@@ -6,6 +6,7 @@ from speckdet.data.synthetic import generate_scene
 from speckdet.errors import SpeckDetError
 from speckdet.inference import export
 from speckdet.inference.export import agree, export_onnx
+from speckdet.model_files.model_file import load_model
 from speckdet.training.run import train
 from support.datasets import write_image
 from support.models import quick_config
@@ -51,7 +52,7 @@ def test_a_pyramid_of_many_levels_exports(scenes, tmp_path):
         "model.proposal_generator.post_nms_topk=[50,100]",
     ]
     train(quick_config("dcedet/aitodv2_r50_1x", scenes, tmp_path / "run", *settings))
-    assert export_onnx(tmp_path / "run", tmp_path / "m.onnx") > 100
+    assert export_onnx(*load_model(tmp_path / "run"), tmp_path / "m.onnx") > 100
 
 
 def test_a_graph_that_disagrees_is_not_written(runs, tmp_path, monkeypatch):
@@ -62,15 +63,15 @@ def test_a_graph_that_disagrees_is_not_written(runs, tmp_path, monkeypatch):
         lambda *args: [d.shift(0.5, 0.5) for d in run(*args)],
     )
     with pytest.raises(SpeckDetError, match="was not written"):
-        export_onnx(runs("dcn_yolo/lite"), tmp_path / "m.onnx")
+        export_onnx(*load_model(runs("dcn_yolo/lite")), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
 
 
 def test_only_an_export_is_replaced(runs, tmp_path):
     mine = tmp_path / "m.onnx"
     for _ in range(2):
-        export_onnx(runs("specknet/base"), mine)
+        export_onnx(*load_model(runs("specknet/base")), mine)
     mine.write_text("mine")
     with pytest.raises(SpeckDetError, match="won't be replaced"):
-        export_onnx(runs("specknet/base"), mine)
+        export_onnx(*load_model(runs("specknet/base")), mine)
     assert mine.read_text() == "mine"

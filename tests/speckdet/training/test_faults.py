@@ -18,7 +18,6 @@ from speckdet.errors import SpeckDetError
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
-from speckdet.training.plan import make_plan
 from speckdet.training.run import train
 from speckdet.training.trainer import Trainer
 from support import datasets as sets
@@ -167,9 +166,12 @@ def test_a_run_folder_is_protected(scenes, tmp_path):
 
 def test_an_image_lost_during_the_run_stops_the_loaders_workers_too(tmp_path):
     cfg = quick_config(
-        "dcn_yolo/lite", sets.write_yolo(tmp_path / "data"), tmp_path, "dataloader.workers=1"
+        "dcn_yolo/lite",
+        sets.write_yolo(tmp_path / "data"),
+        tmp_path / "run",
+        "dataloader.workers=1",
     )
-    trainer = Trainer(make_plan(cfg))
+    trainer = Trainer(cfg)
     shutil.rmtree(tmp_path / "data/images/train")
     with pytest.raises(SpeckDetError, match=r"^\S+png: no such image"):
         trainer.train()

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from speckdet.imagery.scaling import in_order
 from speckdet.structures.detections import Detections
 
 
@@ -15,3 +16,14 @@ class Network(Protocol):
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
         """(H, W, channels) tiles to their detections. Some may score under `threshold`."""
+
+
+class BlueFirst:
+    """Around a network that takes blue first."""
+
+    def __init__(self, network: Network):
+        self._network = network
+        self.batch_pixels, self.threads = network.batch_pixels, network.threads
+
+    def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        return self._network([in_order(tile, "BGR") for tile in tiles], threshold)

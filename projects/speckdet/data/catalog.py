@@ -1,0 +1,95 @@
+"""Our data sets in Detectron2's catalog."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.structures import BoxMode
+
+from speckdet.data.checks import SPLIT_ORDER
+from speckdet.data.coco_copy import coco_rows
+from speckdet.data.dataset import Dataset, Sample
+from speckdet.data.division import divide
+from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
+from speckdet.errors import SpeckDetError
+from speckdet.structures.labels import Labels
+
+logger = logging.getLogger(__name__)
+Listing = list[dict[str, Any]]
+
+
+def register(name: str, source: str | Path, lazily: bool = False, **options: Any) -> list[str]:
+    """Register each split of a set as NAME_train, NAME_val and so on. Returns those names.
+
+    Args:
+        source: Whatever `--data` takes.
+        lazily: Read nothing, and set no metadata, until a split is asked for.
+        options: `format`, `class_field`, `aoi` or `unlabelled`, as the flags of those names.
+    """
+    dataset = cache(partial(open_dataset, source, LabelOptions(**options)))
+    splits = SPLIT_ORDER if lazily else list(dataset().splits)
+    for split in splits:
+        _replace(f"{name}_{split}", partial(_load, f"{name}_{split}", dataset, split))
+        if not lazily:
+            _describe(f"{name}_{split}", dataset())
+    return [f"{name}_{split}" for split in splits]
+
+
+def register_samples(name: str, samples: Sequence[Sample], classes: Sequence[str]) -> None:
+    """To be scored."""
+    _replace(name, partial(listing, samples, len(classes), training=False))
+    MetadataCatalog.get(name).set(thing_classes=list(classes), evaluator_type="coco")
+
+
+def listing(samples: Sequence[Sample], classes: int, training: bool) -> Listing:
+    """In Detectron2's form. An image that counts only in part has that part as its "region"."""
+    images = []
+    for sample in samples:
+        scene = sample.scene
+        image: dict[str, Any] = {"file_name": str(scene.path), "image_id": sample.image_id}
+        image |= {"width": scene.width, "height": scene.height}
+        extra = {"region": sample.area, "scene": None if scene.path.is_file() else scene}
+        rows = _annotations(sample.labels if training else sample.truth, classes)
+        images.append(image | {"annotations": list(rows)} | {k: v for k, v in extra.items() if v})
+    return images
+
+
+def whole_images(samples: Sequence[Sample]) -> list[Sample]:
+    """A loader of whole images would learn what lies outside an image's area as background."""
+    whole = [sample for sample in samples if sample.area is None]
+    cause = "only a part of each is for training, and this loader reads whole images"
+    if not whole:
+        raise SpeckDetError(
+            f"The images in {samples[0].path.parent} can't be used: {cause}. Train on SpeckDet's "
+            "crops, or cut the images to their labelled parts and give the set a val split."
+        )
+    if len(whole) < len(samples):
+        logger.warning("%d image(s) are left out: %s.", len(samples) - len(whole), cause)
+    return whole
+
+
+def _replace(name: str, load: Callable[[], Listing]) -> None:
+    for catalog in (DatasetCatalog, MetadataCatalog):
+        if name in catalog:
+            catalog.remove(name)
+    DatasetCatalog.register(name, load)
+
+
+def _describe(name: str, dataset: Dataset) -> None:
+    MetadataCatalog.get(name).set(thing_classes=dataset.classes, evaluator_type="coco")
+
+
+def _load(name: str, opened: Callable[[], Dataset], split: str) -> Listing:
+    dataset, training = opened(), "train" in split
+    _describe(name, dataset)
+    samples = whole_images(divide(dataset, split, None).train) if training else dataset.split(split)
+    return listing(samples, len(dataset.classes), training)
+
+
+def _annotations(labels: Labels, classes: int) -> Iterator[dict[str, Any]]:
+    for row in coco_rows(labels, classes):
+        yield row | {"bbox_mode": BoxMode.XYWH_ABS}

@@ -1,0 +1,55 @@
+"""The data that a config names."""
+
+from omegaconf import DictConfig, OmegaConf
+
+from speckdet.config.building import resolved
+from speckdet.data.catalog import listing
+from speckdet.data.dataset import Dataset
+from speckdet.data.formats.label_file import LabelFile
+from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
+from speckdet.data.registered import Listed, is_registered, listed, open_listed
+from speckdet.errors import SpeckDetError
+from speckdet.inference.options import Options
+
+
+def set_names(cfg: DictConfig, loader: str) -> list[str]:
+    """The registered sets that `dataloader.train` or `dataloader.test` names."""
+    names = resolved(OmegaConf.select(cfg, f"dataloader.{loader}.dataset.names")) or []
+    return [names] if isinstance(names, str) else list(names)
+
+
+def open_data(cfg: DictConfig, ask: bool = True) -> Dataset:
+    """With the set that `dataloader.test` names, if any, as `data.val_split`."""
+    data, test = cfg.data, set_names(cfg, "test")
+    if not (source := resolved(data.source) or set_names(cfg, "train")):
+        raise SpeckDetError("This config names no data. Pass --data, or set data.source.")
+    if is_registered(source):
+        splits = {data.train_split: listed(source)}
+    else:
+        labels = {key: data[key] for key in ("format", "class_field", "aoi", "unlabelled")}
+        dataset = open_dataset(str(source), LabelOptions(**labels, ask=ask))
+        if not test:
+            return dataset
+        images = listing(dataset.split(data.train_split), len(dataset.classes), training=False)
+        file = LabelFile(dataset.root, class_names=dataset.classes)
+        splits = {data.train_split: [Listed(file, images)]}
+    if test in (source, [source]):
+        data.val_split = data.train_split
+    elif test:
+        data.val_split, splits["val"] = "val", listed(test)
+    return open_listed(splits)
+
+
+def open_scored(cfg: DictConfig) -> tuple[Dataset, str | None]:
+    """The data to score, and its split. None is val, or else test."""
+    if test := set_names(cfg, "test"):
+        return open_listed({"val": listed(test)}), "val"
+    dataset, split = open_data(cfg, ask=False), cfg.data.val_split
+    return dataset, None if split == "val" else split or "test"
+
+
+def statements(cfg: DictConfig) -> Options:
+    """How the config's images are to be read."""
+    keys = ("band_names", "unit", "value_scale", "value_offset", "resolution", "resample")
+    return Options(**{key: resolved(cfg.data[key]) for key in keys})

@@ -1,0 +1,163 @@
+"""Detectron2's own models, loaders and sets here, and our models in its own way of working."""
+
+import json
+
+import pytest
+import torch
+from detectron2.checkpoint import DetectionCheckpointer
+from detectron2.config import instantiate
+from detectron2.data import (
+    DatasetCatalog,
+    DatasetMapper,
+    build_detection_test_loader,
+    build_detection_train_loader,
+)
+from detectron2.engine import SimpleTrainer
+from detectron2.evaluation import inference_on_dataset
+
+from speckdet import Detector, SpeckDetError
+from speckdet.config.loading import load_config
+from speckdet.data.catalog import register
+from speckdet.evaluation.evaluator import AITODEvaluator
+from speckdet.model_files.model_file import load_model, read_model
+from speckdet.training.plan import fitted_model, make_plan
+from speckdet.training.trainer import Trainer
+from support import stock
+from support.models import quick_config
+
+pytestmark = pytest.mark.trains
+
+
+def table(out):
+    """The first of the printed tables."""
+    header, row = (line.split() for line in out.splitlines()[:2])
+    return dict(zip(header, row[1:]))
+
+
+@pytest.mark.parametrize("model", ["retinanet", "fcos", "cascade_rcnn"])
+def test_a_model_of_the_zoo_trains_scores_and_predicts(model, coco, train_net, cli, tmp_path):
+    config = stock.write_config(tmp_path / "c.py", model, coco, tmp_path / "run")
+    assert "report.html" in train_net(config).out and (tmp_path / "run/report.html").exists()
+    assert "AP50" in table(train_net(config, "--eval-only").out)
+    image = next(coco.glob("images/val/*.png"))
+    cli("predict", tmp_path / "run", image, "--threshold=0", "--output", tmp_path / "out")
+
+    network, info = load_model(tmp_path / "run")
+    assert info.channel_order == "BGR" and len(info.classes) == 3
+    mapped = DatasetMapper(False, augmentations=[], image_format="BGR")({"file_name": str(image)})
+    with torch.no_grad():
+        expected = network.eval()([mapped])[0]["instances"].scores[:20]
+    found = Detector.load(tmp_path / "run", "cpu", mixed_precision=False)(image, threshold=0)
+    assert len(expected) == 20 and found.scores[:20] == pytest.approx(expected.numpy(), abs=1e-4)
+
+
+def test_crops_reach_a_model_in_its_own_order(coco, tmp_path):
+    config = stock.write_config(tmp_path / "c.py", "retinanet", coco, tmp_path / "run")
+    blue_first, red_first = (
+        next(iter(Trainer.build_train_loader(load_config(config, [f"model.input_format={order}"]))))
+        for order in ("BGR", "RGB")
+    )
+    assert not red_first[0]["image"].equal(blue_first[0]["image"])
+    assert red_first[0]["image"].flip(0).equal(blue_first[0]["image"])
+
+
+def test_detectron2s_own_dataloader(coco, train_net, tmp_path):
+    config = stock.write_config(
+        tmp_path / "c.py", "retinanet", coco, tmp_path / "run", stock.THEIR_LOADER
+    )
+    assert "resizes by about 1.5" in train_net(config).err
+    assert (tmp_path / "run/report.html").exists() and read_model(tmp_path / "run")[1].zoom == 1.5
+    assert '"bbox/AP"' in (tmp_path / "run/metrics.json").read_text()  # from its COCOEvaluator
+    assert "Resuming after step 3" in train_net(config, "--resume").err
+
+
+def test_a_loader_of_the_users_never_gets_what_is_held_out(coco, tmp_path):
+    more = "del dataloader.test, dataloader.evaluator"
+    config = stock.write_config(
+        tmp_path / "c.py", "retinanet", coco, tmp_path / "run", stock.THEIR_LOADER, more
+    )
+    trainer = Trainer(load_config(config))
+    seen = {item["file_name"] for _, batch in zip(range(60), trainer.data_loader) for item in batch}
+    train, val, _ = trainer.plan.division
+    assert val and seen == {str(sample.path) for sample in train}
+
+
+@pytest.mark.parametrize(
+    "override",
+    ["model.score_threshold=0.7", "model.nms_threshold=0.99", "model.max_detections=1"],
+)
+def test_eval_only_builds_the_configs_model(override, runs, scenes, train_net, cli, tmp_path):
+    for kind in ("images", "labels"):  # No training split.
+        (tmp_path / kind).mkdir()
+        (tmp_path / kind / "val").symlink_to(scenes / kind / "val")
+    (tmp_path / "classes.txt").symlink_to(scenes / "classes.txt")
+    run = runs("specknet/base")
+    settings = ["--eval-only", f"data.source={tmp_path}", f"train.init_checkpoint={run}"]
+    plain = train_net("specknet/base", *settings, "train.mixed_precision=False").out
+    assert plain == cli("eval", run, "--data", scenes, "--float32").out
+    changed = train_net("specknet/base", *settings, "train.mixed_precision=False", override).out
+    assert float(table(changed)["AP"]) < float(table(plain)["AP"])
+
+
+@pytest.mark.parametrize("preset", ["dcedet/lite", "dcn_yolo/lite"])
+def test_our_model_in_detectron2s_own_loop(preset, runs, scenes, cli, tmp_path):
+    cli("export", runs(preset), "--output", tmp_path / "start.pth")
+    assert register("own", scenes) == ["own_train", "own_val", "own_test"]
+    model = instantiate(fitted_model(preset, "own_train", "train.max_iter=3"))
+    DetectionCheckpointer(model).load(str(tmp_path / "start.pth"))
+    mappers = [DatasetMapper(mode, augmentations=[], image_format="RGB") for mode in (True, False)]
+    loader = build_detection_train_loader(
+        DatasetCatalog.get("own_train"), mapper=mappers[0], total_batch_size=2
+    )
+    optimizer = torch.optim.SGD(model.parameters(), 1e-5)
+    SimpleTrainer(model, loader, optimizer).train(0, 3)
+    DetectionCheckpointer(model, str(tmp_path)).save("final")
+    loader = build_detection_test_loader(DatasetCatalog.get("own_val"), mapper=mappers[1])
+    theirs = inference_on_dataset(model, loader, AITODEvaluator("own_val"))["bbox"]
+
+    flags = ["--config-file", preset, "--data", scenes, "--float32", "--json"]
+    ours = cli("eval", tmp_path / "final.pth", *flags).json
+    assert ours["AP"] > 10
+    for key in ("AP", "AP50", "AR1500", "oLRP"):
+        assert theirs[key] == pytest.approx(ours[key], abs=0.02)
+    assert "--config-file" in cli("eval", tmp_path / "final.pth", "--data", scenes, status=1).err
+
+
+def test_a_model_with_a_block_of_the_users(scenes, cli, tmp_path):
+    config = tmp_path / "mine.py"
+    config.write_text(
+        "import specknet\nfrom speckdet.config.loading import load_config\n"
+        "class Mine(specknet.PlainPyramid): pass\n"
+        "globals().update(load_config('specknet/base'))\nmodel.backbone._target_ = Mine\n"
+    )
+    cli("train", config, "--data", scenes, "--output", tmp_path / "run", "train.max_iter=2")
+    assert "--config-file" in cli("eval", tmp_path / "run", "--data", scenes, status=1).err
+    for command in (
+        ["eval", "--data", scenes],
+        ["predict", scenes / "images/val", "--output", tmp_path / "out"],
+        ["export", "--output", tmp_path / "mine.onnx"],
+    ):
+        cli(command[0], tmp_path / "run", *command[1:], "--config-file", config)
+    assert Detector.load(tmp_path / "mine.onnx").classes == ["airplane", "ship", "vehicle"]
+
+
+def test_detectron2s_keys_are_the_same_settings(scenes, tmp_path):
+    theirs = [
+        "dataloader.train.total_batch_size=6",
+        "train.amp.enabled=true",
+        "train.eval_period=3",
+    ]
+    cfg = quick_config(
+        "dcn_yolo/lite", scenes, tmp_path, *theirs, "dataloader.workers=0", "train.max_iter=7"
+    )
+    assert (cfg.dataloader.batch_size, cfg.model.loss.scale) == (6, 6)
+    assert cfg.train.mixed_precision and cfg.dataloader.train.num_workers == 0
+    Trainer(cfg).train()
+    rows = map(json.loads, (tmp_path / "metrics.json").read_text().splitlines())
+    assert [row["iteration"] for row in rows if "val/AP" in row] == [2, 5, 6]
+
+
+def test_a_wrong_number_of_classes_is_refused(coco, tmp_path):
+    config = stock.write_config(tmp_path / "c.py", "fcos", coco, tmp_path / "run")
+    with pytest.raises(SpeckDetError, match="num_classes is 5, but the data has 3"):
+        make_plan(load_config(config, ["model.num_classes=5"]))

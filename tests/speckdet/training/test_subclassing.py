@@ -1,0 +1,117 @@
+"""`Trainer` as the `DefaultTrainer` that it is."""
+
+import json
+
+import pytest
+import torch
+from detectron2.config import LazyCall as L
+from detectron2.data import DatasetCatalog, DatasetMapper, build_detection_train_loader
+from detectron2.data import transforms as T
+from detectron2.engine import hooks
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.utils.events import CommonMetricPrinter, JSONWriter
+
+from speckdet import SpeckDetError
+from speckdet.data.catalog import register
+from speckdet.data.loading.mapper import SceneMapper
+from speckdet.model_files.model_file import read_model
+from speckdet.training.checkpoint import checkpoints
+from speckdet.training.run import train
+from speckdet.training.trainer import Trainer
+from support.models import quick_config
+
+pytestmark = pytest.mark.trains
+
+
+class Counter(DatasetEvaluator):
+    def reset(self):
+        self.images = 0
+
+    def process(self, inputs, outputs):
+        self.images += len(inputs)
+
+    def evaluate(self):
+        return {"own": {"images": self.images}}
+
+
+def test_each_override_has_its_effect(scenes, tmp_path):
+    taken = []
+
+    class Own(Trainer):
+        @classmethod
+        def build_train_loader(cls, cfg):
+            return (taken.append(1) or batch for batch in super().build_train_loader(cfg))
+
+        @classmethod
+        def build_test_loader(cls, cfg, dataset_name):
+            return list(super().build_test_loader(cfg, dataset_name))[:2]
+
+        @classmethod
+        def build_evaluator(cls, cfg, dataset_name):
+            return Counter()
+
+        @classmethod
+        def build_lr_scheduler(cls, cfg, optimizer):
+            return torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+        def build_writers(self):
+            self.folder.mkdir(exist_ok=True)
+            return [JSONWriter(str(self.folder / "metrics.json")), CommonMetricPrinter()]
+
+        def build_hooks(self):
+            theirs = [
+                hooks.IterationTimer(),
+                hooks.PreciseBN(0, self.model, Trainer.build_train_loader(self.cfg), 1),
+                hooks.PeriodicCheckpointer(self.checkpointer, 2),
+                hooks.EvalHook(0, lambda: Trainer.test(self.cfg, self.model)),
+            ]
+            return [*theirs, *super().build_hooks()]
+
+    trainer = Own(quick_config("specknet/base", scenes, tmp_path / "run", "train.log_period=1"))
+    trainer.resume_or_load(resume=False)
+    assert trainer.train() and len(taken) == 4
+    rows = [json.loads(line) for line in (tmp_path / "run/metrics.json").read_text().splitlines()]
+    assert [row["lr"] for row in rows if "lr" in row] == [0.012, 0.006, 0.003, 0.0015]
+    assert rows[3]["own/images"] == 2 and "bbox/AP" in rows[4]
+    assert (tmp_path / "run/model_0000001.pth").exists()
+
+
+def test_test_gives_the_validations_scores(runs, scenes, tmp_path):
+    settings = [f"train.init_checkpoint={runs('dcn_yolo/lite')}"]
+    cfg = quick_config("dcn_yolo/lite", scenes, tmp_path, *settings)
+    expected = Trainer.evaluate(cfg)["AP"]
+    assert Trainer.test(cfg, Trainer(cfg).model)["bbox"]["AP"] == pytest.approx(expected, abs=0.02)
+
+
+def test_without_any_hook_there_is_still_a_model_file(scenes, tmp_path):
+    bare = type("Bare", (Trainer,), {"build_hooks": lambda _: []})
+    assert bare(quick_config("dcn_yolo/lite", scenes, tmp_path)).train() and read_model(tmp_path)
+
+
+def test_a_loader_that_reads_what_is_held_out_is_stopped(scenes, tmp_path):
+    register("own", scenes)
+
+    class Leaky(Trainer):
+        @classmethod
+        def build_train_loader(cls, cfg):
+            mapper = DatasetMapper(True, augmentations=[], image_format="RGB")
+            images = DatasetCatalog.get("own_train")
+            return build_detection_train_loader(images, mapper=mapper, total_batch_size=60)
+
+    with pytest.raises(SpeckDetError, match="which is held out"):
+        Leaky(quick_config("dcn_yolo/lite", "own_train", tmp_path)).train()
+
+
+def test_a_run_with_a_mapper_resumes_exactly(scenes, tmp_path):
+    def run(resume):
+        cfg = quick_config("dcn_yolo/lite", scenes, tmp_path, "train.checkpoint_minutes=0")
+        changes = [L(T.RandomFlip)(), L(T.RandomCrop)(crop_type="absolute", crop_size=(64, 64))]
+        cfg.dataloader.train.mapper = L(SceneMapper)(is_train=True, augmentations=changes)
+        train(cfg, resume)
+        return read_model(tmp_path)
+
+    unbroken, info = run(resume=False)
+    for path in (checkpoints(tmp_path)[-1], tmp_path / "model.safetensors"):
+        path.unlink()
+    torch.testing.assert_close(run(resume=True)[0], unbroken, rtol=0, atol=0)
+    assert info.zoom == 1
