@@ -28,13 +28,14 @@ def gpu_is_visible() -> bool:
     )
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def cores() -> int:
-    """Those that this process may use. OMP_NUM_THREADS, which torchrun sets, limits them."""
-    count = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    """Those for this process's own threads. OMP_NUM_THREADS, which torchrun sets, limits them."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(count, int(limit)) if limit.isdecimal() and int(limit) else count
+    return min(usable_cores(), int(limit)) if limit.isdecimal() and int(limit) else usable_cores()
 
 
 def launched() -> bool:

@@ -1,7 +1,7 @@
 """Work in other threads, with its results in order and its memory bounded."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -26,8 +26,11 @@ def ordered_map(work: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def read_ahead(items: Iterator[T], depth: int = 2) -> Iterator[T]:
+def read_ahead(items: Iterator[T], depth: int = 2) -> Generator[T, None, None]:
     """Produce the items in another thread, at most `depth` ahead of their use. None ends them."""
+    if not depth:
+        yield from items
+        return
     with ThreadPoolExecutor(1) as reader:
         waiting = deque(reader.submit(next, items, None) for _ in range(depth))
         while (item := waiting.popleft().result()) is not None:

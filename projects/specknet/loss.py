@@ -11,9 +11,10 @@ import torch
 from detectron2.structures import Instances
 from torch.nn import functional as F
 
-from speckdet.modeling.box_losses import giou_loss, pair_iou
+from speckdet.modeling.inputs import object_columns
 from speckdet.modeling.processes import mean_over_processes
-from specknet.decoding import decode_boxes, neighbours
+from specknet.decoding import neighbours
+from specknet.shapes import Upright
 
 #: A level takes the objects from this many of its cells long, and the finest also all smaller.
 _LEAST_CELLS = 3
@@ -22,28 +23,25 @@ _SHARED = 1.34
 
 
 class Objects(NamedTuple):
-    boxes: torch.Tensor  # (G, 4)
+    rows: torch.Tensor  # (G, 4) or (G, 5)
     classes: torch.Tensor  # (G,)
     images: torch.Tensor  # (G,)
     #: (G,) how far each box's edges can be trusted, from 0 to 1.
     box_weights: torch.Tensor
 
     @classmethod
-    def of(cls, targets: Sequence[Instances], device: torch.device) -> Self:
-        """They travel to the device as one tensor."""
-        boxes = torch.cat([target.gt_boxes.tensor for target in targets])
-        images = torch.repeat_interleave(torch.tensor([len(target) for target in targets]))
-        weights = [
-            t.gt_box_weights if t.has("gt_box_weights") else torch.ones(len(t)) for t in targets
-        ]
-        columns = torch.cat([t.gt_classes for t in targets]), images, torch.cat(weights)
-        table = torch.column_stack([boxes, *(c.to(boxes) for c in columns)]).to(device)
-        return cls(table[:, :4], table[:, 4].long(), table[:, 5].long(), table[:, 6])
+    def of(cls, targets: Sequence[Instances], shape: Upright, device: torch.device) -> Self:
+        geometry, classes, images = object_columns(targets, device)
+        if all(target.has("gt_box_weights") for target in targets):
+            weights = torch.cat([target.gt_box_weights for target in targets]).to(device)
+        else:
+            weights = torch.ones_like(geometry[:, 0])
+        return cls(shape.targets(geometry), classes, images, weights)
 
 
 class SpeckLoss:
     """Each object takes the cells near its centre that find it best. Their scores learn how well
-    it is placed, so that well-placed boxes rank first, and their boxes learn by GIoU.
+    it is placed, so that well-placed shapes rank first, and their shapes learn by IoU.
 
     Args:
         cells: How many of the 25 cells around its centre an object takes.
@@ -53,13 +51,19 @@ class SpeckLoss:
         self.cells, self.score_gain, self.box_gain = cells, score_gain, box_gain
 
     def __call__(
-        self, predictions: Sequence[torch.Tensor], strides: Sequence[int], objects: Objects
+        self,
+        predictions: Sequence[torch.Tensor],
+        strides: Sequence[int],
+        shape: Upright,
+        objects: Objects,
     ) -> dict[str, torch.Tensor]:
-        """`predictions` are (N, H, W, 4 + K) for each level, finest first."""
-        length = (objects.boxes[:, 2:] - objects.boxes[:, :2]).amax(dim=1)
+        """`predictions` are (N, H, W, S + K) for each level, finest first."""
+        length = shape.centres_and_sides(objects.rows)[1].amax(dim=1)
         least = [0, *(_LEAST_CELLS * stride for stride in strides[1:]), torch.inf]
         levels = [
-            self._level(prediction, stride, objects, (length >= low) & (length < _SHARED * high))
+            self._level(
+                prediction, stride, shape, objects, (length >= low) & (length < _SHARED * high)
+            )
             for prediction, stride, low, high in zip(predictions, strides, least, least[1:])
         ]
         score, box, weight = torch.stack(levels).sum(dim=0)
@@ -70,12 +74,17 @@ class SpeckLoss:
         }
 
     def _level(
-        self, prediction: torch.Tensor, stride: int, objects: Objects, belongs: torch.Tensor
+        self,
+        prediction: torch.Tensor,
+        stride: int,
+        shape: Upright,
+        objects: Objects,
+        belongs: torch.Tensor,
     ) -> torch.Tensor:
         """The sums of the score loss, the box loss and the positives' weights."""
         flat = prediction.flatten(0, 2)
-        logits = flat[:, 4:]
-        places, cells, weights, quality = self._assign(prediction, stride, objects, belongs)
+        logits = flat[:, shape.outputs :]
+        places, cells, weights, quality = self._assign(prediction, stride, shape, objects, belongs)
         slots = places * logits.shape[1] + objects.classes[:, None]
         wanted = flat.new_zeros(logits.numel())
         wanted = wanted.scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax").view_as(
@@ -83,28 +92,35 @@ class SpeckLoss:
         )
         entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         score = (entropy * (logits.sigmoid() - wanted).square()).sum()
-        boxes = decode_boxes(flat.index_select(0, places.flatten()), cells.flatten(0, 1), stride)
-        errors = giou_loss(boxes, objects.boxes[:, None].expand(-1, self.cells, 4).flatten(0, 1))
+        codes = shape.decode(flat.index_select(0, places.flatten()), cells.flatten(0, 1), stride)
+        errors = shape.errors(codes, objects.rows[:, None].expand(-1, self.cells, -1).flatten(0, 1))
         box = (errors * (weights * objects.box_weights[:, None]).flatten()).sum()
         return torch.stack([score, box, weights.sum()])
 
     @torch.no_grad()
     def _assign(
-        self, prediction: torch.Tensor, stride: int, objects: Objects, belongs: torch.Tensor
+        self,
+        prediction: torch.Tensor,
+        stride: int,
+        shape: Upright,
+        objects: Objects,
+        belongs: torch.Tensor,
     ) -> tuple[torch.Tensor, ...]:
         """Per object and cell that it takes: the row in the batch, x and y, a weight, and the
         score to learn. The last two are 0 for a cell that it has lost to another object.
         """
         _, height, width, _ = prediction.shape
-        flat, boxes = prediction.flatten(0, 2), objects.boxes[:, None]
-        centres, sides = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+        flat, rows = prediction.flatten(0, 2), objects.rows[:, None]
+        centres, sides = shape.centres_and_sides(rows)
         cells = (centres / stride).floor().long() + neighbours(2, flat.device)
         x, y = cells.unbind(2)
         usable = (x >= 0) & (x < width) & (y >= 0) & (y < height) & belongs[:, None]
         places = ((objects.images[:, None] * height + y) * width + x) * usable
-        iou = pair_iou(decode_boxes(flat[places, :4], cells, stride), boxes)
+        iou = shape.iou(
+            shape.rows(shape.decode(flat[places, : shape.outputs], cells, stride)), rows
+        )
         apart = ((cells + 0.5) * stride - centres) / (sides / 4).clamp(min=0.625 * stride)
-        scores = flat[places, 4 + objects.classes[:, None]].sigmoid()
+        scores = flat[places, shape.outputs + objects.classes[:, None]].sigmoid()
         fit = (-apart.square().sum(dim=2) / 2).exp() * (iou + 0.05).square() * scores**0.25
         fit, best = (fit * usable).topk(self.cells, dim=1)
         places, cells = places.gather(1, best), cells.take_along_dim(best[..., None], dim=1)

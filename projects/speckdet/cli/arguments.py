@@ -9,6 +9,7 @@ from speckdet import __version__
 from speckdet.data.formats import LABEL_FORMATS
 from speckdet.model_files.lookup import shipped_models
 from speckdet.prediction.formats import OUTPUT_FORMATS
+from speckdet.structures.kinds import KIND_NAMES, MATCH_DISTANCE
 
 DEFAULT_CONFIG = "specknet/base"
 _DATA = "a folder, an annotation file, a data.yaml, or a benchmark's name"
@@ -86,7 +87,21 @@ def _label_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--unlabelled", choices=["empty", "skip"], help="what images without a label file are"
     )
+    _shape(parser)
     _area(parser)
+
+
+def _shape(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shape", choices=KIND_NAMES, help="read the labels as this")
+
+
+def _match_distance(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--match-distance",
+        type=number(float, 0.01, 1000),
+        metavar="PX",
+        help=f"score as points, each a hit within this (default for points: {MATCH_DISTANCE:g})",
+    )
 
 
 def _area(parser: argparse.ArgumentParser) -> None:
@@ -187,6 +202,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
         "--find-scale", action="store_true", help="search for the scale, as predict does"
     )
     _threshold(parser)
+    _match_distance(parser)
     _label_flags(parser)
     _running(parser)
 
@@ -194,6 +210,8 @@ def _eval(parser: argparse.ArgumentParser) -> None:
 def _score(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("truth", type=Path, metavar="TRUTH.json", help="COCO labels")
     parser.add_argument("detections", type=Path, metavar="DETECTIONS.json", help="COCO results")
+    _shape(parser)
+    _match_distance(parser)
 
 
 def _predict(parser: argparse.ArgumentParser) -> None:
@@ -258,6 +276,7 @@ _COMMANDS = {
     "predict": ("detect objects in images, folders and whole scenes", _predict),
     "check": ("show what is in a data set, and what is wrong with it", _check),
     "export": ("write a model as ONNX, or as weights for Detectron2", _export),
+    "models": ("list the shipped models", lambda parser: None),
     "configs": ("list the packaged configs", lambda parser: None),
     "profile": ("count a config's parameters and MACs, and time it", _profile),
     "demo": ("train, score and draw on generated scenes", _demo),

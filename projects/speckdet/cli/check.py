@@ -8,6 +8,7 @@ from speckdet.data.coco_copy import write_as_coco
 from speckdet.data.division import check_training
 from speckdet.data.opening import open_dataset
 from speckdet.data.summary import summarize
+from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.sizes import SIZE_NAMES
 
 logger = logging.getLogger(__name__)
@@ -27,13 +28,14 @@ def run(args: Namespace) -> int:
         print_json(summary)
         return int(counts["error"] > 0)
 
-    print(f"{dataset.root}: {dataset.format} labels\n")
+    print(f"{dataset.root}: {dataset.format} labels, as {KIND_NAMES[dataset.shape]}\n")
     splits = {**summary["splits"], "all": summary}
-    keys = ["images", "empty_images", "objects", "ignored", "median_side"]
+    sizes = {} if dataset.shape == "point" else SIZE_NAMES
+    keys = ["images", "empty_images", "objects", "ignored", *(["median_side"] if sizes else [])]
     print_table(
-        ["split", *(key.replace("_", " ") for key in keys), *SIZE_NAMES.values()],
+        ["split", *(key.replace("_", " ") for key in keys), *sizes.values()],
         [
-            [name, *(row[key] for key in keys), *row["sizes"].values()]
+            [name, *(row[key] for key in keys), *(row["sizes"][size] for size in sizes)]
             for name, row in splits.items()
         ],
     )

@@ -27,6 +27,12 @@ from speckdet.structures.sizes import SIZE_NAMES
 LOG_SECONDS = 15
 #: The others are those of Detectron2's writers, hooks and evaluators.
 _SHOWN = ("speckdet", "detectron2.utils.events", "detectron2.engine.hooks", "detectron2.evaluation")
+_BOX_TABLES = [
+    ["AP", "AP50", "AP75", *(f"AP{size}" for size in SIZE_NAMES)],
+    ["AR1", "AR100", "AR1500", *(f"AR{size}" for size in SIZE_NAMES)],
+    ["oLRP", "oLRP_loc", "oLRP_FP", "oLRP_FN"],
+]
+_UNITS = {"count_error": " %", "position_error": " px"}
 
 
 class _Display(logging.Handler):
@@ -131,22 +137,19 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
 
 def print_scores(metrics: dict[str, Any]) -> None:
-    for keys in (
-        ["AP", "AP50", "AP75", *(f"AP{size}" for size in SIZE_NAMES)],
-        ["AR1", "AR100", "AR1500", *(f"AR{size}" for size in SIZE_NAMES)],
-        ["oLRP", "oLRP_loc", "oLRP_FP", "oLRP_FN"],
-    ):
+    if metrics.get("shape") == "point":
+        print(f"Points, matched one to one within {metrics['match_distance']:g} px.\n")
+        tables, columns = [["AP"]], ["AP", "best_F1"]
+    else:
+        if "shape" in metrics:
+            print("Oriented boxes, matched by rotated IoU.\n")
+        tables, columns = _BOX_TABLES, ["AP", "AP50", "oLRP"]
+    for keys in tables:
         print_table(["", *keys], [["all", *(metrics[key] for key in keys)]])
     print_table(
-        ["class", "AP", "AP50", "oLRP", "threshold"],
+        ["class", *columns, "threshold"],
         [
-            [
-                name,
-                row["AP"],
-                row["AP50"],
-                row["oLRP"],
-                row["threshold"] and f"{row['threshold']:.3f}",
-            ]
+            [name, *(row[key] for key in columns), row["threshold"] and f"{row['threshold']:.3f}"]
             for name, row in metrics["classes"].items()
         ],
     )
@@ -158,6 +161,7 @@ def print_evaluation(metrics: dict[str, Any], threshold: float | None = None) ->
 
     if first_process():
         print_scores(metrics)
-        header = [key.replace("_", " ") + " %" * (key == "count_error") for key in COUNT_KEYS]
+        keys = [key for key in (*COUNT_KEYS, "position_error") if key in metrics]
+        header = [key.replace("_", " ") + _UNITS.get(key, "") for key in keys]
         where = "the model's thresholds" if threshold is None else f"a score of {threshold:g}"
-        print_table(["", *header], [[f"at {where}", *(metrics[key] for key in COUNT_KEYS)]])
+        print_table(["", *header], [[f"at {where}", *(metrics[key] for key in keys)]])

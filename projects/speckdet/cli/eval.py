@@ -23,6 +23,7 @@ from speckdet.imagery.view import log_notes
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.run_record import read_run_record
 from speckdet.own_files import RUN_RECORD, OwnFiles, make_output_folder
+from speckdet.structures.kinds import Kind
 from speckdet.visualization.report import REPORT_NAME, write_report
 
 logger = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def run(args: Namespace) -> None:
     with other_processes(args.device):
         detector, options = detector_and_options(args)
         record = read_run_record(model / RUN_RECORD) if is_run else None
-        dataset = _open(args, record)
+        dataset = _open(args, record, detector.info.shape)
         wanted = args.split and SPLIT_WORDS.get(args.split.lower(), args.split)
         split, samples = split_to_score(dataset, wanted, detector.info, record)
         logger.info("Scoring the %s split: %d images", split, len(samples))
@@ -68,11 +69,12 @@ def run(args: Namespace) -> None:
     else:
         print_evaluation(metrics, args.threshold)
         if degraded:
+            keys = list(degraded[0])[2:]
             rows = [
-                [f"{row['corruption']} {row['strength']}", row["AP"], row["AP50"], row["APvt"]]
+                [f"{row['corruption']} {row['strength']}", *(row[key] for key in keys)]
                 for row in degraded
             ]
-            print_table(["corruption", "AP", "AP50", "APvt"], rows)
+            print_table(["corruption", *keys], rows)
 
     if args.output:
         history = read_metrics(model) if is_run else []
@@ -90,13 +92,14 @@ def run(args: Namespace) -> None:
         logger.info("Report: %s", args.output / REPORT_NAME)
 
 
-def _open(args: Namespace, record: dict[str, Any] | None) -> Dataset:
+def _open(args: Namespace, record: dict[str, Any] | None, shape: Kind) -> Dataset:
+    options = replace(label_options(args), model_shape=shape)
     if args.config_file:  # It may have registered the set.
         from speckdet.data.registered import is_registered, listed, open_listed
 
         if is_registered(args.data):
-            return open_listed({args.split or "val": listed(args.data)})
-    return open_dataset(args.data, _as_in_training(label_options(args), args.data, record))
+            return open_listed({args.split or "val": listed(args.data)}, options)
+    return open_dataset(args.data, _as_in_training(options, args.data, record))
 
 
 def _as_in_training(
@@ -106,7 +109,7 @@ def _as_in_training(
     trained = record["config"]["data"] if record else {}
     if not trained or Path(str(trained["source"])).resolve() != Path(data).resolve():
         return options
-    keys = ("format", "class_field", "aoi", "unlabelled")
+    keys = ("format", "class_field", "aoi", "unlabelled", "match_distance")
     return replace(
         options, ask=False, **{key: getattr(options, key) or trained.get(key) for key in keys}
     )

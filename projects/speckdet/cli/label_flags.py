@@ -7,5 +7,10 @@ from speckdet.data.options import LabelOptions
 
 def label_options(args: Namespace) -> LabelOptions:
     return LabelOptions(
-        format=args.format, class_field=args.class_field, aoi=args.aoi, unlabelled=args.unlabelled
+        format=args.format,
+        class_field=args.class_field,
+        aoi=args.aoi,
+        unlabelled=args.unlabelled,
+        shape=args.shape,
+        match_distance=getattr(args, "match_distance", None),
     )

@@ -116,6 +116,7 @@ def _features(
 
 
 def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pictures:
+    plan.crops.images.reserve()
     size, classes = plan.cfg.dataloader.batch_size, plan.info.classes
     if show == "truth":
         trained = {sample.path for sample in plan.division.train[:count]}

@@ -33,6 +33,7 @@ def run(args: Namespace) -> None:
         ("data.format", args.format),
         ("data.class_field", args.class_field),
         ("data.aoi", args.aoi),
+        ("data.shape", args.shape),
         ("data.unlabelled", args.unlabelled),
         ("train.output_dir", args.output),
     ):

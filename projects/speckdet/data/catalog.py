@@ -1,11 +1,13 @@
 """Our data sets in Detectron2's catalog."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
@@ -13,10 +15,12 @@ from speckdet.data.checks import SPLIT_ORDER
 from speckdet.data.coco_copy import coco_rows
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.division import divide
+from speckdet.data.formats.label_file import Annotation
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError
-from speckdet.structures.labels import Labels
+from speckdet.structures.labels import ANY_CLASS, Labels
+from speckdet.structures.shapes import Shapes
 
 logger = logging.getLogger(__name__)
 Listing = list[dict[str, Any]]
@@ -28,7 +32,8 @@ def register(name: str, source: str | Path, lazily: bool = False, **options: Any
     Args:
         source: Whatever `--data` takes.
         lazily: Read nothing, and set no metadata, until a split is asked for.
-        options: `format`, `class_field`, `aoi` or `unlabelled`, as the flags of those names.
+        options: `format`, `class_field`, `aoi`, `unlabelled` or `shape`, as the flags of those
+            names.
     """
     dataset = cache(partial(open_dataset, source, LabelOptions(**options)))
     splits = SPLIT_ORDER if lazily else list(dataset().splits)
@@ -91,5 +96,23 @@ def _load(name: str, opened: Callable[[], Dataset], split: str) -> Listing:
 
 
 def _annotations(labels: Labels, classes: int) -> Iterator[dict[str, Any]]:
-    for row in coco_rows(labels, classes):
-        yield row | {"bbox_mode": BoxMode.XYWH_ABS}
+    if labels.kind != "oriented":
+        yield from (row | {"bbox_mode": BoxMode.XYWH_ABS} for row in coco_rows(labels, classes))
+        return
+    repeats = np.where(labels.classes == ANY_CLASS, classes, 1)
+    for row, box in zip(coco_rows(labels, classes), labels.rotated.repeat(repeats, 0).tolist()):
+        yield row | {"bbox": box, "bbox_mode": BoxMode.XYWHA_ABS}
+
+
+def annotation_of(row: dict[str, Any], name: str, where: str = "") -> Annotation:
+    """The way back, from one of an image's "annotations"."""
+    ignored, area = bool(row.get("iscrowd")), row.get("area", math.nan)
+    if row["bbox_mode"] == BoxMode.XYWHA_ABS:
+        corners = Shapes([row["bbox"]]).corners.ravel().tolist()
+        return Annotation(corners, name, ignored, where, oriented=True)
+    box = np.array([row["bbox"]], float)
+    x0, y0, x1, y1 = outline = BoxMode.convert(box, row["bbox_mode"], BoxMode.XYXY_ABS)[0].tolist()
+    if row["bbox_mode"] == BoxMode.XYWH_ABS:
+        area = row.get("area", row["bbox"][2] * row["bbox"][3])
+    is_point = (x0, y0) == (x1, y1) and row.get("keypoints")
+    return Annotation(outline[:2] if is_point else outline, name, ignored, where, area)

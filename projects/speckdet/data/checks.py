@@ -15,11 +15,14 @@ from speckdet.data.classes import Classes
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.formats.label_file import LabelFile
 from speckdet.data.near_copies import thumbnail, thumbnail_strip
+from speckdet.data.options import LabelOptions
 from speckdet.data.problems import Problems
 from speckdet.data.record import Record
+from speckdet.data.shape_choice import choose_shape
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Scene
 from speckdet.progress import track
+from speckdet.structures.kinds import MATCH_DISTANCE
 from speckdet.structures.labels import Labels
 
 SPLIT_ORDER = ("train", "val", "trainval", "test")
@@ -37,10 +40,13 @@ def check(
     index: Scenes,
     format: str,
     problems: Problems,
+    options: LabelOptions,
 ) -> Dataset:
     everything = [record for held in records.values() for record in held]
     classes = Classes.of(files, [record.entry for record in everything])
     _check_class_names(classes, files, index.root, problems)
+    shape = choose_shape([(r.source, r.entry) for r in everything], options, problems)
+    distance = options.match_distance or MATCH_DISTANCE
     paths = list(dict.fromkeys(record.image for record in everything))
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(partial(_digest, index), paths)
@@ -56,17 +62,19 @@ def check(
                 continue
             scene = index.scene(record.image)
             _check_size(record, scene, split, problems)
-            truth = classes.labels(record.entry, scene.width, scene.height)
+            truth = classes.labels(record.entry, shape, scene.width, scene.height)
             labels = _repair(truth, record, scene, split, problems)
             image_id = position if record.entry.id is None else record.entry.id
-            sample = Sample(scene, image_id, digest[0], labels, truth, digest[1])
+            sample = Sample(
+                scene, image_id, digest[0], labels, truth, digest[1], match_distance=distance
+            )
             splits[split].append(_bounded(sample, record, split, problems))
         _check_box_convention(splits[split], split, index.root, problems)
     _check_imagery(splits, problems)
     _check_repeats(splits, problems)
     _check_rival_labels(splits, problems)
     category_ids = {split: _category_ids(records[split], classes) for split in splits}
-    return Dataset(index.root, format, classes.names, splits, category_ids, problems)
+    return Dataset(index.root, format, classes.names, splits, category_ids, problems, shape=shape)
 
 
 def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> Sample:
@@ -164,8 +172,8 @@ def _check_size(record: Record, scene: Scene, split: str, problems: Problems) ->
 
 def _repair(truth: Labels, record: Record, scene: Scene, split: str, problems: Problems) -> Labels:
     clipped = truth.clip(scene.width, scene.height)
-    empty = truth.areas == 0
-    outside = ~empty & (clipped.areas == 0)
+    empty = (truth.areas == 0) & (truth.kind != "point")
+    outside = ~empty & (truth.share_inside(scene.width, scene.height) == 0)
     repeated = truth.with_fields(stated_areas=truth.areas).repeats()
     overhanging = (abs(clipped.corners - truth.corners) > 0.01).any(axis=(1, 2))
     kept = ~(empty | outside | repeated)
@@ -173,7 +181,7 @@ def _repair(truth: Labels, record: Record, scene: Scene, split: str, problems: P
     for kind, chosen, message in (
         (
             "odd-area",
-            ~np.isnan(stated) & (stated != truth.stated_areas),
+            ~np.isnan(stated) & (stated != truth.stated_areas) & (truth.kind == "box"),
             "its area can't be the object's, so its box's is used.",
         ),
         ("zero-size", empty, "left out of training: its width or height is zero or less."),
@@ -196,14 +204,14 @@ def _check_box_convention(
     lost = fractional = 0
     for sample in samples:
         truth, scene = sample.truth, sample.scene
-        lost += int((truth.clip(scene.width, scene.height).areas <= truth.areas / 2).sum())
+        lost += int((truth.share_inside(scene.width, scene.height) <= 0.5).sum())
         fractional += int((truth.corners <= 2).all(axis=(1, 2)).sum())
     for count, cause in (
         (lost, "are empty or mostly outside their image. Check for corners in place of sizes"),
         (fractional, "lie within 2 px of the origin. Check for fractions in place of pixels"),
     ):
         if count > max(total / 3, 5) or 0 < count == total:
-            message = f"{count} of the {total} boxes in {split} {cause}, and convert them."
+            message = f"{count} of the {total} shapes in {split} {cause}, and convert them."
             problems.report("box-convention", root, message, split=split)
 
 

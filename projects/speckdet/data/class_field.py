@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from speckdet.data.formats.fields import IGNORE_FIELDS, class_text
 from speckdet.data.formats.label_file import GroundLayer, LabelFile
+from speckdet.data.formats.table_header import plain
 from speckdet.imagery.dates import day_in
 
 #: A field of one of these names is the class, unless it names each feature.
@@ -47,8 +48,8 @@ def class_fields(
         try:
             if stated is None:
                 chosen[names] = _find([layer for _, layer in members])
-            elif stated.lower() in names:
-                chosen[names] = stated.lower()
+            elif spelled := [name for name in (stated.lower(), plain(stated)) if name in names]:
+                chosen[names] = spelled[0]
             elif stated.lower() != "none":
                 raise ValueError(
                     f'it has no field "{stated}", only: {", ".join(names) or "none"}. Correct '

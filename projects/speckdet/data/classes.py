@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from speckdet.data.formats.label_file import ImageEntry, LabelFile
+from speckdet.data.formats.fields import numbers
+from speckdet.data.formats.label_file import Annotation, ImageEntry, LabelFile
+from speckdet.structures import rotated
+from speckdet.structures.kinds import Kind
 from speckdet.structures.labels import ANY_CLASS, Labels
 
 
@@ -28,21 +32,44 @@ class Classes(NamedTuple):
         numbers = {key: number for number, key in enumerate(first)}
         return cls(list(first.values()), {name: numbers[class_key(name)] for name in spellings})
 
-    def labels(self, image: ImageEntry, width: int = 1, height: int = 1) -> Labels:
+    def labels(self, image: ImageEntry, shape: Kind, width: int = 1, height: int = 1) -> Labels:
         """An image's annotations as they are written, in its pixels."""
-        rows = image.annotations
+        rows, factors = image.annotations, (width, height) if image.relative else (1, 1)
         labels = Labels.from_outlines(
-            [row.outline for row in rows],
+            [
+                row.point if shape == "point" and row.point and not row.ignored else row.outline
+                for row in rows
+            ],
             classes=[ANY_CLASS if row.name is None else self.numbers[row.name] for row in rows],
             ignored=[row.ignored for row in rows],
         )
         if image.relative:
             # Six decimals can't say 8 px exactly, and 8.0001 px is another size class.
             labels = labels.scale(width, height).round(2)
+        if shape == "oriented":
+            labels = labels.as_kind(shape).with_geometry(_oriented(labels, rows, factors))
+            return labels.with_fields(stated_areas=labels.areas.round(4))
         stated = np.array([row.area for row in rows])
         # A mask fills some of its box. Tools also write the image's area, or a fraction of it.
         sound = (stated <= 2 * labels.areas + 16) & (stated >= labels.areas / 200)
-        return labels.with_fields(stated_areas=np.where(sound, stated, labels.areas))
+        return labels.with_fields(stated_areas=np.where(sound, stated, labels.areas)).as_kind(shape)
+
+
+def _oriented(upright: Labels, rows: Sequence[Annotation], factors: tuple[int, int]) -> np.ndarray:
+    """The least rectangle around each polygon. Other rows stay as they are in `upright`."""
+    geometry = upright.as_kind("oriented").rotated.copy()
+    polygons = {n: points for n, row in enumerate(rows) if len(points := _polygon(row)) > 2}
+    points = np.vstack([np.zeros((0, 2)), *polygons.values()]) * factors
+    owners = np.repeat(np.arange(len(polygons)), [len(own) for own in polygons.values()])
+    geometry[list(polygons)] = rotated.around(points, owners).round(4)
+    return geometry
+
+
+def _polygon(row: Annotation) -> np.ndarray:
+    with suppress(TypeError, ValueError):  # COCO's tools leave all sorts under "segmentation".
+        if len(row.outline) == 4 and row.rings:
+            return np.reshape(numbers(np.hstack(row.rings).tolist()), (-1, 2))
+    return np.reshape(row.outline, (-1, 2))
 
 
 def class_key(name: str) -> str:

@@ -16,6 +16,7 @@ from speckdet.imagery.footprints import outline
 from speckdet.imagery.writing import side_files, write_geotiff
 from speckdet.own_files import OUTPUT_MARKER, OwnFiles, Writer, make_output_folder
 from speckdet.structures.labels import ANY_CLASS, Labels
+from speckdet.structures.shapes import Shapes
 
 
 def write_as_coco(dataset: Dataset, folder: Path) -> None:
@@ -66,14 +67,27 @@ def _annotations(sample: Sample, classes: int) -> Iterator[dict[str, Any]]:
     labels, scene = sample.truth[(sample.truth.sides >= 0).all(axis=1)], sample.scene
     if sample.area is not None:
         outside = cover(outline(scene).difference(sample.area), scene.width, scene.height)
-        labels = Labels.join([labels, Labels(np.round(outside, 2), ANY_CLASS, ignored=True)])
+        regions = Labels(np.round(outside, 2), ANY_CLASS, ignored=True).as_kind(labels.kind)
+        labels = Labels.join([labels, regions])
     for row in coco_rows(labels, classes):
         yield row | {"category_id": row["category_id"] + 1}
 
 
 def coco_rows(labels: Labels, classes: int) -> Iterator[dict[str, Any]]:
     """With classes counted from 0. A region that is ignored for any class stands once for each."""
-    columns = labels.xywh, labels.classes, labels.stated_areas, labels.ignored
-    for box, category, area, ignored in zip(*(column.tolist() for column in columns)):
+    columns = labels.classes, labels.stated_areas, labels.ignored
+    for shape, category, area, ignored in zip(coco_shapes(labels), *(c.tolist() for c in columns)):
         for each in range(classes) if category == ANY_CLASS else [category]:
-            yield {"category_id": each, "bbox": box, "area": area, "iscrowd": int(ignored)}
+            yield {"category_id": each, **shape, "area": area, "iscrowd": int(ignored)}
+
+
+def coco_shapes(shapes: Shapes) -> list[dict[str, Any]]:
+    """Beside its `bbox`, an oriented box has its corners as a polygon, and a point a keypoint."""
+    rows = [{"bbox": box} for box in shapes.xywh.tolist()]
+    if shapes.kind == "oriented":
+        for row, corners in zip(rows, shapes.corners.round(6).reshape(-1, 1, 8).tolist()):
+            row["segmentation"] = corners
+    elif shapes.kind == "point":
+        for row, centre in zip(rows, shapes.centres.tolist()):
+            row["keypoints"] = [*centre, 2]
+    return rows

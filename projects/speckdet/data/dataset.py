@@ -13,6 +13,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Scene
 from speckdet.imagery.statements import Statements
 from speckdet.imagery.view import Needs, View, views_of
+from speckdet.structures.kinds import MATCH_DISTANCE, Kind
 from speckdet.structures.labels import Labels
 
 
@@ -29,6 +30,8 @@ class Sample:
     )
     #: In its pixels, the part that counts; None for all of it.
     area: shapely.Geometry | None = None
+    #: In its pixels: how near a detection has to be, if its labels are points.
+    match_distance: float = MATCH_DISTANCE
 
     def within(self, area: shapely.Geometry) -> "Sample":
         """Only a part of it, with the objects that are centred there."""
@@ -56,6 +59,7 @@ class Dataset:
     problems: Problems = field(default_factory=Problems)
     #: A public benchmark keeps its splits as they were published.
     is_benchmark: bool = False
+    shape: Kind = "box"
 
     def split(self, name: str) -> list[Sample]:
         """The samples of a split. Raises if an error would make a result on it wrong."""

@@ -122,12 +122,12 @@ def _name(dataset: Dataset, sample: Sample) -> str:
 
 
 def fingerprint(samples: Sequence[Sample]) -> str:
-    """Identifies a split's pixels and boxes, wherever its files lie."""
+    """Identifies a split's pixels and labels, wherever its files lie."""
     digest = hashlib.sha256()
     for sample in samples:
         labels = sample.labels
         digest.update(sample.digest.encode())
-        for array in (labels.boxes, labels.classes, labels.ignored):
+        for array in (labels.geometry, labels.classes, labels.ignored):
             digest.update(array.tobytes())
     return digest.hexdigest()
 

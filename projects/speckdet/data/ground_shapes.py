@@ -1,4 +1,4 @@
-"""Polygons on the ground, and where they fall in a scene."""
+"""Polygons or points on the ground, and where they fall in a scene."""
 
 from typing import NamedTuple, Self
 
@@ -39,4 +39,4 @@ class GroundShapes(NamedTuple):
 
     @property
     def extent(self) -> shapely.Geometry:
-        return shapely.box(*shapely.total_bounds(self.polygons))
+        return shapely.multipoints(shapely.total_bounds(self.polygons).reshape(2, 2)).envelope

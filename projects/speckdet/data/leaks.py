@@ -22,6 +22,8 @@ from speckdet.imagery.scene import dates_of
 
 #: In px. Tiles that only touch overlap by about this much, once they are reprojected.
 _SLIVER = 1.0
+#: In px: the length of an object that is labelled by a point.
+_POINT_SIDE = 24
 
 
 def area_of(sample: Sample) -> shapely.Geometry:
@@ -30,7 +32,9 @@ def area_of(sample: Sample) -> shapely.Geometry:
 
 def gap_for(samples: Sequence[Sample]) -> float:
     """In px: with this much between two parts of the ground, nearly no object shows in both."""
-    lengths = np.concatenate([sample.labels.objects.sides.max(axis=1) for sample in samples])
+    lengths = np.concatenate(
+        [s.labels.objects.sized(_POINT_SIDE).sides.max(axis=1) for s in samples]
+    )
     return float(np.percentile(lengths, 98)) if len(lengths) else 0.0
 
 

@@ -22,8 +22,6 @@ from speckdet.errors import SpeckDetError
 def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dataset:
     """Read and check a folder, an annotation file, a data.yaml, or a benchmark by name."""
     options = options or LabelOptions()
-    if options.unlabelled not in (None, "empty", "skip"):
-        raise SpeckDetError(f"unlabelled is {options.unlabelled!r}. Set it to empty or skip.")
     index, found = find_data(str(source))
     areas = read_areas(Path(options.aoi)) if options.aoi else []
     if options.aoi:  # It may lie among the labels, under any name.
@@ -34,6 +32,8 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
         paths.sort(key=lambda path: index.split_of(path, by_name=True) not in (None, "train"))
     hints = Hints(index.class_names, options.class_field, index.keypoints)
     files = [_read(path, format, hints) for path in paths]
+    if any(file.layers for file in files):  # Such as a table of longitudes and latitudes.
+        kind = LABEL_FORMATS["vector"]
     own_areas = take_areas(files, index)
     is_benchmark = find_benchmark(index.root.name) is not None
     options = replace(options, ask=options.ask and not is_benchmark)
@@ -41,7 +41,9 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
     records = within_areas(records, [(None, areas)] if areas else own_areas, index, problems)
     unlabelled = options.unlabelled or (None if options.ask else "empty")
     splits = assign_splits(records, files, kind, index, unlabelled, problems)
-    return replace(check(splits, files, index, format, problems), is_benchmark=is_benchmark)
+    return replace(
+        check(splits, files, index, format, problems, options), is_benchmark=is_benchmark
+    )
 
 
 def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str | None) -> str:
@@ -50,6 +52,10 @@ def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str |
             has = ", ".join(found) or "none"
             raise SpeckDetError(f"{index.root} has no {wanted} labels. It has: {has}.")
         return wanted
+    if len(found) > 1 and all(map(reader("csv").holds_points, found.get("csv", ()))):
+        found = {
+            name: paths for name, paths in found.items() if name != "csv"
+        }  # An index of tiles.
     primary = {name: paths for name, paths in found.items() if not LABEL_FORMATS[name].secondary}
     if len(primary) == 1 and _labels_most_images(*next(iter(primary.items())), index):
         found = primary

@@ -79,6 +79,8 @@ def _check_second_copy(record: Record, file: LabelFile, annotations: Sequence[An
         Shapes.from_outlines([row.outline for row in rows if not row.ignored])
         for rows in (record.entry.annotations, annotations)
     )
+    if not (new.areas.any() or before.areas.any()):
+        before, new = before.grown(3), new.grown(3)
     rows, _, iou = new.overlaps(before)
     if 2 * len(set(rows[iou > 0.5])) > min(len(before), len(new)) > 2:
         file.report(
@@ -116,8 +118,8 @@ def _annotations(
                 flag(layer.fields[key][row]) for key in IGNORE_FIELDS if key in layer.fields
             )
             name = class_text(names[row]) if names else layer.name if several else "object"
-            if shape is None or shape.is_empty or shapely.get_dimensions(shape) < 2:
-                raise ValueError("it is no polygon, so it has no size. Draw or buffer it.")
+            if shape is None or shape.is_empty or shapely.get_dimensions(shape) == 1:
+                raise ValueError("it is no polygon and no point. Draw it as one, or buffer it.")
             if name is None and not ignored:
                 raise ValueError(f'its "{class_field}" is empty. Fill it in.')
             rows[row] = Annotation((), name, ignored, where)
@@ -145,8 +147,8 @@ def _place_file(
         placed = np.zeros(len(annotations), bool)
         for scene in (s for s in scenes.under(shapes.extent, shapes.crs) if is_meant(s.path)):
             own = by_image.setdefault(scene.path, [])
-            for row, outline in _outlines(shapes, annotations, scene):
-                own.append(annotations[row]._replace(outline=outline))
+            for row, outline, rings in _outlines(shapes, annotations, scene):
+                own.append(annotations[row]._replace(outline=outline, rings=rings))
                 placed[row] = True
         if placed.any():
             for row in np.flatnonzero(~placed).tolist():
@@ -165,17 +167,25 @@ def _place_file(
 
 def _outlines(
     shapes: GroundShapes, annotations: Sequence[Annotation], scene: Scene
-) -> Iterator[tuple[int, Sequence[float]]]:
-    """Each object's enclosing box, and each ignored region's boxes, that touch the scene."""
+) -> Iterator[tuple[int, Sequence[float], list[Sequence[float]]]]:
+    """Each point, each object's box and polygon, and each ignored region's boxes, on the scene."""
     try:
         rows, near = shapes.on(scene)
     except ValueError:  # They have no place in its CRS, and so none on it.
         return
-    for row, shape, bounds in zip(rows.tolist(), near, shapely.bounds(near).round(2).tolist()):
-        parts = [bounds]
+    points, owners = shapely.get_coordinates(near, return_index=True)
+    rings = np.split(points.ravel(), 2 * np.searchsorted(owners, np.arange(1, len(near))))
+    for row, shape, ring, bounds in zip(
+        rows.tolist(), near, rings, shapely.bounds(near).round(2).tolist()
+    ):
+        if len(ring) == 2:
+            if 0 <= bounds[0] <= scene.width and 0 <= bounds[1] <= scene.height:
+                yield row, tuple(bounds[:2]), []
+            continue
+        parts, own = [bounds], [ring.tolist()]
         if annotations[row].ignored:
             covering = np.round(cover(shape, scene.width, scene.height), 2).tolist()
-            parts = list(dict.fromkeys(map(tuple, covering)))
+            parts, own = list(dict.fromkeys(map(tuple, covering))), []
         for x0, y0, x1, y1 in parts:
             if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
-                yield row, (x0, y0, x1, y1)
+                yield row, (x0, y0, x1, y1), own

@@ -1,21 +1,19 @@
 """A data set made of sets in Detectron2's catalog."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from detectron2.structures import BoxMode
 
-from speckdet.data.catalog import Listing
+from speckdet.data.catalog import Listing, annotation_of
 from speckdet.data.checks import check
 from speckdet.data.dataset import Dataset
 from speckdet.data.discovery.benchmarks import find_benchmark
-from speckdet.data.formats.label_file import Annotation, ImageEntry, LabelFile
+from speckdet.data.formats.label_file import ImageEntry, LabelFile
+from speckdet.data.options import LabelOptions
 from speckdet.data.problems import Problems
 from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError, did_you_mean
@@ -63,7 +61,7 @@ def listed(names: str | Sequence[str]) -> list[Listed]:
     return sets
 
 
-def open_listed(splits: Mapping[str, Sequence[Listed]]) -> Dataset:
+def open_listed(splits: Mapping[str, Sequence[Listed]], options: LabelOptions) -> Dataset:
     """Checked as any other set is. Classes are matched by name."""
     sets = [own for held in splits.values() for own in held]
     records = {
@@ -71,7 +69,7 @@ def open_listed(splits: Mapping[str, Sequence[Listed]]) -> Dataset:
         for split, held in splits.items()
     }
     scenes = _Scenes([image for own in sets for image in own.images])
-    dataset = check(records, [own.file for own in sets], scenes, "registered", Problems())
+    dataset = check(records, [own.file for own in sets], scenes, "registered", Problems(), options)
     return replace(dataset, is_benchmark=any(map(find_benchmark, scenes.root.parts[-3:])))
 
 
@@ -89,14 +87,6 @@ def _record(image: dict[str, Any], file: LabelFile) -> Record:
                 f"{file.path}, {where}: its category_id is {category}, but thing_classes has "
                 f"{len(file.class_names)} name(s). Count them from 0."
             )
-        box = np.array([row["bbox"]], float)
-        entry.annotations.append(
-            Annotation(
-                BoxMode.convert(box, row["bbox_mode"], BoxMode.XYXY_ABS)[0].tolist(),
-                str(category) if file.numbered_classes else file.class_names[category],
-                bool(row.get("iscrowd")),
-                where,
-                row.get("area", math.nan),
-            )
-        )
+        name = str(category) if file.numbered_classes else file.class_names[category]
+        entry.annotations.append(annotation_of(row, name, where))
     return Record(path_of(image), file, entry, area=image.get("region"))

@@ -50,7 +50,7 @@ def _with_whole_objects(sample: Sample) -> shapely.Geometry | None:
     """An area's edge must not cut the objects that it keeps."""
     if sample.area is None:
         return None
-    objects = shapely.polygons(sample.labels.objects.corners)
+    objects = shapely.polygons(sample.labels.objects.sized(8).corners)
     area = shapely.union_all([sample.area, *objects[~shapely.contains(sample.area, objects)]])
     shapely.prepare(area)
     return area

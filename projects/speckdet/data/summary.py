@@ -15,6 +15,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
     distinct = [s for name, held in dataset.splits.items() if name != repeats for s in held]
     return {
         "format": dataset.format,
+        "shape": dataset.shape,
         **_counts(distinct, dataset.classes),
         "splits": {name: _counts(held, dataset.classes) for name, held in dataset.splits.items()},
         "problems": [{**vars(problem), "file": str(problem.file)} for problem in dataset.problems],
@@ -23,7 +24,9 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
 
 def _counts(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, Any]:
     objects = [sample.truth.objects for sample in samples]
-    areas = np.concatenate([np.zeros(0), *(labels.stated_areas for labels in objects)])
+    areas = np.concatenate(
+        [np.zeros(0), *(own.stated_areas for own in objects if own.kind != "point")]
+    )
     classes = np.concatenate([np.zeros(0, int), *(labels.classes for labels in objects)])
     return {
         "images": len(samples),

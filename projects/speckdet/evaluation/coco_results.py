@@ -3,23 +3,28 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
 from speckdet.data.classes import Classes
+from speckdet.data.coco_copy import coco_shapes
 from speckdet.data.formats import coco
 from speckdet.data.formats.coco import id_key
-from speckdet.data.formats.label_file import Hints
+from speckdet.data.formats.label_file import Hints, ImageEntry
+from speckdet.data.options import LabelOptions
 from speckdet.data.problems import raise_errors
+from speckdet.data.shape_choice import choose_shape
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes
 from speckdet.structures.detections import Detections
+from speckdet.structures.kinds import MATCH_DISTANCE, Kind
+from speckdet.structures.shapes import Shapes
 
 _SHAPE = "Each result needs an image_id, a category_id, a bbox [x, y, width, height] and a score."
 
@@ -33,37 +38,53 @@ class _Result(msgspec.Struct, gc=False):
     score: float
 
 
-class _Document(msgspec.Struct):
-    annotations: list[_Result]
+class _Shaped(_Result, gc=False):
+    """Its bbox may also be Detectron2's rotated box."""
+
+    bbox: Annotated[list[float], msgspec.Meta(min_length=4, max_length=5)]  # type: ignore[assignment]
+    segmentation: Any = None
+    keypoints: list[float] | None = None
+
+
+R = TypeVar("R")
+
+
+class _Document(msgspec.Struct, Generic[R]):
+    annotations: list[R]
 
 
 def coco_results(
     found: Detections, image_id: int | str, category_ids: Sequence[int | str]
 ) -> list[dict[str, Any]]:
-    boxes = found.xywh.tolist()
     return [
-        {"image_id": image_id, "category_id": category_ids[k], "bbox": box, "score": value}
-        for k, box, value in zip(found.classes.tolist(), boxes, found.scores.tolist())
+        {"image_id": image_id, "category_id": category_ids[k], **shape, "score": value}
+        for k, shape, value in zip(
+            found.classes.tolist(), coco_shapes(found), found.scores.tolist()
+        )
     ]
 
 
-def score_files(truth_path: Path, results_path: Path) -> Evaluation:
-    truth = coco.read(truth_path, Hints())
+def score_files(
+    truth_path: Path, results_path: Path, options: LabelOptions | None = None
+) -> Evaluation:
+    truth, options = coco.read(truth_path, Hints()), options or LabelOptions()
+    shape = choose_shape([(truth_path, image) for image in truth.images], options, truth.problems)
     raise_errors(truth.problems, truth_path)
     classes = Classes.of([truth], truth.images)
     if not truth.images or not classes.names:
         raise SpeckDetError(f"{truth_path} has no images or no categories. Pass the full labels.")
     images = {id_key(image.id): number for number, image in enumerate(truth.images)}
     categories = {id_key(id_): classes.numbers.get(name, -1) for id_, name in truth.category_ids}
-    found = _read_results(results_path, truth_path, images, categories)
-    return score([classes.labels(image) for image in truth.images], found, classes.names)
+    found = _read_results(results_path, truth_path, images, categories, shape)
+    labels = [classes.labels(image, shape) for image in truth.images]
+    return score(labels, found, classes.names, options.match_distance or MATCH_DISTANCE)
 
 
-def _decoded(path: Path) -> list[_Result]:
+def _decoded(path: Path, kind: Any) -> list[Any]:
     content = read_bytes(path, MAX_DOCUMENT_BYTES)
     try:
         text = content.decode(json.detect_encoding(content))
-        decoded = msgspec.json.decode(text, type=list[_Result] | _Document, strict=False)
+        decoded = msgspec.json.decode(text, type=list[kind] | _Document[kind], strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at ")
         if row := re.search(r"\[(\d+)\]", place):
@@ -82,10 +103,14 @@ def _decoded(path: Path) -> list[_Result]:
 
 
 def _read_results(
-    path: Path, truth: Path, images: Mapping[int | str, int], categories: Mapping[int | str, int]
+    path: Path,
+    truth: Path,
+    images: Mapping[int | str, int],
+    categories: Mapping[int | str, int],
+    shape: Kind,
 ) -> list[Detections]:
-    results = _decoded(path)
-    table = np.empty((len(results), 7))
+    results = _decoded(path, _Result if shape == "box" else _Shaped)
+    numbered = np.empty((2, len(results)), int)
     for column, (field, known, name) in enumerate(
         [("image_id", images, "image"), ("category_id", categories, "category")]
     ):
@@ -97,15 +122,30 @@ def _read_results(
                 f"{path}, result {row + 1}: {truth} has no {name} with the id {id_key(ids[row])}. "
                 "Use that file's ids, and check that both files are for the same split."
             )
-        table[:, column] = np.fromiter(map(numbers.get, ids), float, len(ids))
-    boxes = chain.from_iterable(map(attrgetter("bbox"), results))
-    table[:, 2:6] = np.fromiter(boxes, float, 4 * len(results)).reshape(-1, 4)
-    table[:, 6] = np.fromiter(map(attrgetter("score"), results), float, len(results))
-    if (broken := ~np.isfinite(table).all(axis=1)).any():
+        numbered[column] = np.fromiter(map(numbers.get, ids), int, len(ids))
+    scores = np.fromiter(map(attrgetter("score"), results), float, len(results))
+    rows = _geometry(results, shape, path)
+    if (broken := ~(np.isfinite(rows).all(axis=1) & np.isfinite(scores))).any():
         raise SpeckDetError(
             f"{path}, result {broken.argmax() + 1}: a number is not finite. {_SHAPE}"
         )
-    table = table[table[:, 1] >= 0]  # A category that is only a parent is no class.
-    table = table[np.argsort(table[:, 0], kind="stable")]
-    parts = np.split(table, np.searchsorted(table[:, 0], np.arange(1, len(images))))
-    return [Detections.from_xywh(p[:, 2:6], scores=p[:, 6], classes=p[:, 1]) for p in parts]
+    del results
+    owners, classes = numbered
+    order = np.flatnonzero(classes >= 0)  # A category that is only a parent is no class.
+    order = order[np.argsort(owners[order], kind="stable")]
+    found = Detections(rows, scores, classes)[order]
+    bounds = np.searchsorted(owners[order], np.arange(len(images) + 1)).tolist()
+    return [found[start:end] for start, end in pairwise(bounds)]
+
+
+def _geometry(results: list[Any], shape: Kind, path: Path) -> np.ndarray:
+    if shape == "box":
+        boxes = chain.from_iterable(map(attrgetter("bbox"), results))
+        return Shapes.from_xywh(np.fromiter(boxes, float, 4 * len(results))).boxes
+    entry = ImageEntry()  # Their polygons and keypoints are read as a label's are.
+    for number, result in enumerate(results, start=1):
+        try:
+            entry.annotations.append(coco.annotation(msgspec.structs.asdict(result), "", ""))
+        except ValueError as error:
+            raise SpeckDetError(f"{path}, result {number}: {error}") from error
+    return Classes([""], {"": 0}).labels(entry, shape).geometry

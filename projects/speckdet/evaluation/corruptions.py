@@ -74,13 +74,13 @@ def score_corruptions(
     options: Options,
     views: Sequence[View],
 ) -> list[dict[str, Any]]:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, (corruption, strengths) in CORRUPTIONS.items():
         for strength in strengths:
             degraded = Detector(_Corrupted(detector.network, corruption, strength), detector.info)
             metrics = evaluate(
                 degraded, samples, classes, f"{name} {strength}", options, views
             ).metrics
-            scores = {key: metrics[key] for key in ("AP", "AP50", "APvt")}
+            scores = {key: metrics[key] for key in ("AP", "AP50", "APvt") if key in metrics}
             rows.append({"corruption": name, "strength": strength, **scores})
     return rows

@@ -1,53 +1,41 @@
-"""Scores for people who count: at fixed thresholds and IoU 0.5, with no limit on detections."""
+"""Scores for people who count: at fixed thresholds, with no limit on detections."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from speckdet.evaluation.matching import COUNTING, match
+from speckdet.evaluation.points import hit_distances, match_points
 from speckdet.structures.detections import Detections
-from speckdet.structures.labels import ANY_CLASS, Labels
+from speckdet.structures.kinds import MATCH_DISTANCE
+from speckdet.structures.labels import Labels
 
 COUNT_KEYS = ("precision", "recall", "F1", "hits", "false_alarms", "misses", "count_error")
-_IOU = 0.5
 
 
 def count_scores(
-    truth: Sequence[Labels], found: Sequence[Detections], thresholds: Sequence[float]
+    truth: Sequence[Labels],
+    found: Sequence[Detections],
+    thresholds: Sequence[float],
+    match_distance: float = MATCH_DISTANCE,
 ) -> dict[str, float | int | None]:
-    """Shares are in percent, and None where undefined."""
-    hits = alarms = objects = 0
-    for labels, detections in zip(truth, found):
-        own_hits, own_alarms = _judge(labels, detections.above(thresholds).best_first())
-        hits, alarms, objects = hits + own_hits, alarms + own_alarms, objects + len(labels.objects)
+    """Shares are in percent, and None where undefined. A box needs an IoU of 0.5.
+
+    Points also get `position_error`, the root of the hits' mean squared distance in px.
+    """
+    found, extra = [own.above(thresholds) for own in found], {}
+    if truth[0].kind == "point":
+        matches = match_points(truth, found, len(thresholds), match_distance)
+        apart = hit_distances(truth, found, len(thresholds), match_distance)
+        extra["position_error"] = float(np.sqrt(np.mean(apart**2))) if len(apart) else None
+    else:
+        matches = match(truth, found, len(thresholds), COUNTING)
+    hits, reported = int((matches.partner >= 0).sum()), int(matches.counted.sum())
+    objects = sum(int((~labels.ignored).sum()) for labels in truth)
 
     def percent(part: int, whole: int) -> float | None:
         return 100 * part / whole if whole else None
 
-    reported = hits + alarms
     shares = percent(hits, reported), percent(hits, objects), percent(2 * hits, reported + objects)
-    return dict(
-        zip(
-            COUNT_KEYS,
-            (*shares, hits, alarms, objects - hits, percent(reported - objects, objects)),
-        )
-    )
-
-
-def _judge(labels: Labels, found: Detections) -> tuple[int, int]:
-    """The hits and the false alarms, matched as COCO does. `found` is best first."""
-    rows, columns, iou = found.overlaps(labels)
-    fitting = (found.classes[rows] == labels.classes[columns]) | (
-        labels.classes[columns] == ANY_CLASS
-    )
-    ignored = labels.ignored[columns]
-    pairs = np.flatnonzero(fitting & ~ignored & (iou >= _IOU - 1e-9))
-    pairs = pairs[np.lexsort((-iou[pairs], rows[pairs]))]
-    hit, taken = np.zeros(len(found), bool), set()
-    for row, column in zip(rows[pairs].tolist(), columns[pairs].tolist()):
-        if not hit[row] and column not in taken:
-            hit[row] = True
-            taken.add(column)
-    shared = iou * (found.areas[rows] + labels.areas[columns]) / (1 + iou)
-    excused = hit.copy()
-    excused[rows[fitting & ignored & (shared >= _IOU * found.areas[rows])]] = True
-    return int(hit.sum()), int((~excused).sum())
+    counts = hits, reported - hits, objects - hits, percent(reported - objects, objects)
+    return dict(zip(COUNT_KEYS, (*shares, *counts))) | extra

@@ -35,6 +35,8 @@ def without_limit(evaluation: Evaluation) -> Uncapped:
 
     A threshold chosen under the limit would be one that hides all but 1,500 objects.
     """
+    if evaluation.shape == "point":  # They have none.
+        return Uncapped(evaluation, [1] * len(evaluation.truth))
     images = [list(_halve(*image)) for image in zip(evaluation.truth, evaluation.found)]
     if any(len(parts) > 1 for parts in images):
         truth, found = zip(*chain.from_iterable(images))

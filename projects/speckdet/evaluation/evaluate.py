@@ -1,5 +1,6 @@
 """Run a model over a split, and score it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -17,6 +18,9 @@ from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.progress import track
+from speckdet.structures.kinds import KIND_NAMES
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -32,6 +36,13 @@ def evaluate(
     Several processes share the images, and all get the result.
     """
     renumber = _class_numbers(detector.classes, samples, classes)
+    shape, own = samples[0].truth.kind, detector.info.shape
+    if own == "point" != shape:
+        raise SpeckDetError(
+            f"This model finds points, which are no {KIND_NAMES[shape]}. Leave out --shape."
+        )
+    if own != shape:
+        logger.info("The model's %s are scored as %s.", KIND_NAMES[own], KIND_NAMES[shape])
     rank, world = place_in_group()
     options = replace(options or Options(), threshold=0)
     views = views or sample_views(samples, detector.info.needs, options)
@@ -41,7 +52,7 @@ def evaluate(
         part = part.rounded().with_fields(classes=renumber[part.classes])
         found.append(part[part.classes >= 0])
     everyone = list(chain.from_iterable(from_all_processes(found)))
-    return score([sample.truth for sample in samples], everyone, classes)
+    return score([sample.truth for sample in samples], everyone, classes, samples[0].match_distance)
 
 
 def _class_numbers(
@@ -69,4 +80,6 @@ def with_counts(
     """Its metrics, and the scores at the model's thresholds. `classes` are the data's."""
     own = dict(zip(map(class_key, detector.classes), detector.thresholds(threshold)))
     thresholds = [own.get(class_key(name), 1.0) for name in classes]
-    return evaluation.metrics | count_scores(evaluation.truth, evaluation.found, thresholds)
+    return evaluation.metrics | count_scores(
+        evaluation.truth, evaluation.found, thresholds, evaluation.match_distance
+    )

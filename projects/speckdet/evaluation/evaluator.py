@@ -1,13 +1,19 @@
 """The AI-TOD protocol as a Detectron2 evaluator, for any model and any registered data set."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.evaluation import DatasetEvaluator
-from detectron2.structures import BoxMode
 from detectron2.utils import comm
 
+from speckdet.data.catalog import Listing, annotation_of
+from speckdet.data.classes import Classes
+from speckdet.data.formats.label_file import ImageEntry
+from speckdet.data.options import LabelOptions
+from speckdet.data.problems import Problems
+from speckdet.data.shape_choice import choose_shape
 from speckdet.evaluation.scoring import score
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels
@@ -37,32 +43,29 @@ class AITODEvaluator(DatasetEvaluator):
         if not comm.is_main_process():
             return {}
         images = DatasetCatalog.get(self._name)
+        classes = MetadataCatalog.get(self._name).thing_classes
         metrics = score(
-            [_labels(image.get("annotations", [])) for image in images],
+            _truth(images, len(classes)),
             [
                 found.get(image["image_id"], Detections()).centred_in(image.get("region"))
                 for image in images
             ],
-            MetadataCatalog.get(self._name).thing_classes,
+            classes,
         ).metrics
+        metrics.pop("shape", None)  # Detectron2 takes only numbers.
         for name, values in metrics.pop("classes").items():
             metrics |= {f"{key}-{name}": value for key, value in values.items()}
         return {"bbox": {key: np.nan if value is None else value for key, value in metrics.items()}}
 
 
-def _labels(annotations: list[dict[str, Any]]) -> Labels:
-    return Labels.from_xywh(
-        [
-            BoxMode.convert(np.array([a["bbox"]], float), a["bbox_mode"], BoxMode.XYWH_ABS)
-            for a in annotations
-        ],
-        classes=[a["category_id"] for a in annotations],
-        ignored=[a.get("iscrowd", 0) for a in annotations],
-        stated_areas=[
-            a.get(
-                "area",
-                a["bbox"][2] * a["bbox"][3] if a["bbox_mode"] == BoxMode.XYWH_ABS else np.nan,
-            )
-            for a in annotations
-        ],
-    )
+def _truth(images: Listing, classes: int) -> list[Labels]:
+    entries = [
+        ImageEntry(
+            [annotation_of(row, str(row["category_id"])) for row in image.get("annotations", ())]
+        )
+        for image in images
+    ]
+    shape = choose_shape([(Path(), entry) for entry in entries], LabelOptions(), Problems())
+    names = [str(number) for number in range(classes)]
+    numbered = Classes(names, {name: int(name) for name in names})
+    return [numbered.labels(entry, shape) for entry in entries]

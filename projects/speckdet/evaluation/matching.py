@@ -1,91 +1,117 @@
-"""COCO's matching of detections to objects, by a compiled library."""
+"""COCO's matching of detections to objects, for upright and oriented boxes, on whole arrays."""
 
 from collections.abc import Sequence
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from ultrafast_pycocotools import COCO, COCOeval
 
+from speckdet.evaluation.curves import Flat, Matches, precision_curves
 from speckdet.structures.detections import Detections
-from speckdet.structures.labels import ANY_CLASS, Labels
+from speckdet.structures.labels import Labels
+from speckdet.structures.shapes import Shapes
 from speckdet.structures.sizes import AREA_RANGES
 
 #: Per image and class.
 DETECTION_LIMITS = (1, 100, 1500)
+#: Pairs are measured so many at a time, which bounds the memory.
+_CHUNK = 2**17
 
 
-@dataclass(frozen=True)
-class Matches:
-    """
-    T: the 10 IoU thresholds. R: 101 recalls. K: classes. A: all sizes, then each size class.
-    M: the detection limits. D and G: the detections and boxes of all images, in the order given.
-
-    Attributes:
-        precision: (T, R, K, A, M), and recall: (T, K, A, M); NaN where there is no object.
-        counted: (D,) whether a detection counts at IoU 0.5: within the limit, and not ignored.
-        partner: (D,) the index among G of the object that it hits, or -1.
-        iou: (D,) with that object, or 0.
-    """
-
-    precision: np.ndarray
-    recall: np.ndarray
-    counted: np.ndarray
-    partner: np.ndarray
-    iou: np.ndarray
+class Protocol(NamedTuple):
+    ious: Sequence[float]  # from 0.5 up
+    areas: Sequence[tuple[float, float]]
+    limits: Sequence[float]
 
 
-def match(truth: Sequence[Labels], found: Sequence[Detections], num_classes: int) -> Matches:
-    """Every id is a position, counted from 1, so the ids in users' files play no part."""
-    annotations, rows = _annotations(truth, num_classes)
-    images = [{"id": number} for number in range(1, len(truth) + 1)]
-    categories = [{"id": number} for number in range(1, num_classes + 1)]
-    objects = COCO(
-        {"images": images, "annotations": annotations, "categories": categories}, verbose=False
+AITOD = Protocol(
+    np.linspace(0.5, 0.95, 10).tolist(), [(0, 1e10), *AREA_RANGES.values()], DETECTION_LIMITS
+)
+COUNTING = Protocol([0.5 - 1e-9], [(0, np.inf)], [np.inf])
+
+
+def match(
+    truth: Sequence[Labels],
+    found: Sequence[Detections],
+    num_classes: int,
+    protocol: Protocol = AITOD,
+) -> Matches:
+    """Each detection in turn, best first, takes the free object that it overlaps most."""
+    flat = Flat.of(truth, found, num_classes, protocol.limits[-1])
+    labels, detections = flat.labels, flat.found
+    rows, columns, iou = _pairs(flat, protocol.ious[0])
+    areas = (
+        detections.areas if detections.kind == "oriented" else detections.xywh[:, 2:].prod(axis=1)
     )
-    everything = Detections.join(found)
-    owners = np.repeat(np.arange(1, len(found) + 1), [len(part) for part in found])
-    results = np.column_stack([owners, everything.xywh, everything.scores, everything.classes + 1])
-    with redirect_stdout(None):  # It prints its progress through an array.
-        detections = objects.loadRes(results if len(results) else [])
-    evaluation = COCOeval(objects, detections, "bbox", print_function=lambda _: None)
-    evaluation.params.maxDets = list(DETECTION_LIMITS)
-    evaluation.params.areaRng = [[0, 1e10], *map(list, AREA_RANGES.values())]
-    evaluation.params.areaRngLbl = ["all", *AREA_RANGES]
-    evaluation.evaluate()
-    evaluation.accumulate()
-    verdicts, _ = evaluation.per_instance(0.5, "all", DETECTION_LIMITS[-1])
-
-    counted, partner = np.zeros(len(results), bool), np.full(len(results), -1)
-    iou = np.zeros(len(results))
-    counts = ~verdicts["ignore"].astype(bool)
-    hits = counts & (verdicts["gt_id"] > 0)
-    counted[verdicts["dt_id"][counts] - 1] = True
-    partner[verdicts["dt_id"][hits] - 1] = rows[verdicts["gt_id"][hits] - 1]
-    iou[verdicts["dt_id"][hits] - 1] = np.minimum(verdicts["iou"][hits], 1)
-    precision, recall = (np.asarray(evaluation.eval[key]) for key in ("precision", "recall"))
-    precision, recall = (np.where(table < 0, np.nan, table) for table in (precision, recall))
-    return Matches(precision, recall, counted, partner, iou)
-
-
-def _annotations(truth: Sequence[Labels], num_classes: int) -> tuple[list[dict], np.ndarray]:
-    """COCO annotations, and for each the box that it came from."""
-    annotations: list[dict] = []
-    rows, row = [], 0
-    for image, labels in enumerate(truth, start=1):
-        columns = labels.classes.tolist(), labels.ignored.tolist(), labels.stated_areas.tolist()
-        for box, category, ignored, area in zip(labels.xywh.tolist(), *columns):
-            for each in range(num_classes) if category == ANY_CLASS else [category]:
-                annotations.append(
-                    {
-                        "id": len(annotations) + 1,
-                        "image_id": image,
-                        "category_id": each + 1,
-                        "bbox": box,
-                        "area": area,
-                        "iscrowd": int(ignored),
-                    }
+    size = len(protocol.ious), num_classes, len(protocol.areas)
+    precision = np.empty((size[0], 101, *size[1:]))
+    recall = np.empty((*size, len(protocol.limits)))
+    for a, (low, high) in enumerate(protocol.areas):
+        wanted = ~labels.ignored & (labels.stated_areas >= low) & (labels.stated_areas <= high)
+        objects = np.bincount(labels.classes[wanted], minlength=num_classes)
+        # An object that doesn't count is taken only by a detection that has no other.
+        pairs = np.argsort(2 * rows + ~wanted[columns], kind="stable")
+        in_range = (areas >= low) & (areas <= high)
+        for t, least in enumerate(protocol.ious):
+            pairs = pairs[iou[pairs] >= least]
+            taken = _greedy(pairs, rows, columns, len(detections), labels.ignored)
+            hits = taken[wanted[columns[taken]]]
+            counted = in_range.copy()
+            counted[rows[taken]] = wanted[columns[taken]]
+            precision[t, :, :, a] = precision_curves(
+                detections.classes, rows[hits], counted, objects
+            )
+            for m, limit in enumerate(protocol.limits):
+                classes = detections.classes[rows[hits][flat.ranks[rows[hits]] < limit]]
+                recall[t, :, a, m] = np.bincount(classes, minlength=num_classes) / np.where(
+                    objects, objects, np.nan
                 )
-                rows.append(row)
-            row += 1
-    return annotations, np.array(rows, np.int64)
+            if a == t == 0:
+                verdicts = flat.verdicts(counted, rows[hits], columns[hits], iou[hits])
+    return Matches(precision, recall, *verdicts)
+
+
+def _pairs(flat: Flat, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each detection's row, label and IoU, in the order of its choice. With an ignored region, the
+    IoU is the share of the detection that lies in it.
+
+    From an IoU of a half, a box holds the other's centre, so only such pairs are measured.
+    """
+    labels, found = flat.labels, flat.found
+    near = flat.objects_in(found.boxes), flat.in_regions(labels.boxes)
+    rows, columns = (np.concatenate(own) for own in zip(*near))
+    iou = np.empty(len(rows))
+    for start in range(0, len(rows), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        iou[part] = _iou(found[rows[part]], labels[columns[part]])
+    kept = np.flatnonzero(iou >= least)
+    kept = kept[np.lexsort((-columns[kept], -iou[kept], rows[kept]))]
+    return rows[kept], columns[kept], iou[kept]
+
+
+def _iou(found: Shapes, labels: Labels) -> np.ndarray:
+    if found.kind == "oriented":
+        shared, own, other = found.shared_areas(labels), found.areas, labels.areas
+    else:  # By pycocotools' own arithmetic, so that an IoU on a threshold falls on the same side.
+        (a, a_sides), (b, b_sides) = np.hsplit(found.xywh, 2), np.hsplit(labels.xywh, 2)
+        shared = np.maximum(np.minimum(a + a_sides, b + b_sides) - np.maximum(a, b), 0).prod(axis=1)
+        own, other = a_sides.prod(axis=1), b_sides.prod(axis=1)
+    return shared / np.maximum(np.where(labels.ignored, own, own + other - shared), 1e-20)
+
+
+def _greedy(
+    pairs: np.ndarray, rows: np.ndarray, columns: np.ndarray, count: int, shared: np.ndarray
+) -> np.ndarray:
+    """The pairs that a loop through them would take, where only `shared` labels can be taken twice.
+
+    Each round takes all that come first for both their detection and their label.
+    """
+    taken, first = [pairs[:0]], np.empty(len(shared), int)
+    row_is_free, column_is_free = np.ones(count, bool), np.ones(len(shared), bool)
+    while len(pairs):
+        row, column = rows[pairs], columns[pairs]
+        first[column[::-1]] = pairs[::-1]
+        wins = (np.diff(row, prepend=-1) > 0) & ((first[column] == pairs) | shared[column])
+        taken.append(pairs[wins])
+        row_is_free[row[wins]], column_is_free[column[wins]] = False, shared[column[wins]]
+        pairs = pairs[row_is_free[row] & column_is_free[column]]
+    return np.concatenate(taken)

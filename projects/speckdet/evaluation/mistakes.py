@@ -8,6 +8,7 @@ import numpy as np
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.model_files.info import DEFAULT_THRESHOLD
 from speckdet.structures.detections import Detections
+from speckdet.structures.kinds import MATCH_DISTANCE
 from speckdet.structures.labels import Labels
 
 
@@ -41,12 +42,14 @@ def verdicts(evaluation: Evaluation) -> Iterator[Verdicts]:
         first_detection, first_box = own.stop, first_box + len(labels)
 
 
-def confusion_matrix(images: Sequence[Verdicts], thresholds: np.ndarray) -> np.ndarray:
+def confusion_matrix(
+    images: Sequence[Verdicts], thresholds: np.ndarray, match_distance: float = MATCH_DISTANCE
+) -> np.ndarray:
     """Rows are what was there and columns what was reported, each with the background last.
 
     A miss under a false alarm of another class is one confusion, not two mistakes.
     """
-    background = len(thresholds)
+    background, side = len(thresholds), 3 * match_distance  # Its squares then have an IoU of 0.5.
     matrix = np.zeros((background + 1, background + 1), int)
     for image in images:
         alarms, misses = image.false_alarms(thresholds), image.misses(thresholds)
@@ -55,7 +58,7 @@ def confusion_matrix(images: Sequence[Verdicts], thresholds: np.ndarray) -> np.n
         truth = np.full(len(alarms), background)
         explained = np.zeros(len(misses), bool)
         if len(alarms) and len(misses):
-            rows, columns, iou = misses.overlaps(alarms)
+            rows, columns, iou = misses.sized(side).overlaps(alarms.sized(side))
             likely = np.flatnonzero(
                 (iou >= 0.5) & (misses.classes[rows] != alarms.classes[columns])
             )

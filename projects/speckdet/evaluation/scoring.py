@@ -1,4 +1,4 @@
-"""The AI-TOD protocol: AP and AR by size, and optimal LRP."""
+"""The AI-TOD protocol: AP and AR by size, and optimal LRP. Points have AP and their best F1."""
 
 import logging
 from collections.abc import Sequence
@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speckdet.evaluation.matching import DETECTION_LIMITS, Matches, match
+from speckdet.evaluation.curves import Matches
+from speckdet.evaluation.matching import DETECTION_LIMITS, match
+from speckdet.evaluation.points import match_points
 from speckdet.structures.detections import Detections
+from speckdet.structures.kinds import MATCH_DISTANCE, Kind
 from speckdet.structures.labels import Labels
 from speckdet.structures.sizes import AREA_RANGES
 
@@ -25,6 +28,10 @@ class OperatingPoint(NamedTuple):
     false_negatives: float = np.nan  # 1 - recall
     threshold: float = np.nan
 
+    @property
+    def score(self) -> float | None:
+        return None if np.isnan(self.threshold) else float(self.threshold)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -33,14 +40,34 @@ class Evaluation:
     found: Sequence[Detections]
     matches: Matches
     points: list[OperatingPoint]
+    shape: Kind
+    match_distance: float
 
     @property
     def metrics(self) -> dict[str, Any]:
         """In percent, and None where undefined. A class's `threshold` is a score."""
-        precision, recall = self.matches.precision[..., -1], self.matches.recall
+        return self._of_points() if self.shape == "point" else self._of_boxes()
+
+    def _of_points(self) -> dict[str, Any]:
+        precision = self.matches.precision
+        # Where hits have no error of position, LRP is (FP + FN) / (TP + FP + FN).
+        classes = {
+            name: {
+                "AP": percent(precision[:, :, k]),
+                "best_F1": percent(2 * (1 - point.lrp) / (2 - point.lrp)),
+                "threshold": point.score,
+            }
+            for k, (name, point) in enumerate(zip(self.classes, self.points))
+        }
+        about = {"shape": self.shape, "match_distance": self.match_distance}
+        return {**about, "AP": percent(precision), "classes": classes}
+
+    def _of_boxes(self) -> dict[str, Any]:
+        precision, recall = self.matches.precision, self.matches.recall
         sizes = list(enumerate(AREA_RANGES, start=1))
         lrp = np.array(self.points).reshape(-1, 5)
         return {
+            **({"shape": self.shape} if self.shape == "oriented" else {}),
             "AP": percent(precision[..., 0]),
             "AP50": percent(precision[0, ..., 0]),
             "AP75": percent(precision[5, ..., 0]),
@@ -58,7 +85,7 @@ class Evaluation:
                     "AP": percent(precision[:, :, k, 0]),
                     "AP50": percent(precision[0, :, k, 0]),
                     "oLRP": percent(point.lrp),
-                    "threshold": None if np.isnan(point.threshold) else float(point.threshold),
+                    "threshold": point.score,
                 }
                 for k, (name, point) in enumerate(zip(self.classes, self.points))
             },
@@ -66,9 +93,31 @@ class Evaluation:
 
 
 def score(
-    truth: Sequence[Labels], found: Sequence[Detections], classes: Sequence[str]
+    truth: Sequence[Labels],
+    found: Sequence[Detections],
+    classes: Sequence[str],
+    match_distance: float = MATCH_DISTANCE,
 ) -> Evaluation:
-    """`truth` and `found` have one entry per image. Earlier images win ties in score."""
+    """`truth` and `found` have one entry per image. The detections are scored as the labels'
+    shape.
+    """
+    shape = truth[0].kind if truth else "box"
+    found = [own.as_kind(shape) for own in found]
+    if shape == "point":
+        matches = match_points(truth, found, len(classes), match_distance)
+    else:
+        _warn_if_dense(truth)
+        matches = match(truth, found, len(classes))
+    everything = Detections.join(found)
+    objects = np.concatenate([np.zeros(0, int), *(own.classes[~own.ignored] for own in truth)])
+    points = []
+    for k, count in enumerate(np.bincount(objects, minlength=len(classes)).tolist()):
+        own = matches.counted & (everything.classes == k)
+        points.append(optimal_lrp(everything.scores[own], matches.iou[own], count))
+    return Evaluation(list(classes), truth, found, matches, points, shape, match_distance)
+
+
+def _warn_if_dense(truth: Sequence[Labels]) -> None:
     limit = DETECTION_LIMITS[-1]
     if dense := sum(
         len(t) > limit and np.bincount(t.objects.classes, minlength=1).max() > limit for t in truth
@@ -79,14 +128,6 @@ def score(
             dense,
             limit,
         )
-    matches = match(truth, found, len(classes))
-    everything = Detections.join(found)
-    objects = np.concatenate([np.zeros(0, int), *(labels.objects.classes for labels in truth)])
-    points = []
-    for k, count in enumerate(np.bincount(objects, minlength=len(classes)).tolist()):
-        own = matches.counted & (everything.classes == k)
-        points.append(optimal_lrp(everything.scores[own], matches.iou[own], count))
-    return Evaluation(list(classes), truth, found, matches, points)
 
 
 def optimal_lrp(scores: np.ndarray, ious: np.ndarray, objects: int) -> OperatingPoint:

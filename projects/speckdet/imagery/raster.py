@@ -54,6 +54,7 @@ class RasterScene(Scene):
             self._refuse_unreadable()
             self.width, self.height, self.count = file.width, file.height, file.count
             self.dtype, self.nodata = file.dtypes[0], file.nodata
+            self.sequential = file.driver in PICTURE_DRIVERS
             self._stated, self.unit = stated_bands(file), stated_unit(file)
             self.sensor, self.date = stated_sensor(file, self.path.name), stated_date(file)
             self._find_bands()

@@ -69,6 +69,8 @@ class Scene(ABC):
     bands: list[int]
     #: How many bands can be asked for by number.
     count: int
+    #: Its file can only be decoded from the top, so a window costs as much as all above it.
+    sequential: bool = False
     #: None for a picture that is no map.
     ground: Georeference | None = None
     #: Why it is no map, if it was meant to be one.

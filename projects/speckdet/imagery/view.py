@@ -57,6 +57,13 @@ class View:
     def bands_read(self) -> list[int]:
         return [band for band in self.bands if band]
 
+    @property
+    def has_8_bits(self) -> bool:
+        """Whether `prepare` gives uint8."""
+        return (
+            self.scene.dtype == "uint8" and not self.scaling.low and self.conversion.changes_nothing
+        )
+
     @cached_property
     def extent(self) -> Window:
         """The window around its area."""
@@ -87,7 +94,7 @@ class View:
             return cv2.merge([np.ascontiguousarray(pixels)] * 3)
         if pixels[..., 0].flags.c_contiguous:  # GDAL's planes, which NumPy is slow to interleave.
             return cv2.merge(list(pixels.transpose(2, 0, 1)))
-        return np.ascontiguousarray(pixels)
+        return pixels if pixels[0].flags.c_contiguous else np.ascontiguousarray(pixels)
 
 
 def view_of(

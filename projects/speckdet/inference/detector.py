@@ -126,7 +126,7 @@ class Detector:
             if piece.total > _MANY_TILES:
                 progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
             if piece.number == piece.total:
-                yield merge(parts).centred_in(piece.view.area)
+                yield merge(parts).as_kind(self.info.shape).centred_in(piece.view.area)
                 parts = []
 
     def share_of(

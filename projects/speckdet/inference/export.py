@@ -70,7 +70,7 @@ def export_onnx(module: nn.Module, info: ModelInfo, path: Path) -> int:
 
 def agree(first: Detections, second: Detections) -> bool:
     """Rounding may tip a rare box over the threshold, or through NMS, in one and not the other."""
-    rows, columns, iou = first.overlaps(second)
+    rows, columns, iou = first.sized(10).overlaps(second.sized(10))
     same = (
         (iou > 0.99)
         & (first.classes[rows] == second.classes[columns])

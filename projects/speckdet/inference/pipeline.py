@@ -82,7 +82,11 @@ def _in_scene(found: Detections, piece: Piece, pixels: Pixels) -> Detections:
         sums = cv2.integral(pixels.valid.astype(np.uint8))
         rows, columns = pixels.valid.shape
         x0, y0, x1, y1 = (
-            found.scale(columns / width, rows / height).clip(columns, rows).pixel_bounds.T
+            found.scale(columns / width, rows / height)
+            .sized(2)
+            .as_kind("box")
+            .clip(columns, rows)
+            .pixel_bounds.T
         )
         valid = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
         found = found[valid > (x1 - x0) * (y1 - y0) / 2]

@@ -110,6 +110,7 @@ def _found_at(
     """In an order that is random, and the same each time."""
     objects: list[_Object] = []
     for piece, found in run_pieces(network, pieces, [0.8 * value for value in info.thresholds]):
+        found = found.sized(info.largest_side / piece.view.zoom[0])
         objects += [_Object(piece.view, found[row]) for row in range(len(found))]
         if len(objects) >= enough:
             break
@@ -144,7 +145,7 @@ def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np
     for (row, column), (_, found) in zip(
         places, run_pieces(network, pieces, [0.1] * len(info.classes))
     ):
-        _, rows, iou = objects[row].found.overlaps(found)
+        _, rows, iou = objects[row].found.overlaps(found.sized(objects[row].found.sides.max()))
         table[row, column] = found.scores[rows[iou > 0.4]].max(initial=0)
     return table
 

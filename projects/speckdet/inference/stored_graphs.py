@@ -19,6 +19,7 @@ from torch import nn
 
 from speckdet.inference.backends.onnx_runtime import MULTIPLE_KEY, PADDING_KEY, import_onnxruntime
 from speckdet.inference.tracing import trace
+from speckdet.modeling.traceable import box_limits
 
 
 class _Graph(nn.Module):
@@ -28,7 +29,8 @@ class _Graph(nn.Module):
 
     def forward(self, image: torch.Tensor, threshold: torch.Tensor) -> Any:
         normalised = (image - self.model.input_mean) / self.model.input_std
-        return self.model.detect_normalised(normalised.permute(0, 3, 1, 2), threshold)
+        limits = box_limits(*image.shape[1:3])
+        return self.model.detect_normalised(normalised.permute(0, 3, 1, 2), threshold, limits)
 
 
 def can_store_graph(model: nn.Module) -> bool:

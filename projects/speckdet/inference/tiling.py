@@ -76,8 +76,9 @@ def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
     found = found[order]
 
     # Only boxes that reach a seam's margin can be repeats, and an index pairs them with neighbours.
-    near = np.flatnonzero(depths <= parts[0][0].margin + found.sides.max(axis=1))
-    rows, columns, iou = found[near].overlaps(found[near])
+    sized = found.sized(1.5 * parts[0][0].margin)
+    near = np.flatnonzero(depths <= parts[0][0].margin + sized.sides.max(axis=1))
+    rows, columns, iou = sized[near].overlaps(sized[near])
     better, worse = near[rows], near[columns]
     repeats = (
         (better < worse)

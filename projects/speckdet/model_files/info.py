@@ -7,6 +7,7 @@ from typing import Any, Self
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scaling import Scaling
 from speckdet.imagery.view import Needs
+from speckdet.structures.kinds import KIND_NAMES, Kind
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -32,6 +33,8 @@ class ModelInfo:
     channel_order: str = "RGB"
     #: How much a mapper of the user's enlarged the images that the model learned from.
     zoom: float = 1.0
+    #: What it finds. For points, `largest_side` is the size that it learned them at.
+    shape: Kind = "box"
 
     @property
     def needs(self) -> Needs:
@@ -45,6 +48,8 @@ class ModelInfo:
             )
             if len(info.thresholds) != len(info.classes):
                 raise ValueError("one threshold per class is needed")
+            if info.shape not in KIND_NAMES:
+                raise ValueError(f"{info.shape} is no shape")
         except (KeyError, TypeError, ValueError) as error:
             raise SpeckDetError(
                 f"{path}: its header is damaged ({error}). Copy it again."

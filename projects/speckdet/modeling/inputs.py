@@ -1,12 +1,12 @@
 """From Detectron2's list of inputs to a batch, and from boxes back to its outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 import torch
 from detectron2.modeling import detector_postprocess
-from detectron2.structures import Boxes, Instances
+from detectron2.structures import Boxes, Instances, RotatedBoxes
 
 from speckdet.modeling.traceable import Found
 
@@ -46,11 +46,41 @@ def normalised_batch(
     return batch.unflatten(2, (width, channels)).permute(0, 3, 1, 2)
 
 
+def image_numbers(parts: Sequence[torch.Tensor]) -> torch.Tensor:
+    """For each row of the images' parts, its image. Nothing is copied to their device."""
+    return torch.cat(
+        [
+            part.new_full((len(part),), number, dtype=torch.int64)
+            for number, part in enumerate(parts)
+        ]
+    )
+
+
+def object_columns(targets: Sequence[Instances], device: torch.device) -> list[torch.Tensor]:
+    """The shapes, the classes and the images of all objects in a batch."""
+    shapes = [t.gt_points if t.has("gt_points") else t.gt_boxes.tensor for t in targets]
+    columns = torch.cat(shapes), torch.cat([t.gt_classes for t in targets]), image_numbers(shapes)
+    return [column.to(device) for column in columns]
+
+
+def shape_field(prefix: str, rows: torch.Tensor) -> dict[str, Any]:
+    """Rows of 4, 5 or 2 numbers as a field of `Instances`, whose name begins "gt" or "pred"."""
+    if rows.shape[1] == 2:
+        return {f"{prefix}_points": rows}
+    return {f"{prefix}_boxes": (Boxes if rows.shape[1] == 4 else RotatedBoxes)(rows)}
+
+
 def output_for(item: dict[str, Any], found: Found) -> dict[str, Instances]:
     """At the "height" and "width" that the input asks for, if it does."""
-    (height, width), (boxes, scores, classes) = item["image"].shape[1:], found
-    instances = Instances(
-        (height, width), pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes
-    )
+    (height, width), (rows, scores, classes) = item["image"].shape[1:], found
     size = item.get("height", height), item.get("width", width)
-    return {"instances": detector_postprocess(instances, *size)}
+    fields: dict[str, Any] = shape_field("pred", rows) | {"scores": scores, "pred_classes": classes}
+    if rows.shape[1] == 4:
+        return {"instances": detector_postprocess(Instances((height, width), **fields), *size)}
+    # Detectron2's own way knows no points, and cuts those rotated boxes that are nearly level.
+    across, down = size[1] / width, size[0] / height
+    if rows.shape[1] == 5:
+        fields["pred_boxes"].scale(across, down)
+    else:
+        fields["pred_points"] = torch.stack([rows[:, 0] * across, rows[:, 1] * down], dim=1)
+    return {"instances": Instances(size, **fields)}

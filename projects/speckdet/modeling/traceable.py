@@ -4,7 +4,8 @@ import torch
 from torch.nn import functional as F
 from torchvision.ops import nms
 
-#: What a detector's `detect` returns: (N, 4) boxes, (N,) scores and (N,) classes.
+#: What a detector's `detect` returns: (N, 4) boxes, (N,) scores and (N,) classes. In place of the
+#: boxes, there may be (N, 5) oriented ones or (N, 2) points.
 Found = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
 

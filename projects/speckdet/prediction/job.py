@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
 from speckdet.data.areas import Area, area_on
 from speckdet.errors import SpeckDetError
@@ -26,7 +25,7 @@ from speckdet.own_files import PREVIEW_SUFFIX, Writer
 from speckdet.prediction.folder_scales import FolderScales
 from speckdet.prediction.formats import OUTPUT_FORMATS, writer
 from speckdet.prediction.ledger import Ledger
-from speckdet.prediction.result import Part, Result
+from speckdet.prediction.result import GEOMETRY_KEYS, Part, Result
 from speckdet.structures.detections import Detections
 from speckdet.visualization.drawing import Overview, class_layers, encode
 
@@ -154,7 +153,7 @@ class Job:
         self, task: Task, view: View, found: Detections, overview: Overview | None
     ) -> Outcome:
         scene, classes = view.scene, self._detector.classes
-        part = Part(scene, found.rounded())
+        part = Part(scene, found.as_kind(self._detector.info.shape).rounded())
         result = Result([part], classes)
         writers: dict[str, Writer] = {
             OUTPUT_FORMATS[name].suffix: partial(writer(name).write, result=result)
@@ -184,13 +183,14 @@ class Job:
             [feature["properties"] for feature in features],
             {n: k for k, n in enumerate(self._detector.classes)},
         )
-        columns = (
-            [row["box"] for row in rows],
+        shape = self._detector.info.shape
+        found = Detections(
+            [row[GEOMETRY_KEYS[shape]] for row in rows],
             [row["score"] for row in rows],
             [numbers[row["class"]] for row in rows],
         )
         with open_scene(source) as scene:
-            return Part(scene, Detections(*map(np.array, columns)))
+            return Part(scene, found.as_kind(shape).rounded())
 
 
 def _watch(overview: Overview | None, seen: list[int], piece: Piece, pixels: Pixels) -> None:

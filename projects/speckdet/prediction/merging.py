@@ -9,6 +9,7 @@ import numpy as np
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.footprints import between, moved, neighbours, outline
 from speckdet.imagery.scene import Scene, Window
+from speckdet.model_files.info import ModelInfo
 from speckdet.prediction.result import Part
 from speckdet.structures.detections import Detections
 from speckdet.structures.groups import groups
@@ -21,6 +22,8 @@ _SAME_IOU, _SAME_SHARE = 0.3, 0.5
 #: A score this near to its threshold may be under it in another scene.
 _MARGINAL = 0.08
 _BLOCK = 512
+#: Points are merged as squares of this share of the size that their model learned them at.
+_POINT_SHARE = 0.7
 
 
 _SCRATCH = {"number", "cut", "doubtful", "depth"}
@@ -31,10 +34,10 @@ class _Member(NamedTuple):
     found: Detections  # with `number` among all, and whether each is `cut` or `doubtful`
 
 
-def merge_scenes(parts: Sequence[Part], thresholds: Sequence[float]) -> list[Part]:
+def merge_scenes(parts: Sequence[Part], thresholds: Sequence[float], info: ModelInfo) -> list[Part]:
     """Each scene keeps the objects that it shows best. One that all have cut is joined."""
     starts = np.cumsum([0, *(len(part.found) for part in parts)])
-    members = [_member(part, start, thresholds) for part, start in zip(parts, starts)]
+    members = [_member(part, start, thresholds, info) for part, start in zip(parts, starts)]
     scenes, links = [part.scene for part in parts], [np.zeros((0, 2), int)]
     pairs = [(a, b) for a, b in neighbours(scenes, scenes, margin=_EDGE) if a != b]
     links += [_links(members[a], members[b]) for a, b in pairs if a < b]
@@ -50,16 +53,18 @@ def merge_scenes(parts: Sequence[Part], thresholds: Sequence[float]) -> list[Par
         found = members[a].found
         found = found[found.fields["doubtful"] & alone[found.fields["number"]]]
         kept[found.fields["number"][_seen_better(found, scenes[a], scenes[b])]] = False
-    boxes = _joined(members, everything, group, kept & cut & ~alone)
+    geometry = _joined(members, everything, group, kept & cut & ~alone)
     own = {name: everything.fields[name] for name in everything.fields.keys() - _SCRATCH}
-    merged = Detections(boxes, **own)
+    merged = Detections(geometry, **own).as_kind(info.shape).rounded()
     return [
         part._replace(found=merged[a:b][kept[a:b]]) for part, a, b in zip(parts, starts, starts[1:])
     ]
 
 
-def _member(part: Part, start: int, thresholds: Sequence[float]) -> _Member:
+def _member(part: Part, start: int, thresholds: Sequence[float], info: ModelInfo) -> _Member:
     scene, found, _ = part
+    zoom = max(scene.resolution) / info.resolution if scene.resolution and info.resolution else 1
+    found = found.sized(_POINT_SHARE * info.largest_side / zoom)
     cut = _depth(found.corners, scene).min(axis=1) < _EDGE
     marginal = found.scores < np.asarray(thresholds)[found.classes] + _MARGINAL
     depth = _depth(found.centres, scene)
@@ -103,7 +108,7 @@ def _links(first: _Member, second: _Member) -> np.ndarray:
     a, b = own[rows], other[columns]
     common = (a.sides + b.sides) / 2 - abs(a.centres - b.centres)
     common = np.minimum(common, np.minimum(a.sides, b.sides))
-    shared, cut_a, cut_b = np.maximum(common, 0).prod(axis=1), a.fields["cut"], b.fields["cut"]
+    shared, cut_a, cut_b = a.shared_areas(b), a.fields["cut"], b.fields["cut"]
     iou = shared / (a.areas + b.areas - shared)
     inside = np.maximum(shared / a.areas * cut_a, shared / b.areas * cut_b)
     # The halves of one object lie side by side along the edge that parts them.
@@ -149,8 +154,8 @@ def _seen_better(found: Detections, scene: Scene, other: Scene) -> np.ndarray:
 def _joined(
     members: Sequence[_Member], everything: Detections, group: np.ndarray, leaders: np.ndarray
 ) -> np.ndarray:
-    """All boxes, with each leader's grown around the other pieces of its object."""
-    boxes = everything.boxes.copy()
+    """The rows of all shapes, with each leader's grown around the other pieces of its object."""
+    geometry = everything.geometry.copy()
     homes = np.repeat(np.arange(len(members)), [len(member.found) for member in members])
     leader_of = np.full(len(group), -1)
     leader_of[group[leaders]] = np.flatnonzero(leaders)
@@ -161,5 +166,5 @@ def _joined(
     for (target, source), rows in zip(unique.tolist(), np.split(pieces[order], starts[1:])):
         leader = leader_of[group[rows]]
         carried = _carried(everything[rows], members[source].scene, members[target].scene)
-        boxes[leader] = Shapes(boxes[leader]).enclosing(carried).round(3).boxes
-    return boxes
+        geometry[leader] = Shapes(geometry[leader]).enclosing(carried).geometry
+    return geometry

@@ -51,7 +51,7 @@ def predict(
     counts = Counter(dict.fromkeys(detector.classes, 0))
     if summary and place_in_group()[0] == 0:
         counts.update(
-            summary.write(done, detector.classes, detector.thresholds(options.threshold), areas)
+            summary.write(done, detector.info, detector.thresholds(options.threshold), areas)
         )
     elif done and not summary:
         counts.update(done[0].counts or {})

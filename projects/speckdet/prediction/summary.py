@@ -13,6 +13,7 @@ from speckdet.data.areas import Area, areas_near
 from speckdet.imagery.dates import same_date
 from speckdet.imagery.footprints import LONLAT, footprint
 from speckdet.imagery.scene import dates_of
+from speckdet.model_files.info import ModelInfo
 from speckdet.own_files import SUMMARY, OwnFiles, Writer
 from speckdet.prediction.formats import OUTPUT_FORMATS, writer
 from speckdet.prediction.formats.csv import write_table
@@ -44,11 +45,12 @@ class Summary:
     def write(
         self,
         inputs: Sequence[Counted],
-        classes: list[str],
+        info: ModelInfo,
         thresholds: Sequence[float],
         areas: Sequence[Area],
     ) -> dict[str, int]:
         """Returns the counts of all inputs together, in which each object stands once."""
+        classes = info.classes
         maps = [each for each in inputs if each.part]
         parts = [each.part for each in maps if each.part]
         dates, by_date = dates_of([part.scene for part in parts]), defaultdict(list)
@@ -56,7 +58,7 @@ class Summary:
             by_date[group].append(
                 part._replace(about={"source": _as_unicode(each.name), "date": date})
             )
-        merged = {date: merge_scenes(own, thresholds) for date, own in by_date.items()}
+        merged = {date: merge_scenes(own, thresholds, info) for date, own in by_date.items()}
         if len(merged) > 1:
             listed = ", ".join(date or "none" for date in list(merged)[:6])
             logger.info(

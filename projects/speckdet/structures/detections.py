@@ -13,7 +13,7 @@ class Detections(Shapes):
     """What a model found in one image.
 
     Attributes:
-        boxes: (N, 4) float64, x0, y0, x1, y1 in pixels; the first pixel spans 0 to 1.
+        boxes, kind, centres, rotated: The shapes, in pixels. See `Shapes`.
         scores: (N,) float64, from 0 to 1.
         classes: (N,) int64, indices into the model's class names.
     """
@@ -40,7 +40,8 @@ class Detections(Shapes):
             for name, column in instances.get_fields().items()
             if name.startswith("pred_") and getattr(column, "ndim", 0) in (1, 2)
         }
-        return cls(instances.pred_boxes.tensor.numpy(), instances.scores.numpy(), **fields)
+        rows = fields.pop("points") if "points" in fields else instances.pred_boxes.tensor.numpy()
+        return cls(rows, instances.scores.numpy(), **fields)
 
     def rounded(self) -> Self:
         """To the precision at which they are written."""

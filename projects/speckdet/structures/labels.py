@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from speckdet.structures.kinds import Kind
 from speckdet.structures.shapes import Shapes
 
 #: The class of an ignored region that covers every class.
@@ -12,7 +13,7 @@ ANY_CLASS = -1
 
 
 class Labels(Shapes):
-    """The objects and the ignored regions of one image.
+    """The objects and the ignored regions of one image. Among points, regions keep their size.
 
     Attributes:
         classes: (N,) int64, indices into the class names, or ANY_CLASS. 0 by default.
@@ -41,3 +42,9 @@ class Labels(Shapes):
     @property
     def objects(self) -> Self:
         return self[~self.ignored]
+
+    def as_kind(self, kind: Kind) -> Self:
+        other = super().as_kind(kind)
+        if kind == "point" != self.kind:
+            return other._moved_to(np.where(self.ignored[:, None], self.boxes, other.boxes))
+        return other

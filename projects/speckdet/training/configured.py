@@ -58,7 +58,7 @@ def _take_fitted(cfg: DictConfig, info: ModelInfo, source: str | Path) -> None:
                 merge=False,
             )
     cfg.data.fit = {k: v for k, v in resolved(cfg.data.fit).items() if not isinstance(v, dict)}
-    fit_model(cfg, len(info.classes), info.scaling.channels, np.zeros((0, 2)))
+    fit_model(cfg, len(info.classes), info.scaling.channels, np.zeros((0, 2)), shape=info.shape)
 
 
 def _references(node: Any, key: str) -> list[tuple[str, str]]:

@@ -81,7 +81,11 @@ class KeepBest(HookBase):
         evaluation = evaluate(
             detector, self._plan.division.val, info.classes, "Validating", self._plan.options
         )
-        metrics = {k: v for k, v in evaluation.metrics.items() if isinstance(v, float)}
+        metrics = {
+            k: v
+            for k, v in evaluation.metrics.items()
+            if isinstance(v, float) and k != "match_distance"
+        }
         self.trainer.storage.put_scalars(**{f"val/{key}": value for key, value in metrics.items()})
         shown = [f"{key} {metrics[key]:.1f}" for key in ("AP", "AP50", "APvt") if key in metrics]
         logger.info(

@@ -1,18 +1,20 @@
 """A config's `dataloader.train`, `dataloader.test` and `dataloader.evaluator`, built."""
 
+import os
 from collections.abc import Iterable
-from functools import partial
 
+import torch
 from detectron2.evaluation import DatasetEvaluator
 from omegaconf import DictConfig
 
 from speckdet.config.building import build, resolved
 from speckdet.data.catalog import Listing, listing, register_samples
-from speckdet.data.loading.batches import Batch, MappedImages, StepLoader, crop_input
+from speckdet.data.loading.batches import Batch, Crops, MappedImages, StepLoader
 from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.registered import path_of
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.evaluator import AITODEvaluator
+from speckdet.machine import usable_cores
 from speckdet.modeling.devices import choose_device
 from speckdet.training.mappers import mapper_of
 from speckdet.training.plan import Fit, Plan
@@ -20,23 +22,31 @@ from speckdet.training.sources import set_names
 
 #: The validation images in the catalog, if the config names no registered set.
 VALIDATION = "speckdet_validation"
+#: Each holds two batches.
+_MOST_WORKERS = 12
 
 
 def train_loader(plan: Plan) -> Iterable[Batch]:
     cfg, mapper = plan.cfg, mapper_of(plan.cfg, "train")
-    settings = resolved(cfg.dataloader.train)
+    settings, device = resolved(cfg.dataloader.train), choose_device(cfg.train.device)
     if isinstance(mapper, SceneMapper):
         mapper.read_as(plan.info.needs._replace(zoom=1), plan.options, plan.crops.images.views)
     if settings.get("num_workers", 0) is None:
-        settings["num_workers"] = 4 * (choose_device(cfg.train.device).type == "cuda")
+        settings["num_workers"] = default_workers(device)
     if settings["_target_"] is not StepLoader:
         given = {"mapper": mapper} if "mapper" in settings else {}
         given |= {"dataset": _training_images(plan)} if "dataset" in settings else {}
         return build({k: v for k, v in settings.items() if k not in given}, **given)
     del settings["mapper"]
     if mapper is None:
-        return build(settings, inputs=partial(crop_input, plan.crops, plan.info.channel_order))
-    return build(settings, inputs=MappedImages(_training_images(plan), mapper, cfg.train.seed))
+        return build(settings, source=Crops(plan.crops, plan.info.channel_order, device))
+    return build(settings, source=MappedImages(_training_images(plan), mapper, cfg.train.seed))
+
+
+def default_workers(device: torch.device) -> int:
+    """A GPU's share of the cores, but for the trainer's own. A CPU needs them all for the model."""
+    share = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return max(1, min(share - 1, _MOST_WORKERS)) if device.type == "cuda" else 0
 
 
 def _training_images(plan: Plan) -> Listing:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any
@@ -20,12 +21,14 @@ from speckdet.data.division import Division, divide, fingerprint, image_marks, r
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.loading.mapper import SceneMapper
+from speckdet.data.spacing import point_side
 from speckdet.data.statistics import learn_needs
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.view import log_notes
+from speckdet.imagery.view import View, log_notes
 from speckdet.inference.options import Options
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
+from speckdet.structures.kinds import KIND_NAMES
 from speckdet.training.mappers import (
     channel_order,
     check_readable,
@@ -33,7 +36,7 @@ from speckdet.training.mappers import (
     mapper_of,
     reads_whole_images,
 )
-from speckdet.training.sources import open_data, statements
+from speckdet.training.sources import open_data, statements, takes_any_shape
 
 logger = logging.getLogger(__name__)
 BASE_IMAGES = 200
@@ -73,6 +76,7 @@ def make_plan(
     fill_in(cfg, common("base"))
     _check_settings(cfg)
     data, dataset = cfg.data, dataset or open_data(cfg, ask=record is None)
+    _check_shape(cfg, dataset)
     division = recorded_division(dataset, record) if record else None
     if not (record and division and fingerprint(division.train) == record["data"]["train"]):
         division = divide(dataset, data.train_split, data.val_split, data.find_leaks)
@@ -94,8 +98,7 @@ def make_plan(
     zoom = enlargement(mapper_of(cfg, "test") or mapper, views) if whole else 1.0
     if zoom != 1:
         logger.info("The mapper resizes by about %g, so the model's file will do the same.", zoom)
-    sides = [s.labels.objects.sides * view.zoom for s, view in zip(division.train, views)]
-    object_sides = zoom * np.concatenate(sides)
+    object_sides = zoom * _object_sides(division.train, views)
     classes = np.concatenate([sample.labels.objects.classes for sample in division.train])
     fit_model(
         cfg,
@@ -104,9 +107,10 @@ def make_plan(
         object_sides,
         classes=classes,
         images=len(division.train),
+        shape=dataset.shape,
     )
     _check_batch(cfg)
-    images = ImageCache(views, cfg.dataloader.cache_megabytes)
+    images = ImageCache(views, cfg.dataloader.cache_megabytes, cfg.dataloader.disk_cache_megabytes)
     crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
     cfg.train.max_iter = _length(cfg, len(views), len(views) if whole else crops.epoch_length)
     crops.plan_for(cfg.train.max_iter * cfg.dataloader.batch_size)
@@ -121,8 +125,26 @@ def make_plan(
         training_images=image_marks(division.train),
         channel_order="RGB" if began_in_format_1 else channel_order(cfg, mapper),
         zoom=zoom,
+        shape=dataset.shape,
     )
     return Plan(cfg, info, stated, division.val, dataset, division, crops)
+
+
+def _check_shape(cfg: DictConfig, dataset: Dataset) -> None:
+    if dataset.shape != "box" and not takes_any_shape(cfg):
+        dataset.split(next(iter(dataset.splits), "train"))  # Errors in the labels come first.
+        other = "" if dataset.shape == "point" else ", or --shape box for the boxes around them"
+        raise SpeckDetError(
+            f"{dataset.root} is read as {KIND_NAMES[dataset.shape]}, but this config takes only "
+            f"upright boxes. Use specknet/base, with no mapper of your own{other}."
+        )
+
+
+def _object_sides(samples: Sequence[Sample], views: Sequence[View]) -> np.ndarray:
+    """(N, 2), at the model's resolution."""
+    objects = [sample.labels.objects.scale(*view.zoom) for sample, view in zip(samples, views)]
+    side = point_side(own.centres for own in objects) if objects[0].kind == "point" else 0
+    return np.concatenate([own.sized(side).sides for own in objects])
 
 
 def fitted_model(config: str, source: str, *overrides: str) -> DictConfig:
@@ -143,7 +165,7 @@ def fit_model(
     Each call in `data.fit` gets `sides`, and those of `facts` that it has arguments for.
     """
     data = cfg.data
-    data.num_classes, data.channels = num_classes, channels
+    data.update(num_classes=num_classes, channels=channels, shape=facts.get("shape", "box"))
     for key in ("pixel_mean", "pixel_std"):
         values = list(data[key])
         data[key] = (values + [sum(values) / len(values)] * channels)[:channels]
@@ -230,8 +252,10 @@ def _held_out(division: Division) -> str:
 def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> None:
     objects = sum(len(sample.labels.objects) for sample in division.train)
     logger.info(
-        "Data: %s labels; %d training images with %d objects, %d validation images%s; classes: %s",
+        "Data: %s labels, as %s; %d training images with %d objects, %d validation images%s; "
+        "classes: %s",
         dataset.format,
+        KIND_NAMES[dataset.shape],
         len(division.train),
         objects,
         len(division.val),

@@ -76,9 +76,12 @@ def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
         if before[:1] + before[2:] == after[:1] + after[2:] and before[1] == old.scaling.channels:
             weights[name] = _for_bands(weights[name], after[1])
             logger.info("Adapted %s from %d to %d bands.", name, before[1], after[1])
-        elif before[1:] == after[1:] and len(old.classes) != len(info.classes):
+        elif before[1:] == after[1:] and (len(old.classes), old.shape) != (
+            len(info.classes),
+            info.shape,
+        ):
             weights[name] = own[name]
-            logger.info("%s starts afresh, since the classes differ.", name)
+            logger.info("%s starts afresh, since the classes or the shape differ.", name)
     load_weights(model, weights, source)
     logger.info("Kept %d of %d tensors from %s.", len(own) - len(changed), len(own), source)
 

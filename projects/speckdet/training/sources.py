@@ -11,6 +11,7 @@ from speckdet.data.options import LabelOptions
 from speckdet.data.registered import Listed, is_registered, listed, open_listed
 from speckdet.errors import SpeckDetError
 from speckdet.inference.options import Options
+from speckdet.training.mappers import reads_whole_images
 
 
 def set_names(cfg: DictConfig, loader: str) -> list[str]:
@@ -27,8 +28,7 @@ def open_data(cfg: DictConfig, ask: bool = True) -> Dataset:
     if is_registered(source):
         splits = {data.train_split: listed(source)}
     else:
-        labels = {key: data[key] for key in ("format", "class_field", "aoi", "unlabelled")}
-        dataset = open_dataset(str(source), LabelOptions(**labels, ask=ask))
+        dataset = open_dataset(str(source), label_options(cfg, ask))
         if not test:
             return dataset
         images = listing(dataset.split(data.train_split), len(dataset.classes), training=False)
@@ -38,13 +38,27 @@ def open_data(cfg: DictConfig, ask: bool = True) -> Dataset:
         data.val_split = data.train_split
     elif test:
         data.val_split, splits["val"] = "val", listed(test)
-    return open_listed(splits)
+    return open_listed(splits, label_options(cfg))
+
+
+def label_options(cfg: DictConfig, ask: bool = True) -> LabelOptions:
+    keys = ("format", "class_field", "aoi", "unlabelled", "shape", "match_distance")
+    return LabelOptions(
+        **{key: cfg.data[key] for key in keys},
+        model_shape=None if takes_any_shape(cfg) else "box",
+        ask=ask,
+    )
+
+
+def takes_any_shape(cfg: DictConfig) -> bool:
+    """A model says so by having a `shape`. Detectron2's mappers know only upright boxes."""
+    return "shape" in cfg.model.keys() and not reads_whole_images(cfg)  # noqa: SIM118
 
 
 def open_scored(cfg: DictConfig) -> tuple[Dataset, str | None]:
     """The data to score, and its split. None is val, or else test."""
     if test := set_names(cfg, "test"):
-        return open_listed({"val": listed(test)}), "val"
+        return open_listed({"val": listed(test)}, label_options(cfg)), "val"
     dataset, split = open_data(cfg, ask=False), cfg.data.val_split
     return dataset, None if split == "val" else split or "test"
 

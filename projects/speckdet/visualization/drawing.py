@@ -53,14 +53,22 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
 
 
 def draw_outlines(image: np.ndarray, layers: Sequence[Layer], zoom: float) -> None:
-    """In place, just outside each box, on an image `zoom` times the boxes' scale."""
+    """In place, just outside each shape, on an image `zoom` times the shapes' scale."""
     for layer, ring in product(layers, range(2 if zoom >= 3 else 1)):
-        bounds = layer.shapes.scale(zoom, zoom).pixel_bounds + np.array(
-            [-1 - ring, -1 - ring, ring, ring]
-        )
-        rings = Shapes(bounds).corners.astype(np.int32)
+        rings = _outlines(layer.shapes.scale(zoom, zoom), ring, zoom).astype(np.int32)
         for start in range(0, len(rings), 10_000):
             cv2.polylines(image, list(rings[start : start + 10_000]), True, layer.colour)
+
+
+def _outlines(shapes: Shapes, ring: int, zoom: float) -> np.ndarray:
+    """(N, corners, 2) in whole pixels. A point gets a small circle."""
+    if shapes.kind == "oriented":
+        return np.floor(shapes.grown(ring + 0.5).corners)
+    if shapes.kind == "point" and not shapes.areas.any():
+        angles, radius = np.linspace(0, 2 * np.pi, 13)[:-1], np.clip(2 * zoom, 2, 7) + ring
+        circle = radius * np.column_stack([np.cos(angles), np.sin(angles)])
+        return np.floor(shapes.centres)[:, None] + circle.round()
+    return Shapes(shapes.pixel_bounds + np.array([-1 - ring, -1 - ring, ring, ring])).corners
 
 
 def picture(

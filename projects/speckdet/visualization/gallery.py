@@ -19,7 +19,7 @@ from speckdet.visualization.drawing import encode, to_rgb
 WINDOW = 832
 MAX_CARDS = 60
 MAX_BYTES = 11 * 2**20
-_BYTES_PER_BOX = 45
+_BYTES_PER_NUMBER = 7
 
 
 def gallery(
@@ -46,7 +46,9 @@ def gallery(
     cards, size = [], 0
     for number, window in list(dict.fromkeys(worst))[:MAX_CARDS]:
         card = _card(views[number], images[number], window)
-        size += len(card["image"]) + _BYTES_PER_BOX * (len(card["found"]) + len(card["objects"]))
+        size += len(card["image"]) + _BYTES_PER_NUMBER * sum(
+            map(len, card["found"] + card["objects"])
+        )
         if size > MAX_BYTES:
             break
         cards.append(card)
@@ -58,7 +60,9 @@ def _card(view: View, image: Verdicts, window: Window) -> dict[str, Any]:
         pixels = to_rgb(view.read(window).pixels)
 
     def rows(shapes: Shapes, *columns: np.ndarray) -> list[list[float]]:
-        table = np.column_stack([shapes.shift(-window.x, -window.y).round(1).boxes, *columns])
+        own = shapes.shift(-window.x, -window.y)
+        corners = own.corners.reshape(-1, 8)[:, : 8 * (own.kind == "oriented")]
+        table = np.column_stack([own.boxes.round(1), *columns, corners.round(1)])
         return table[_within(_centres(shapes, scene), window)].tolist()
 
     whole = (window.width, window.height) == (scene.width, scene.height)
@@ -66,7 +70,7 @@ def _card(view: View, image: Verdicts, window: Window) -> dict[str, Any]:
         "name": scene.path.name + ("" if whole else f" at x {window.x}, y {window.y}"),
         "image": "data:image/jpeg;base64," + base64.b64encode(encode(pixels, ".jpg")).decode(),
         "found": rows(image.found, image.found.classes, image.found.scores, image.hit),
-        "objects": rows(image.objects, image.objects.classes, image.found_at),
+        "objects": rows(image.objects, image.objects.classes, image.found_at, image.found_at >= 0),
     }
 
 

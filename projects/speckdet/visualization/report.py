@@ -70,8 +70,11 @@ def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
     cut = without_limit(evaluation)
     images, uncapped = list(cut.verdicts()), cut.evaluation
     thresholds = best_thresholds(uncapped)
-    matrix, metrics = confusion_matrix(images, thresholds), evaluation.metrics
-    precision = evaluation.matches.precision[..., -1]
+    matrix, metrics = (
+        confusion_matrix(images, thresholds, evaluation.match_distance),
+        evaluation.metrics,
+    )
+    precision, are_points = evaluation.matches.precision, evaluation.shape == "point"
     objects, reported = matrix.sum(axis=1), matrix.sum(axis=0)
 
     rows = []
@@ -82,7 +85,7 @@ def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
                 **metrics["classes"][name],
                 "name": name,
                 "objects": objects[k],
-                "by_size": [percent(precision[:, :, k, a + 1]) for a in range(len(SIZE_NAMES))],
+                "by_size": [percent(precision[:, :, k, a]) for a in range(1, precision.shape[3])],
                 "parts": [percent(part) for part in point[:4]],
                 "cut": thresholds[k],
                 "precision": 100 * hits / reported[k] if reported[k] else None,
@@ -92,9 +95,11 @@ def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
         )
     shown = sorted(np.argsort(-objects[:-1], kind="stable")[:MAX_CLASSES_SHOWN].tolist())
     names = [evaluation.classes[k] for k in shown]
+    within = {0: f"within {evaluation.match_distance:g} px"}
+    rules = within if are_points else {0: "at IoU 0.5", 5: "at IoU 0.75"}
     curves = [
         line_chart(
-            f"Precision at IoU {iou}",
+            f"Precision {rule}",
             "recall",
             {
                 name: np.column_stack([np.arange(101), 100 * precision[t, :, k, 0]])
@@ -103,10 +108,11 @@ def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
             },
             top=100,
         )
-        for t, iou in ((0, 0.5), (5, 0.75))
+        for t, rule in rules.items()
     ]
     return {
         "metrics": metrics,
+        "shape": evaluation.shape,
         "uncapped": uncapped.metrics,
         "dense": uncapped is not evaluation,
         "images": len(views),
@@ -119,6 +125,7 @@ def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
         "gallery": {
             "thresholds": thresholds.tolist(),
             "classes": evaluation.classes,
+            "shape": evaluation.shape,
             "cards": gallery(views, images, thresholds),
         },
     }

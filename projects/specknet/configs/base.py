@@ -5,7 +5,14 @@ from detectron2.config import LazyCall as L
 import specknet
 from speckdet.config.loading import common
 from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.fitting import fit_batch_size, fit_crop_size, fit_strides, fit_turning
+from speckdet.data.loading.fitting import (
+    fit_batch_size,
+    fit_crop_size,
+    fit_nms_threshold,
+    fit_point_size,
+    fit_strides,
+    fit_turning,
+)
 from speckdet.data.loading.variety import Variety
 
 _lite = common("lite")
@@ -15,6 +22,8 @@ optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 data.fit = dict(
     turning=L(fit_turning)(chance=0.5),
     strides=L(fit_strides)(),
+    point_size=L(fit_point_size)(),
+    nms_threshold=L(fit_nms_threshold)(boxes=0.5, points=0.25),
     crop_size=L(fit_crop_size)(least=96),
     batch_size=L(fit_batch_size)(least_crop="${..crop_size.least}", most=16),
 )
@@ -51,9 +60,11 @@ model = L(specknet.SpeckNet)(
     ),
     in_channels="${data.channels}",
     num_classes="${data.num_classes}",
+    shape="${data.shape}",
+    point_size="${data.fit.point_size}",
     loss=L(specknet.SpeckLoss)(cells=6, score_gain=2.0, box_gain=2.0),
     score_threshold=0.05,
-    nms_threshold=0.5,
+    nms_threshold="${data.fit.nms_threshold}",
     max_candidates=60_000,
     max_detections=20_000,
 )

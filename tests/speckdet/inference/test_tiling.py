@@ -112,7 +112,7 @@ def test_a_zoom_changes_what_the_network_sees_but_not_the_boxes(zoom):
 
 @pytest.mark.parametrize("zoom", [0, -1, 25, float("nan")])
 def test_a_senseless_zoom_is_refused(zoom):
-    with pytest.raises(SpeckDetError, match="Choose a zoom"):
+    with pytest.raises(SpeckDetError, match="zoom"):
         spot_detector()(spots([], 64, 64), zoom=zoom)
 
 

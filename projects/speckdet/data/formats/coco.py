@@ -1,11 +1,12 @@
 """COCO JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 from speckdet.data.discovery.file_index import LABEL_FOLDERS
-from speckdet.data.formats.fields import flag, numbers, turned
+from speckdet.data.formats.fields import centred, flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search, read_json
@@ -59,16 +60,14 @@ def read(path: Path, hints: Hints) -> LabelFile:
     categories = by_id(document["categories"], "category", _category)
     images = by_id(document["images"], "image", _image)
     used = set()
-    for position, annotation in enumerate(document["annotations"]):
-        where = f"annotation {annotation.get('id', position)}"
+    for position, entry in enumerate(document["annotations"]):
+        where = f"annotation {entry.get('id', position)}"
         try:
-            image, category = id_key(annotation["image_id"]), id_key(annotation["category_id"])
+            image, category = id_key(entry["image_id"]), id_key(entry["category_id"])
             for id_, known, name in ((image, images, "image"), (category, categories, "category")):
                 if id_ not in known:
                     raise ValueError(f"no {name} has the id {id_}. Add it, or remove the box.")
-            images[image].annotations.append(
-                _annotation(annotation, categories[category]["name"], where)
-            )
+            images[image].annotations.append(annotation(entry, categories[category]["name"], where))
             used.add(category)
         except (KeyError, ValueError) as error:
             report("bad-annotation", where, error)
@@ -110,14 +109,36 @@ def _image(image: dict[str, Any]) -> ImageEntry:
     return ImageEntry(name=name, id=image["id"], size=size)
 
 
-def _annotation(annotation: dict[str, Any], name: str, where: str) -> Annotation:
-    bbox = annotation["bbox"]
-    if not isinstance(bbox, list) or len(bbox) != 4:
+def annotation(entry: dict[str, Any], name: str, where: str) -> Annotation:
+    marks = entry.get("iscrowd"), entry.get("ignore")
+    ignored = any(marks) and any(flag(mark) for mark in marks if mark)
+    point = _keypoint(entry["keypoints"]) if entry.get("keypoints") else ()
+    if point and not entry.get("bbox"):
+        return Annotation(point, name, ignored, where)
+    bbox = entry["bbox"]
+    if not isinstance(bbox, list) or len(bbox) not in (4, 5):
         raise ValueError(f"its bbox is {str(bbox)[:60]}. Write it as [x, y, width, height].")
-    x, y, width, height = numbers(bbox)
+    x, y, width, height, *angle = numbers(bbox)
+    if angle:  # Detectron2's rotated box: about its centre, and counter-clockwise.
+        outline = turned(centred(x, y, width, height), -angle[0])
+        return Annotation(outline, name, ignored, where, oriented=True)
+    if point and min(width, height) <= 0:
+        return Annotation(point, name, ignored, where)
     # Tools that don't compute an area write 0.
-    area = numbers([annotation.get("area") or 0])[0] or max(width, 0) * max(height, 0)
-    ignored = any(flag(value) for key in ("iscrowd", "ignore") if (value := annotation.get(key)))
-    attributes = annotation.get("attributes")
-    (degrees,) = numbers([(attributes.get("rotation") if isinstance(attributes, dict) else 0) or 0])
-    return Annotation(turned((x, y, x + width, y + height), degrees), name, ignored, where, area)
+    area = entry.get("area")
+    area = (area and numbers([area])[0]) or max(width, 0) * max(height, 0)
+    outline, attributes = (x, y, x + width, y + height), entry.get("attributes")
+    if isinstance(attributes, dict) and attributes.get("rotation"):
+        outline = turned(outline, numbers([attributes["rotation"]])[0])
+    rings = entry.get("segmentation")
+    rings = rings if isinstance(rings, list) else ()
+    return Annotation(outline, name, ignored, where, area, False, rings, point)
+
+
+def _keypoint(values: Any) -> Sequence[float]:
+    """The mean of those that are labelled; nothing if none is."""
+    if not isinstance(values, list) or (len(values) % 3 and len(values) != 2):
+        raise ValueError("its keypoints are not x, y and a flag for each. Export it again.")
+    values = numbers([*values, 2] if len(values) == 2 else values)
+    shown = [(x, y) for x, y, mark in zip(values[::3], values[1::3], values[2::3]) if mark]
+    return [fmean(axis) for axis in zip(*shown)]

@@ -1,177 +1,134 @@
-"""A table with one box in each row, as DeepForest, TensorFlow and Kaggle sets have it."""
+"""A table with one box or point in each row, as DeepForest, TensorFlow and Kaggle sets have it."""
 
 import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
+import shapely
 
 from speckdet.data.formats.fields import IGNORE_FIELDS, flag, numbers
-from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
+from speckdet.data.formats.label_file import Annotation, GroundLayer, Hints, ImageEntry, LabelFile
+from speckdet.data.formats.table_header import SHAPES, Header, find_header, plain
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_start, read_text
+from speckdet.imagery.footprints import LONLAT
 
-# Headers count in lower case, and without what is no letter or digit.
-_IMAGE = (
-    "filename imagepath imagename imagefilename filepath file image img imgname imgpath path "
-    "imageid"
-)
-_CLASS = (
-    "class classname label labelname category categoryname species name type classid categoryid"
-)
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
-
-
-def _corners(values: list[float]) -> Sequence[float]:
-    return values
-
-
-def _sized(values: list[float]) -> Sequence[float]:
-    x, y, width, height = values
-    return x, y, x + width, y + height
-
-
-def _centred(values: list[float]) -> Sequence[float]:
-    x, y, width, height = values
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-
-
-#: The columns that hold a shape, and how their numbers become an outline.
-_SHAPES: dict[str, Callable[[list[float]], Sequence[float]]] = {
-    **dict.fromkeys(
-        ["xmin ymin xmax ymax", "minx miny maxx maxy", "left top right bottom"], _corners
-    ),
-    **dict.fromkeys(["x1 y1 x2 y2 x3 y3 x4 y4", "x0 y0 x1 y1", "x1 y1 x2 y2"], _corners),
-    **{
-        f"{xy} {wh}": _centred
-        for xy in ("xcenter ycenter", "centerx centery", "cx cy")
-        for wh in ("w h", "width height")
-    },
-    **{
-        f"{xy} {wh}": _sized
-        for xy in ("x y", "xmin ymin", "left top")
-        for wh in ("w h", "width height")
-    },
-    **dict.fromkeys(["bboxx bboxy bboxwidth bboxheight", "bbox"], _sized),
-    **dict.fromkeys(["bounds", "geometry"], _corners),
-}
-
-
-class _Header(NamedTuple):
-    line: int
-    separator: str
-    names: list[str]
-    image: str
-    shape: str
+Row = dict[str, str]
 
 
 def recognises(path: Path) -> bool:
+    return _header_of(path) is not None
+
+
+def holds_points(path: Path) -> bool:
+    header = _header_of(path)
+    return header is not None and header.has_points
+
+
+def _header_of(path: Path) -> Header | None:
     start = read_start(path).decode("utf-8", "replace")
-    return bool(re.search("image|img|file|path", start[:4096], re.I) and _header(start))
+    return (
+        find_header(start)
+        if re.search("image|img|file|path|x|lat|row", start[:4096], re.I)
+        else None
+    )
 
 
 def read(path: Path, hints: Hints) -> LabelFile:
     text = read_text(path)
-    if not (header := _header(text)):
+    if not (header := find_header(text)):
         raise SpeckDetError(
             f"{path}: no header names an image and a box, as `filename,xmin,ymin,xmax,ymax,class` "
-            "does. Add one."
+            "does, or a point, as `filename,x,y` and `longitude,latitude` do. Add one."
         )
-    file, names = LabelFile(path, class_names=hints.class_names), header.names
-    wanted = [_plain(hints.class_field)] if hints.class_field else _CLASS.split()
-    label = next((name for name in wanted if name in names), None)
-    if label is None and not hints.class_field:
-        label = next((name for name in names if re.search("class|label|categ|species", name)), None)
-    if label is None and wanted != ["none"]:
-        if hints.class_field:
-            raise SpeckDetError(
-                f"{path}: it has no column {hints.class_field}. Correct --class-field."
-            )
-        file.report(
-            "unnamed-classes",
-            'it has no "class" column, so its boxes are all "object".',
-            severity="warning",
-        )
-    images: dict[str, ImageEntry] = {}
-    boxless: dict[str | None, list[str]] = defaultdict(list)
-    rows = csv.reader(
-        io.StringIO(text, newline=""), delimiter=header.separator, skipinitialspace=True
-    )
-    try:
-        for cells in rows:
-            if (
-                rows.line_num > header.line
-                and "".join(cells).strip()
-                and list(map(_plain, cells)) != names
-            ):
-                try:
-                    where = f"line {rows.line_num}"
-                    boxless[_add_row(cells, header, label, images, where)].append(where)
-                except ValueError as error:
-                    file.report("bad-line", str(error), f"line {rows.line_num}")
-    except csv.Error as error:
-        raise SpeckDetError(
-            f"{path}: line {rows.line_num} is broken ({error}). Check its quotes."
-        ) from error
-    file.images = list(images.values())
-    for name in {row.name for image in file.images for row in image.annotations} & boxless.keys():
+    file = LabelFile(path, class_names=hints.class_names)
+    if header.is_on_ground:
+        file.layers = [_layer(file, header, list(_rows(file, header, text)))]
+        return file
+    label, images = _class_column(file, header, hints), dict[str, ImageEntry]()
+    boxless: dict[str, list[str]] = defaultdict(list)
+    for where, row in _rows(file, header, text):
+        try:
+            if not (name := row[header.image].replace("\\", "/") if header.image else path.name):
+                raise ValueError("it names no image. Fill that in, or delete the row.")
+            image = images.setdefault(name, ImageEntry(name=name))
+            boxless[_add_row(row, header, label, image, where)].append(where)
+        except ValueError as error:
+            file.report("bad-line", str(error), where)
+    file.images = list(images.values()) or ([] if header.image else [ImageEntry(name=path.name)])
+    for name in {
+        str(row.name) for image in file.images for row in image.annotations
+    } & boxless.keys():
         for where in boxless[name]:
             file.report(
                 "bad-line", "it has a class but no box. Fill that in, or clear the class.", where
             )
-    outlines = [row.outline for image in file.images for row in image.annotations]
-    relative = bool(outlines) and max(map(max, outlines)) <= 1.5
-    for image in file.images:
-        image.relative = relative
-    if relative and header.shape.startswith("x y "):
-        raise SpeckDetError(
-            f"{path}: its x and y are fractions, which may be centres or corners. Name the columns "
-            "x_center and y_center, or left and top."
-        )
-    # Read as sizes, corners would each be more than twice as far out as the box begins.
-    if (
-        header.shape == "bbox"
-        and len(outlines) > 4
-        and all(o[2] > 2 * o[0] and o[3] > 2 * o[1] for o in outlines)
-    ):
-        raise SpeckDetError(
-            f"{path}: bbox should be x, y, width, height, but its numbers look like two corners. "
-            "If they are, name the column bounds."
-        )
+    _settle_units(file, header)
     return file
 
 
-def _add_row(
-    cells: list[str], header: _Header, label: str | None, images: dict[str, ImageEntry], where: str
-) -> str:
-    """Returns the row's class if it has no box."""
-    if "".join(cells[len(header.names) :]).strip():
-        raise ValueError(
-            f"it has {len(cells)} cells under {len(header.names)} headers. Put quotes around "
-            f"cells that hold {header.separator!r}."
+def _class_column(file: LabelFile, header: Header, hints: Hints) -> str | None:
+    if not hints.class_field:
+        if header.label is None:
+            message = 'it has no "class" column, so its shapes are all "object".'
+            file.report("unnamed-classes", message, severity="warning")
+        return header.label
+    if (wanted := plain(hints.class_field)) in header.names:
+        return wanted
+    if wanted != "none":
+        raise SpeckDetError(
+            f"{file.path}: it has no column {hints.class_field}. Correct --class-field."
         )
-    row = dict.fromkeys(header.names, "") | dict(zip(header.names, map(str.strip, cells)))
-    if not (name := row[header.image].replace("\\", "/")):
-        raise ValueError("it names no image. Fill that in, or delete the row.")
+    return None
 
-    def number_in(
-        cell: str,
-    ) -> str:  # Spreadsheets that separate by semicolons have decimal commas.
-        if header.separator != "," and re.fullmatch(
-            r"-?[1-9]\d{0,2},\d{3}"
-            if header.separator != ";"
-            else r"-?[1-9]\d{0,2},\d{3}|[1-9]\.\d{3}",
-            cell,
-        ):
-            raise ValueError(
-                f"{cell} may have a decimal mark or a thousands mark. Write decimals with a "
-                "point, and no thousands mark."
-            )
-        return cell.replace(",", ".") if header.separator != "," and "." not in cell else cell
 
-    image, columns = images.setdefault(name, ImageEntry(name=name)), header.shape.split()
+def _rows(file: LabelFile, header: Header, text: str) -> Iterator[tuple[str, Row]]:
+    """Each with its place in the file."""
+    lines = csv.reader(
+        io.StringIO(text, newline=""), delimiter=header.separator, skipinitialspace=True
+    )
+    names = header.names
+    try:
+        for cells in lines:
+            where = f"line {lines.line_num}"
+            is_header = lines.line_num <= header.line or list(map(plain, cells)) == names
+            if is_header or not "".join(cells).strip():
+                continue
+            if "".join(cells[len(names) :]).strip():
+                message = (
+                    f"it has {len(cells)} cells under {len(names)} headers. Put quotes around "
+                    f"cells that hold {header.separator!r}."
+                )
+                file.report("bad-line", message, where)
+            else:
+                yield where, dict.fromkeys(names, "") | dict(zip(names, map(str.strip, cells)))
+    except csv.Error as error:
+        raise SpeckDetError(
+            f"{file.path}: line {lines.line_num} is broken ({error}). Check its quotes."
+        ) from error
+
+
+def _number_in(cell: str, header: Header) -> str:
+    """Spreadsheets that separate by semicolons have decimal commas."""
+    if header.separator == ",":
+        return cell
+    unclear = r"-?[1-9]\d{0,2},\d{3}" + (r"|[1-9]\.\d{3}" if header.separator == ";" else "")
+    if re.fullmatch(unclear, cell) and not header.is_on_ground:
+        raise ValueError(
+            f"{cell} may have a decimal mark or a thousands mark. Write decimals with a point, "
+            "and no thousands mark."
+        )
+    return cell if "." in cell else cell.replace(",", ".")
+
+
+def _add_row(row: Row, header: Header, label: str | None, image: ImageEntry, where: str) -> str:
+    """Returns the row's class if it has no box."""
+    columns = header.shape.split()
     image.split = next((row[key] for key in ("split", "subset", "set") if key in row), "")
     size = next(
         (pair for pair in _SIZES if all(row.get(c) and c not in columns for c in pair)), None
@@ -179,18 +136,19 @@ def _add_row(
     if not any(row[column].lower() not in ("", "na", "nan", "[]") for column in columns):
         return row[label] if label else ""  # An image with no objects.
     if len(columns) == 1:
-        values = numbers(re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", row[columns[0]]))
-        if len(values) < 4 or len(values) % 2 or (columns == ["bbox"] and len(values) > 4):
-            raise ValueError(f"{row[columns[0]][:60]!r} is no box. Write it as four numbers.")
+        cell = row[columns[0]]
+        values = numbers(re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", cell))
+        least = 2 if cell.upper().startswith("POINT") else 4
+        if len(values) < least or len(values) % 2 or (columns == ["bbox"] and len(values) != 4):
+            raise ValueError(f"{cell[:60]!r} is no box. Write it as four numbers.")
     else:
-        values = numbers(number_in(row[column]) for column in columns)
-    outline = _SHAPES[header.shape](values)
+        values = numbers(_number_in(row[column], header) for column in columns)
+    outline = SHAPES[header.shape](*values)
     if size:
-        width, height = numbers(number_in(row[column]) for column in size)
-        own = (
-            abs(outline[2] - outline[0] - width) <= 1 and abs(outline[3] - outline[1] - height) <= 1
-        )
-        if width and height and not own:  # Some tables give the box's size under these names.
+        width, height = numbers(_number_in(row[column], header) for column in size)
+        sides = np.subtract(outline[2:4] or outline, outline[:2])
+        # Some tables give the box's size under these names.
+        if width and height and abs(sides - [width, height]).max() > 1:
             image.size = width, height
     if label and not row[label]:
         raise ValueError("its class is empty. Fill it in.")
@@ -200,17 +158,47 @@ def _add_row(
     return ""
 
 
-def _header(text: str) -> _Header | None:
-    """A title may stand above it."""
-    for number, line in enumerate(text[:65536].splitlines()[:10], start=1):
-        for separator in ",;\t|":
-            names = [_plain(cell) for cell in line.split(separator)]
-            image = next((name for name in _IMAGE.split() if name in names), None)
-            shape = next((key for key in _SHAPES if set(key.split()) <= set(names)), None)
-            if image and shape:
-                return _Header(number, separator, names, image, shape)
-    return None
+def _settle_units(file: LabelFile, header: Header) -> None:
+    outlines = [row.outline for image in file.images for row in image.annotations]
+    relative = bool(outlines) and max(map(max, outlines)) <= 1.5
+    for image in file.images:
+        image.relative = relative
+    if relative and header.shape.startswith("x y "):
+        raise SpeckDetError(
+            f"{file.path}: its x and y are fractions, which may be centres or corners. Name the "
+            "columns x_center and y_center, or left and top."
+        )
+    # Read as sizes, corners would each be more than twice as far out as the box begins.
+    if (
+        header.shape == "bbox"
+        and len(outlines) > 4
+        and all(o[2] > 2 * o[0] and o[3] > 2 * o[1] for o in outlines)
+    ):
+        raise SpeckDetError(
+            f"{file.path}: bbox should be x, y, width, height, but its numbers look like two "
+            "corners. If they are, name the column bounds."
+        )
+    if header.has_points and len(set(outlines)) > 1:
+        spread = np.ptp(outlines, axis=0).max()
+        if spread < (0.01 if relative else 1) or abs(np.array(outlines)).max() > 2e5:
+            raise SpeckDetError(
+                f"{file.path}: its points look like places on a map, not pixels. If they are "
+                "degrees, name the columns longitude and latitude. Else save them as a GeoPackage."
+            )
 
 
-def _plain(header: str) -> str:
-    return re.sub(r"\(.*\)|[^a-z0-9]", "", header.lower())
+def _layer(file: LabelFile, header: Header, rows: list[tuple[str, Row]]) -> GroundLayer:
+    columns, places, kept = header.shape.split(), [], []
+    for where, row in rows:
+        try:
+            longitude, latitude = numbers(_number_in(row[column], header) for column in columns)
+            if abs(longitude) > 360 or abs(latitude) > 90:
+                raise ValueError("it is no longitude and latitude. Write them in decimal degrees.")
+        except ValueError as error:
+            file.report("bad-line", str(error), where)
+            continue
+        places.append((longitude, latitude))
+        kept.append(row)
+    names = [name for name in header.names if name and name not in columns]
+    fields = {name: np.array([row[name] for row in kept], object) for name in names}
+    return GroundLayer(file.path.stem, LONLAT, shapely.points(np.reshape(places, (-1, 2))), fields)

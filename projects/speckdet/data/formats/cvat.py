@@ -34,7 +34,7 @@ def read(path: Path, hints: Hints) -> LabelFile:
             for number, shape in enumerate(shapes, start=1):
                 where = f"image {name}, shape {number}"
                 if shape.tag != "tag":
-                    image.annotations.append(_annotation(shape, where))
+                    image.annotations += _annotations(shape, where)
         except KeyError as error:
             file.report("bad-object", f"it has no {error}. Export it again.", where)
         except ValueError as error:
@@ -43,7 +43,7 @@ def read(path: Path, hints: Hints) -> LabelFile:
     return file
 
 
-def _annotation(shape: Element, where: str) -> Annotation:
+def _annotations(shape: Element, where: str) -> list[Annotation]:
     def values(*keys: str) -> list[float]:
         return numbers(shape.attrib[key] for key in keys)
 
@@ -55,14 +55,15 @@ def _annotation(shape: Element, where: str) -> Annotation:
     elif shape.tag == "mask":
         x, y, width, height = values("left", "top", "width", "height")
         outline = [x, y, x + width, y + height]
-    elif shape.tag == "polygon":
+    elif shape.tag in ("polygon", "points"):
         outline = numbers(shape.attrib["points"].replace(";", ",").split(","))
-        if len(outline) < 6 or len(outline) % 2:
-            raise ValueError("its points are not three or more pairs. Export it again.")
+        if len(outline) % 2 or (shape.tag == "polygon" and len(outline) < 6):
+            raise ValueError("its points are not pairs, or too few. Export it again.")
     else:
-        raise ValueError(f"it is a <{shape.tag}>, which has no size. Draw a box or a polygon.")
+        raise ValueError(f"it is a <{shape.tag}>. Draw a box, a polygon or a point.")
+    name = shape.attrib["label"].strip()
+    ignored = any(flag(a.text) for a in shape.iter("attribute") if a.get("name") in IGNORE_FIELDS)
+    if shape.tag == "points":
+        return [Annotation(xy, name, ignored, where) for xy in zip(outline[::2], outline[1::2])]
     (degrees,) = numbers([shape.get("rotation", 0) if len(outline) == 4 else 0])
-    flags = (a.text for a in shape.iter("attribute") if a.get("name") in IGNORE_FIELDS)
-    return Annotation(
-        turned(outline, degrees), shape.attrib["label"].strip(), any(map(flag, flags)), where
-    )
+    return [Annotation(turned(outline, degrees), name, ignored, where, oriented=degrees % 90 > 0)]

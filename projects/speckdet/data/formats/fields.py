@@ -52,6 +52,10 @@ def flag(value: Any) -> bool:
         ) from None
 
 
+def centred(x: float, y: float, width: float, height: float) -> Sequence[float]:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
 def turned(
     box: Sequence[float], degrees: float, pivot: Sequence[float] | None = None
 ) -> Sequence[float]:

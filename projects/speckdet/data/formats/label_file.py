@@ -21,12 +21,17 @@ class Hints(NamedTuple):
 
 
 class Annotation(NamedTuple):
-    #: x, y, x, y and so on. Two points are a box's corners; more are a polygon.
+    #: x, y, x, y and so on. Two points are a box's corners, and more are a polygon. One is a point.
     outline: Sequence[float]
     name: str | None  # None: an ignored region of any class
     ignored: bool
     where: str
     area: float = math.nan
+    #: It is turned, in a form that has always been meant as an oriented box.
+    oriented: bool = False
+    #: What the file also has beside a box: its polygons, and its keypoint.
+    rings: Sequence[Sequence[float]] = ()
+    point: Sequence[float] = ()
 
 
 @dataclass

@@ -9,6 +9,8 @@ from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, Labe
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search, read_json
 
+_POINTS, _TURNED = ("point", "points"), ("oriented_rectangle", "rotation")
+
 
 def recognises(path: Path) -> bool:
     return b'"shapes"' in read_for_search(path)
@@ -28,7 +30,7 @@ def read(path: Path, hints: Hints) -> LabelFile:
     file = LabelFile(path, [image], class_names=hints.class_names)
     for number, shape in enumerate(shapes, start=1):
         try:
-            image.annotations.append(_annotation(shape, f"shape {number}"))
+            image.annotations += _annotations(shape, f"shape {number}")
         except (KeyError, TypeError, AttributeError):
             file.report(
                 "bad-object", 'it needs a "label" and "points". Draw it again.', f"shape {number}"
@@ -38,7 +40,7 @@ def read(path: Path, hints: Hints) -> LabelFile:
     return file
 
 
-def _annotation(shape: dict[str, Any], where: str) -> Annotation:
+def _annotations(shape: dict[str, Any], where: str) -> list[Annotation]:
     kind, name = shape.get("shape_type") or "polygon", class_text(shape["label"])
     outline = numbers(value for point in shape["points"] for value in (point[0], point[1]))
     if not name:
@@ -49,14 +51,11 @@ def _annotation(shape: dict[str, Any], where: str) -> Annotation:
     elif kind in ("rectangle", "mask") and len(outline) == 4:  # Dragged in any direction.
         (x0, x1), (y0, y1) = sorted(outline[::2]), sorted(outline[1::2])
         outline = [x0, y0, x1, y1]
-    elif kind in ("point", "points", "line", "linestrip") or len(outline) < 6:
-        raise ValueError(f"it is a {kind}, which has no size. Draw a rectangle or a polygon.")
-    flags = {**(shape.get("flags") or {}), **shape}
+    elif kind in ("line", "linestrip") or len(outline) < (2 if kind in _POINTS else 6):
+        raise ValueError(f"it is a {kind} with no area. Draw a rectangle, a polygon or a point.")
+    outlines = list(zip(outline[::2], outline[1::2])) if kind in _POINTS else [outline]
     if name == "__ignore__":
-        return Annotation(outline, None, True, where)
-    return Annotation(
-        outline,
-        name,
-        any(flag(flags.get(key)) for key in IGNORE_FIELDS),
-        where,
-    )
+        return [Annotation(own, None, True, where) for own in outlines]
+    flags = {**(shape.get("flags") or {}), **shape}
+    ignored = any(flag(flags.get(key)) for key in IGNORE_FIELDS)
+    return [Annotation(own, name, ignored, where, oriented=kind in _TURNED) for own in outlines]

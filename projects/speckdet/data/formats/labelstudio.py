@@ -12,7 +12,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search, read_json
 from speckdet.imagery.drivers import IMAGE_SUFFIXES
 
-_LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
+_LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "keypointlabels", "labels")
 
 
 def recognises(path: Path) -> bool:
@@ -81,7 +81,7 @@ def _shapes(results: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 def _annotation(shape: dict[str, Any], width: float, height: float, where: str) -> Annotation:
     name = next((class_text(shape[key][0]) for key in _LABEL_KEYS if shape.get(key)), None)
     if name is None:
-        raise ValueError("it is no labelled rectangle, polygon or ellipse. Draw it as one.")
+        raise ValueError("it is no labelled rectangle, polygon, ellipse or point. Draw it as one.")
 
     def pixels(*percent: Any) -> list[float]:
         return [round(v * (width, height)[i % 2] / 100, 4) for i, v in enumerate(numbers(percent))]
@@ -90,11 +90,13 @@ def _annotation(shape: dict[str, Any], width: float, height: float, where: str) 
         return Annotation(
             pixels(*(v for point in shape["points"] for v in point[:2])), name, False, where
         )
+    if not {"radiusX", "height"} & shape.keys():
+        return Annotation(pixels(shape["x"], shape["y"]), name, False, where)
     (degrees,) = numbers([shape.get("rotation") or 0])
     if "radiusX" in shape:
         x, y, across, down = pixels(shape["x"], shape["y"], shape["radiusX"], shape["radiusY"])
-        return Annotation(
-            turned((x - across, y - down, x + across, y + down), degrees), name, False, where
-        )
-    x, y, across, down = pixels(shape["x"], shape["y"], shape["width"], shape["height"])
-    return Annotation(turned((x, y, x + across, y + down), degrees, (x, y)), name, False, where)
+        outline = turned((x - across, y - down, x + across, y + down), degrees)
+    else:
+        x, y, across, down = pixels(shape["x"], shape["y"], shape["width"], shape["height"])
+        outline = turned((x, y, x + across, y + down), degrees, (x, y))
+    return Annotation(outline, name, False, where, oriented=degrees % 90 > 0)

@@ -1,4 +1,4 @@
-"""Polygons on the ground, in GeoJSON, a GeoPackage or a shapefile."""
+"""Polygons and points on the ground, in GeoJSON, a GeoPackage or a shapefile."""
 
 import warnings
 from pathlib import Path

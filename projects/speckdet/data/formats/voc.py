@@ -1,13 +1,17 @@
 """Pascal VOC XML. Corners are pixel edges as written, which is how today's tools export them."""
 
+import math
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from speckdet.data.formats.fields import flag, numbers, turned
+from speckdet.data.formats.fields import centred, flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.data.formats.xml_text import read_xml
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search
+
+_UPRIGHT = [f"bndbox/{tag}" for tag in ("xmin", "ymin", "xmax", "ymax")]
+_TURNED = [f"robndbox/{tag}" for tag in ("cx", "cy", "w", "h", "angle")]
 
 
 def recognises(path: Path) -> bool:
@@ -39,12 +43,16 @@ def read(path: Path, hints: Hints) -> LabelFile:
 
 
 def _annotation(element: Element, where: str) -> Annotation:
-    tags = ["name", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax"]
-    name, *corners = texts = [element.findtext(tag, "").strip() for tag in tags]
+    is_turned = element.find("robndbox") is not None  # roLabelImg's
+    tags = ["name", *(_TURNED if is_turned else _UPRIGHT)]
+    name, *values = texts = [element.findtext(tag, "").strip() for tag in tags]
     if not all(texts):
         raise ValueError(f"it has no <{tags[texts.index('')]}>. Add it.")
+    ignored = flag(element.findtext("difficult"))
+    if is_turned:
+        x, y, width, height, radians = numbers(values)
+        outline = turned(centred(x, y, width, height), math.degrees(radians))
+        return Annotation(outline, name, ignored, where, oriented=True)
     attributes = {a.findtext("name"): a.findtext("value") for a in element.iter("attribute")}
     (degrees,) = numbers([attributes.get("rotation") or 0])
-    return Annotation(
-        turned(numbers(corners), degrees), name, flag(element.findtext("difficult")), where
-    )
+    return Annotation(turned(numbers(values), degrees), name, ignored, where)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from speckdet.data.formats.fields import numbers
+from speckdet.data.formats.fields import centred, numbers
 from speckdet.data.formats.label_file import Annotation, Hints, LabelFile
 from speckdet.data.formats.lines import NUMBER, class_name, looks_like, read_lines
 
@@ -33,10 +33,8 @@ def _parse(line: str, names: Sequence[str], where: str) -> Annotation:
             f"{max(values):g} looks like pixels, where YOLO has fractions. Divide by the image's "
             "width and height."
         )
-    if len(values) == 4:
-        x, y, width, height = values
-        values = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    return Annotation(values, class_name(number, names), False, where)
+    outline = centred(*values) if len(values) == 4 else values
+    return Annotation(outline, class_name(number, names), False, where)
 
 
 def _parse_pose(line: str, names: Sequence[str], where: str) -> Annotation:

@@ -22,6 +22,7 @@ class Augmentation:
         gamma: Values are raised to a power between 1 / (1 + gamma) and 1 + gamma.
         blur: The chance of being blurred or sharpened. noise: The chance of sensor noise.
         haze: The chance of patchy haze, from faint to thin cloud.
+        jpeg: The chance of being saved as a JPEG of quality 30 to 90.
     """
 
     def __init__(
@@ -40,13 +41,15 @@ class Augmentation:
         blur: float = 0.0,
         noise: float = 0.0,
         haze: float = 0.0,
+        jpeg: float = 0.0,
     ):
         self.scale, self.zoom = scale, zoom
         self.interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
         self.chances = np.array([flip_horizontal, flip_vertical, transpose])
         self.brightness, self.contrast, self.colour = brightness, contrast, colour
         self.rotation, self.gamma = rotation, gamma
-        self.blur, self.noise, self.haze = blur, noise, haze
+        self.blur, self.noise, self.haze, self.jpeg = blur, noise, haze, jpeg
+        self.degrades = any((gamma, blur, noise, haze, jpeg))
 
     def angle(self, rng: np.random.Generator) -> float:
         """In radians. Flips and transposing give the turns beyond an eighth."""
@@ -89,10 +92,14 @@ class Augmentation:
         if self.noise and rng.random() < self.noise:
             grain = rng.standard_normal((*shape[:2], 1), np.float32)
             pixels = pixels + grain * np.float32(rng.uniform(0, 8))
+        if self.jpeg and rng.random() < self.jpeg and shape[2] >= 3:
+            quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 90))]
+            _, saved = cv2.imencode(".jpg", as_bytes(pixels[..., 2::-1]), quality)
+            pixels[..., 2::-1] = cv2.imdecode(saved, cv2.IMREAD_COLOR)
         return pixels
 
     def recolour(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(H, W, C) float32 in and out."""
+        """(H, W, C), in the type that they have. 8 bits saturate, as a camera's do."""
         if not (self.brightness or self.contrast or self.colour):
             return pixels
         bands = pixels.shape[2]
@@ -104,9 +111,13 @@ class Augmentation:
         gains = brightness * (1 + rng.uniform(-1, 1, bands) * self.colour)
         # All four changes are linear, so they make one matrix and one offset.
         mix = saturation * np.eye(bands) + (1 - saturation) / bands
-        offset = (1 - contrast) * pixels[::4, ::4].mean() * gains
+        offset = (1 - contrast) * pixels[:: max(4, len(pixels) // 32), ::4].mean() * gains
         matrix = np.column_stack([contrast * mix * gains[:, None], offset])
         return cv2.transform(pixels, matrix)
+
+
+def as_bytes(pixels: np.ndarray) -> np.ndarray:
+    return (pixels + np.float32(0.5)).clip(0, 255).astype(np.uint8)
 
 
 def _transposed(pixels: np.ndarray) -> np.ndarray:

@@ -1,95 +1,88 @@
 """Crops, or whole images, in batches, in the form that Detectron2's models take."""
 
-import signal
-import sys
-from collections.abc import Callable, Generator, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, count
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from detectron2.structures import Boxes, Instances
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 from detectron2.utils.events import get_event_storage
-from torch.utils.data import DataLoader, Dataset
 
 from speckdet.data.loading.crops import CropSampler
+from speckdet.data.loading.packing import Packed, pack, unpack
+from speckdet.data.loading.shared_memory import shared_bytes
+from speckdet.data.loading.workers import AHEAD, in_workers
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scaling import in_order
+from speckdet.modeling.transfer import Transfer
+from speckdet.threads import read_ahead
 
 Item = dict[str, Any]
 Batch = list[Item]
-_FOR_SCORING = ("ignored", "stated_areas")
+Batches = Generator[Batch, None, None]
+#: From a step to the positions in the run that this process's share of its batch has.
+Positions = Callable[[int], range]
+
+
+class Source(Protocol):
+    def batches(self, positions: Positions, start: int, workers: int) -> Batches: ...
 
 
 class StepLoader:
-    """Batches without end, from the step that the trainer is at. A step always gets the same one.
-
-    `inputs` makes the input at a position in the run.
+    """Batches without end, from the step that the trainer is at. A step always gets the same
+    one.
     """
 
-    def __init__(self, total_batch_size: int, num_workers: int, inputs: Callable[[int], Item]):
-        self._steps, self._workers = _Steps(inputs, total_batch_size), num_workers
+    def __init__(self, total_batch_size: int, num_workers: int, source: Source):
+        self._size, self._workers, self._source = total_batch_size, num_workers, source
+        self._share = total_batch_size // comm.get_world_size()
+        self._offset = comm.get_rank() * self._share
 
-    def __iter__(self) -> Generator[Batch, None, None]:
+    def __iter__(self) -> Batches:
         try:
             start = get_event_storage().iter
         except AssertionError:  # No trainer is running.
             start = 0
-        loader = DataLoader(
-            self._steps,
-            batch_size=None,
-            sampler=range(start, sys.maxsize),
-            num_workers=self._workers,
-            worker_init_fn=_leave_signals_to_the_trainer,
-            generator=torch.Generator(),  # Else starting the loader draws from the global one.
-        )
-        stream: Any = iter(loader)
-        try:
-            for batch in stream:
-                if isinstance(batch, SpeckDetError):
-                    raise batch
-                yield batch
-        finally:
-            if self._workers:  # They ignore the SIGTERM with which Python would end them at exit.
-                stream._shutdown_workers()
+        yield from self._source.batches(self._positions, start, self._workers)
+
+    def _positions(self, step: int) -> range:
+        first = step * self._size + self._offset
+        return range(first, first + self._share)
 
 
-class _Steps(Dataset):
-    """This process's share of each step's batch."""
+class Crops:
+    """Workers write their pixels into memory that they share with the trainer. For a GPU, a thread
+    then pins each batch and copies it there, ahead of its step.
+    """
 
-    def __init__(self, inputs: Callable[[int], Item], batch_size: int):
-        self.inputs, self.batch_size = inputs, batch_size
-        self.share = batch_size // comm.get_world_size()
-        self.offset = comm.get_rank() * self.share
+    def __init__(self, crops: CropSampler, channel_order: str, device: torch.device):
+        self._crops, self._order, self._device = crops, channel_order, device
 
-    def __getitem__(self, step: int) -> Batch | SpeckDetError:
-        first = step * self.batch_size + self.offset
-        try:
-            return [self.inputs(place) for place in range(first, first + self.share)]
-        except SpeckDetError as error:
-            return error  # Raised in a worker, it would arrive wrapped in a traceback.
+    def batches(self, positions: Positions, start: int, workers: int) -> Batches:
+        crops, transfer = self._crops, Transfer(self._device)
+        crops.images.reserve(with_other_processes=comm.get_world_size() > 1)
+        dtype = np.dtype(np.uint8 if crops.has_8_bits else np.int16)
+        size = len(positions(0)) * crops.size**2 * crops.images.views[0].scaling.channels
+        slots = [
+            shared_bytes(size * dtype.itemsize).view(dtype) for _ in range(AHEAD * workers or 1)
+        ]
 
+        def make(step: int) -> Packed:
+            return pack(map(crops, positions(step)), self._order, slots[step % len(slots)])
 
-def _leave_signals_to_the_trainer(_worker: int) -> None:
-    """Ctrl-C reaches the workers too, but the trainer needs them until it has saved."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+        def send(step: int, packed: Packed) -> tuple[Packed, Any]:
+            pixels = slots[step % len(slots)][: packed.size]
+            return packed, transfer.start([pixels, *packed.columns.values()])
 
-
-def crop_input(crops: CropSampler, channel_order: str, position: int) -> Item:
-    """Each numeric field of the labels becomes a `gt_` field of the instances."""
-    crop = crops(position)
-    fields = {
-        f"gt_{name}": torch.as_tensor(column)
-        for name, column in crop.labels.fields.items()
-        if name not in _FOR_SCORING and column.dtype.kind in "biuf"
-    }
-    boxes = Boxes(torch.as_tensor(crop.labels.boxes, dtype=torch.float32))
-    return {
-        "image": torch.from_numpy(in_order(crop.pixels, channel_order)).permute(2, 0, 1),
-        "instances": Instances(crop.pixels.shape[:2], gt_boxes=boxes, **fields),
-    }
+        with closing(in_workers(make, start, workers)) as made:
+            sent: Iterator[Any] = map(send, count(start), made)
+            first = next(sent)  # The workers are forked before there is another thread.
+            with closing(read_ahead(sent, 2 * transfer.overlaps)) as rest:
+                for packed, moving in chain([first], rest):
+                    pixels, *columns = transfer.finish(moving)
+                    yield unpack(packed, pixels, dict(zip(packed.columns, columns)))
 
 
 class MappedImages:
@@ -98,6 +91,9 @@ class MappedImages:
     def __init__(self, images: Sequence[Item], mapper: Callable[[Item], Item | None], seed: int):
         self._images, self._mapper, self._seed = images, mapper, seed
         self._epoch, self._order = -1, np.zeros(0, int)
+
+    def batches(self, positions: Positions, start: int, workers: int) -> Batches:
+        return in_workers(lambda step: list(map(self, positions(step))), start, workers)
 
     def __call__(self, position: int) -> Item:
         epoch, place = divmod(position, len(self._images))

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from speckdet.data.dataset import Sample
-from speckdet.data.loading.augment import Augmentation
+from speckdet.data.loading.augment import Augmentation, as_bytes
 from speckdet.data.loading.cutting import (
     Crop,
     Cut,
@@ -58,6 +58,9 @@ class CropSampler:
         self.samples, self.images, self.seed = samples, images, seed
         self.size, self.mosaic, self.augmentation = size, mosaic, augmentation
 
+        #: Then the crops are uint8 too, and otherwise float32.
+        self.has_8_bits = all(view.has_8_bits for view in images.views)
+        self._dtype = np.uint8 if self.has_8_bits else np.float32
         covers = [_crops_to_cover(view, size) for view in images.views]
         self._slots = np.repeat(np.arange(len(samples)), covers)
         self._epoch, self._order = -1, self._slots
@@ -97,13 +100,12 @@ class CropSampler:
             crop = self._mosaic(image, augmentation, rng)
         else:
             crop = self._piece(image, (self.size, self.size), augmentation, rng)
-        if variety:
-            crop = self._varied(crop, variety, rng)
-        crop = Crop(augmentation.degrade(crop.pixels, rng), crop.labels)
-        pixels, labels = self.augmentation.turn(crop.pixels, crop.labels, rng)
-        pixels = np.ascontiguousarray(pixels)
+        if variety or augmentation.degrades:
+            crop = self._altered(crop, variety, augmentation, rng)
+        pixels, labels = self.augmentation.turn(*crop, rng)
         for channel in self.images.views[image].scaling.optional_channels:
             if rng.random() < WITHOUT_BAND:
+                pixels = pixels.copy()
                 pixels[..., channel] = ABSENT
         return Crop(pixels, labels)
 
@@ -126,7 +128,7 @@ class CropSampler:
         ]
         images = [first_image, *rng.choice(self._slots, 3).tolist()]
         pieces = [self._piece(i, cell[2:], augmentation, rng) for i, cell in zip(images, cells)]
-        canvas = np.full((size, size, pieces[0].pixels.shape[2]), 114, np.float32)
+        canvas = np.full((size, size, pieces[0].pixels.shape[2]), ABSENT, self._dtype)
         for cell, piece in zip(cells, pieces):
             height, width = piece.pixels.shape[:2]
             canvas[Window(cell.x, cell.y, width, height).slices] = piece.pixels
@@ -159,8 +161,24 @@ class CropSampler:
     def _draw_object(self, rng: np.random.Generator) -> int:
         return int(np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1]))
 
+    def _altered(
+        self,
+        crop: Crop,
+        variety: Variety | None,
+        augmentation: Augmentation,
+        rng: np.random.Generator,
+    ) -> Crop:
+        """The steps that need fractions."""
+        crop = Crop(crop.pixels.astype(np.float32), crop.labels)
+        if variety:
+            crop = self._varied(crop, variety, rng)
+        pixels = augmentation.degrade(crop.pixels, rng)
+        return Crop(as_bytes(pixels) if self.has_8_bits else pixels, crop.labels)
+
     def _varied(self, crop: Crop, variety: Variety, rng: np.random.Generator) -> Crop:
-        for _ in range(rng.poisson(variety.paste) if len(self._objects) else 0):
+        # A point doesn't say where its object ends.
+        can_paste = len(self._objects) and self._objects.kind != "point"
+        for _ in range(rng.poisson(variety.paste) if can_paste else 0):
             chip = self._stocked(self._chip, int(rng.integers(CHIPS)), variety)
             crop = pasted(crop, Crop(*self.augmentation.turn(*chip, rng)), rng)
         if rng.random() < variety.overlay:
@@ -207,11 +225,13 @@ class CropSampler:
 
 
 def turned_box_weight(objects: Labels) -> float:
-    """A turned object's box is an estimate, so its edges count less.
+    """A turned object's upright box is an estimate, so its edges count less.
 
     For round objects it is a good one. A long one that lay aslant has a square box, and keeps that
     when it is turned upright. Boxes that vary much in shape are a sign of those.
     """
+    if objects.kind != "box":
+        return 1.0
     spread = np.log(objects.sides[:, 0] / objects.sides[:, 1]).std() if len(objects) else 0
     return float(np.interp(spread, [0.3, 0.55], [0.5, 0.05]))
 

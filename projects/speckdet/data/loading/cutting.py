@@ -14,10 +14,12 @@ from speckdet.structures.labels import Labels
 
 #: An object that a crop cuts is kept if this share of it shows.
 MIN_VISIBLE = 0.4
+#: In px: what is painted over for an ignored point, and spared for a labelled one.
+_POINT_SIDE = 12
 
 
 class Crop(NamedTuple):
-    pixels: np.ndarray  # (H, W, C) float32
+    pixels: np.ndarray  # (H, W, C) uint8 or float32, on the scale of 0 to 255; perhaps read-only
     labels: Labels  # objects only
 
 
@@ -128,20 +130,20 @@ def cut_turned(images: ImageCache, cut: Cut, linear: np.ndarray, centre: np.ndar
 
 
 def _visible(pixels: np.ndarray, labels: Labels) -> Crop:
-    clipped = labels.clip(*pixels.shape[1::-1])
-    shown = clipped.areas
-    objects = clipped[~labels.ignored & (shown >= MIN_VISIBLE * labels.areas)]
+    size = pixels.shape[1::-1]
+    shown = labels.share_inside(*size)
+    objects = labels[~labels.ignored & (shown >= MIN_VISIBLE)].clip(*size)
     if labels.ignored.any():
-        _erase(pixels, clipped[labels.ignored & (shown > 0)], objects)
+        pixels = _erased(pixels, labels[labels.ignored & (shown > 0)], objects)
     return Crop(pixels, objects)
 
 
-def _erase(pixels: np.ndarray, regions: Labels, objects: Labels) -> None:
+def _erased(pixels: np.ndarray, regions: Labels, objects: Labels) -> np.ndarray:
     """Paint over ignored regions, so that no detector learns their contents as background."""
     if not len(regions):
-        return
+        return pixels
     erased = np.zeros(pixels.shape[:2], bool)
     for shapes, value in ((regions, True), (objects, False)):
-        for x0, y0, x1, y1 in shapes.pixel_bounds.tolist():
+        for x0, y0, x1, y1 in shapes.sized(_POINT_SIDE).pixel_bounds.clip(0).tolist():
             erased[y0:y1, x0:x1] = value
-    pixels[erased] = np.median(pixels, axis=(0, 1))
+    return np.where(erased[..., None], np.median(pixels, axis=(0, 1)).astype(pixels.dtype), pixels)

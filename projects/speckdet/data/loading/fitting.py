@@ -33,6 +33,16 @@ def fit_turning(sides: np.ndarray, chance: float, images: int = 1) -> float:
     return 0.0 if images >= 500 and taller - wider > 0.25 else chance
 
 
+def fit_point_size(sides: np.ndarray) -> float:
+    """Where the objects are points, `sides` are those of `point_side`."""
+    return round(float(np.median(sides)), 1)
+
+
+def fit_nms_threshold(sides: np.ndarray, boxes: float, points: float, shape: str = "box") -> float:
+    """Nothing but their distance tells two points apart, so they are kept further apart."""
+    return points if shape == "point" else boxes
+
+
 def _length(sides: np.ndarray, classes: ArrayLike) -> float:
     """Of the largest class, however rare that is."""
     lengths, owners = sides.max(axis=1), np.broadcast_to(classes, len(sides))

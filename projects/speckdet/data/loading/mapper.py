@@ -9,6 +9,7 @@ import torch
 from detectron2.data import detection_utils
 from detectron2.data import transforms as T
 
+from speckdet.data.options import LabelOptions
 from speckdet.data.registered import listed, open_listed, path_of
 from speckdet.data.statistics import learn_needs
 from speckdet.imagery.opening import open_scene
@@ -41,7 +42,7 @@ class SceneMapper:
         self.augmentations = T.AugmentationList(augmentations)
         needs = Needs(Scaling())
         if scaled_like:
-            samples = open_listed({"train": listed(scaled_like)}).split("train")
+            samples = open_listed({"train": listed(scaled_like)}, LabelOptions()).split("train")
             needs, _ = learn_needs(samples, Statements())
         self.read_as(needs, Statements())
 

@@ -73,6 +73,6 @@ def pasted(crop: Crop, chip: Crop, rng: np.random.Generator) -> Crop:
 def overlaid(crop: Crop, ground: np.ndarray, rng: np.random.Generator) -> Crop:
     """With the texture of other ground, which shows no object, added."""
     height, width = np.minimum(crop.pixels.shape[:2], ground.shape[:2])
-    texture = ground[:height, :width] - ground[::4, ::4].mean(axis=(0, 1))
+    texture = ground[:height, :width] - ground[::4, ::4].mean(axis=(0, 1), dtype=np.float32)
     crop.pixels[:height, :width] += np.float32(rng.uniform(0.2, 0.6)) * texture
     return crop

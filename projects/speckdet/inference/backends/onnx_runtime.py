@@ -93,5 +93,5 @@ class StoredNetwork:
 
 def _run(session: Any, image: np.ndarray, threshold: float, tile: np.ndarray) -> Detections:
     inputs = {"image": image[None], "threshold": np.array(threshold, np.float32)}
-    found = Detections(*session.run(None, inputs)).clip(*tile.shape[1::-1])
-    return found[found.areas > 0]
+    found, size = Detections(*session.run(None, inputs)), tile.shape[1::-1]
+    return found.clip(*size)[found.share_inside(*size) > 0]

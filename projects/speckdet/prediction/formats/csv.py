@@ -2,26 +2,20 @@
 
 import csv
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
-from speckdet.prediction.result import Result
-from speckdet.prediction.rings import Ring
+import numpy as np
+
+from speckdet.prediction.result import Columns, Result, spread
 
 
 def write(path: Path, result: Result) -> None:
-    first = result.parts[0]
-    header = [
-        "class",
-        "score",
-        "x0",
-        "y0",
-        "x1",
-        "y1",
-        *(["longitude", "latitude"] if first.scene.ground else []),
-    ]
-    write_table(path, [*header, *first.about], (_cells(*row) for row in result.rows()))
+    tables = starmap(_table, result.chunks())
+    first = next(tables)
+    rows = (zip(*(column.tolist() for column in own.values())) for own in chain([first], tables))
+    write_table(path, list(first), chain.from_iterable(rows))
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -30,13 +24,13 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         csv.writer(file).writerows(map(_as_text, row) for row in chain([header], rows))
 
 
-def _cells(row: dict[str, Any], ring: Ring | None) -> list[Any]:
-    centre = []
-    if ring is not None:
-        lon, lat = ((a + b) / 2 for a, b in zip(ring[0], ring[2]))
-        centre = [round((lon + 180) % 360 - 180, 10), round(lat, 10)]
-    name, score, box, *about = row.values()
-    return [name, score, *box, *centre, *about]
+def _table(columns: Columns, rings: np.ndarray | None) -> Columns:
+    about = {key: columns.pop(key) for key in ("source", "date") if key in columns}
+    if rings is not None:
+        longitude, latitude = rings[:, :4].mean(axis=1).T
+        columns["longitude"] = ((longitude + 180) % 360 - 180).round(10)
+        columns["latitude"] = latitude.round(10)
+    return spread(columns) | about
 
 
 def _as_text(cell: Any) -> Any:

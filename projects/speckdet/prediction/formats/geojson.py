@@ -1,4 +1,4 @@
-"""RFC 7946 polygons in longitude and latitude."""
+"""RFC 7946 polygons or points in longitude and latitude."""
 
 from pathlib import Path
 

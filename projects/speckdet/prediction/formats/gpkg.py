@@ -1,4 +1,4 @@
-"""A GeoPackage of polygons in the scenes' CRS, or in longitude and latitude if they differ."""
+"""A GeoPackage in the scenes' CRS, or in longitude and latitude if they differ."""
 
 from pathlib import Path
 
@@ -6,9 +6,8 @@ import numpy as np
 import shapely
 
 from speckdet.imagery.footprints import LONLAT, points_to_ground
-from speckdet.prediction.result import Result
+from speckdet.prediction.result import Result, spread
 from speckdet.prediction.rings import pixel_rings
-from speckdet.structures.detections import Detections
 
 
 def write(path: Path, result: Result) -> None:
@@ -20,28 +19,18 @@ def write(path: Path, result: Result) -> None:
     rings = np.concatenate(
         [points_to_ground(pixel_rings(found), scene, crs) for scene, found, _ in result.parts]
     )
-    found, lengths = (
-        Detections.join([part.found for part in result.parts]),
-        [len(part.found) for part in result.parts],
-    )
-    columns = {
-        "class": np.array(result.classes, object)[found.classes],
-        "score": found.scores,
-        **dict(zip(["x0", "y0", "x1", "y1"], found.boxes.T)),
-        **{
-            key: np.array([p.about[key] for p in result.parts], object).repeat(lengths)
-            for key in result.parts[0].about
-        },
-    }
+    tables = [spread(columns) for columns, _ in result.chunks()]
+    columns = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
+    are_points = rings.shape[1] == 1
     try:
         pyogrio.raw.write(
             str(path),
-            shapely.to_wkb(shapely.polygons(rings)),
+            shapely.to_wkb(shapely.points(rings[:, 0]) if are_points else shapely.polygons(rings)),
             list(columns.values()),
             list(columns),
             layer="detections",
             driver="GPKG",
-            geometry_type="Polygon",
+            geometry_type="Point" if are_points else "Polygon",
             crs=crs.to_wkt(),
         )
     except (DataSourceError, DataLayerError) as error:

@@ -1,4 +1,4 @@
-"""Boxes in pixels, for an image that is no map."""
+"""Shapes in pixels, for an image that is no map."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from speckdet.prediction.result import Result
 
 
 def write(path: Path, result: Result) -> None:
-    scene, detections = result.parts[0].scene, [row for row, _ in result.rows(with_rings=False)]
+    scene, detections = result.parts[0].scene, [row for row, _ in result.rows(on_map=False)]
     image = {"image": scene.path.name, "width": scene.width, "height": scene.height}
     document = {
         **({} if result.parts[0].about else image),

@@ -1,5 +1,5 @@
 "use strict";
-const { cards, classes, thresholds } = JSON.parse(document.getElementById("data").textContent);
+const { cards, classes, thresholds, shape } = JSON.parse(document.getElementById("data").textContent);
 const [gallery, controls, filter, slider, own, shown] =
   ["gallery", "controls", "class", "score", "own", "shown"].map((id) => document.getElementById(id));
 const style = getComputedStyle(document.documentElement);
@@ -11,7 +11,8 @@ function element(tag, parent, text = "") {
   return node;
 }
 
-// Every box to draw under the present settings. Rows are x0, y0, x1, y1, class, score, hit.
+// Every shape to draw under the present settings. Rows are x0, y0, x1, y1, class, score, hit, and
+// for an oriented box the x and y of each corner.
 function marks(card) {
   const wanted = (row) => filter.value === "" || row[4] === Number(filter.value);
   const passes = (row) => row[5] >= (own.checked ? thresholds[row[4]] : Number(slider.value));
@@ -32,8 +33,14 @@ function draw(canvas, card, x, y, zoom) {
   pen.lineWidth = 2;
   for (const [kind, rows] of Object.entries(card.marks)) {
     pen.strokeStyle = style.getPropertyValue(`--${kind}`);
-    for (const [x0, y0, x1, y1] of rows) {
-      pen.strokeRect((x0 - x) * zoom - 1, (y0 - y) * zoom - 1, (x1 - x0) * zoom + 2, (y1 - y0) * zoom + 2);
+    for (const [x0, y0, x1, y1, , , , ...corners] of rows) {
+      const [left, top] = [(x0 - x) * zoom, (y0 - y) * zoom];
+      pen.beginPath();
+      if (shape === "point") pen.arc(left, top, 6, 0, 2 * Math.PI);
+      if (shape === "box") pen.rect(left - 1, top - 1, (x1 - x0) * zoom + 2, (y1 - y0) * zoom + 2);
+      for (let i = 0; i < corners.length; i += 2) pen.lineTo((corners[i] - x) * zoom, (corners[i + 1] - y) * zoom);
+      pen.closePath();
+      pen.stroke();
     }
   }
 }
@@ -41,7 +48,7 @@ function draw(canvas, card, x, y, zoom) {
 function addCrop(parent, card, [x0, y0, x1, y1], caption) {
   const figure = element("figure", parent);
   const canvas = element("canvas", figure);
-  const side = Math.max(24, 2.2 * Math.max(x1 - x0, y1 - y0));
+  const side = Math.max(shape === "point" ? 48 : 24, 2.2 * Math.max(x1 - x0, y1 - y0));
   canvas.width = canvas.height = 144;
   draw(canvas, card, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2, canvas.width / side);
   element("figcaption", figure, caption);

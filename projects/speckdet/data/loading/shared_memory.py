@@ -1,0 +1,42 @@
+"""Arrays that forked processes share. None uses /dev/shm, which is tiny in Docker."""
+
+import mmap
+import os
+import shutil
+import socket
+import tempfile
+
+import numpy as np
+
+from speckdet.machine import from_all_processes, place_in_group
+
+
+def shared_bytes(size: int) -> np.ndarray:
+    """Zeros, which take no memory until they are written."""
+    return np.frombuffer(mmap.mmap(-1, max(size, 1)), np.uint8)
+
+
+def disk_room() -> int:
+    """The bytes that `disk_bytes` may have: half of what is free, on the fullest machine."""
+    return min(from_all_processes(shutil.disk_usage(tempfile.gettempdir()).free // 2))
+
+
+def disk_bytes(size: int) -> np.ndarray:
+    """Zeros in a temporary file, which a run's processes on one machine share. All must call this.
+
+    The system keeps in memory what it has room for. The file has no name once it is mapped, so it
+    is gone however the run ends.
+    """
+    with tempfile.NamedTemporaryFile(prefix="speckdet-") as own:
+        files = from_all_processes((socket.gethostname(), own.name))
+        host = files[place_in_group()[0]][0]
+        # Two containers may have one name.
+        first = next(name for other, name in files if other == host and os.access(name, os.W_OK))
+        if first == own.name:
+            own.truncate(size)
+            if hasattr(os, "posix_fallocate"):  # Else a disk that fills up would kill the run.
+                os.posix_fallocate(own.fileno(), 0, size)
+        from_all_processes(None)
+        array = np.memmap(first, np.uint8, "r+", shape=size)
+        from_all_processes(None)
+    return np.asarray(array)

@@ -1,0 +1,54 @@
+"""Whether a data set's objects are upright boxes, oriented boxes or points."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from speckdet.data.formats.label_file import ImageEntry
+from speckdet.data.options import LabelOptions
+from speckdet.data.problems import Problems
+from speckdet.structures.kinds import KIND_NAMES, Kind
+
+logger = logging.getLogger(__name__)
+
+#: From this share of turned boxes on, they are no slip of the hand.
+_MEANT = 0.1
+
+
+def choose_shape(
+    images: Sequence[tuple[Path, ImageEntry]], options: LabelOptions, problems: Problems
+) -> Kind:
+    """Each image comes with its label file. Polygons are upright boxes unless the user asks."""
+    objects = [
+        (path, row) for path, image in images for row in image.annotations if not row.ignored
+    ]
+    points = [(path, row) for path, row in objects if len(row.outline) == 2]
+    wanted = options.shape or ("point" if options.match_distance else None)
+    if (wanted or options.model_shape) == "point" and wanted in (None, "point"):
+        return "point"
+    if points and (wanted or len(points) < len(objects)):
+        path, row = points[0]
+        remedy = (
+            f"so they can't be read as {KIND_NAMES[wanted]}. Leave out --shape."
+            if wanted
+            else f"beside {len(objects) - len(points):,} with a size. Draw all in one way, or pass "
+            "--shape point to use the centres of all."
+        )
+        message = f"it is a point, which has no size. The set has {len(points):,} such, {remedy}"
+        problems.report("mixed-shapes", path, message, row.where)
+    if points or wanted:
+        return wanted or ("point" if 2 * len(points) > len(objects) else "box")
+    if options.model_shape == "oriented":
+        outlined = any(len(row.outline) > 4 or row.rings or row.oriented for _, row in objects)
+        return "oriented" if outlined else "box"
+    turned = sum(row.oriented for _, row in objects) > _MEANT * len(objects)
+    if turned and options.model_shape:
+        logger.info("This model takes upright boxes, so each label is the upright box around it.")
+    elif not (turned or options.model_shape) and _has_slanted_rectangles(images):
+        logger.info("The labels are read as upright boxes. --shape oriented keeps their angles.")
+    return options.model_shape or ("oriented" if turned else "box")
+
+
+def _has_slanted_rectangles(images: Sequence[tuple[Path, ImageEntry]]) -> bool:
+    outlines = (row.outline for _, image in images for row in image.annotations)
+    return any(len(xy) == 8 and len(set(xy[::2])) > 2 for xy in outlines)

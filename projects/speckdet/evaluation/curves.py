@@ -1,0 +1,123 @@
+"""What the matching of boxes and of points share: all images in one table, and precision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from speckdet.structures.detections import Detections
+from speckdet.structures.labels import ANY_CLASS, Labels
+from speckdet.structures.neighbours import points_in_boxes
+
+_RECALLS = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """
+    T: the IoU thresholds. R: 101 recalls. K: classes. A: all sizes, then each size class.
+    M: the detection limits. D and G: the detections and labels of all images, in the order given.
+    For points, T, A and M are 1.
+
+    Attributes:
+        precision: (T, R, K, A), and recall: (T, K, A, M); NaN where there is no object.
+        counted: (D,) whether a detection counts at IoU 0.5: within the limit, and not ignored.
+        partner: (D,) the index among G of the object that it hits, or -1.
+        iou: (D,) with that object, or 0. For points, a hit has 1.
+    """
+
+    precision: np.ndarray
+    recall: np.ndarray
+    counted: np.ndarray
+    partner: np.ndarray
+    iou: np.ndarray
+
+
+class Flat(NamedTuple):
+    """The labels of all images, and their detections by class and best first."""
+
+    labels: Labels
+    label_images: np.ndarray
+    found: Detections
+    images: np.ndarray
+    ranks: np.ndarray  # of each detection in its image and class, from 0
+    places: np.ndarray  # of each among all that were given
+    total: int
+    num_classes: int
+
+    @classmethod
+    def of(
+        cls, truth: Sequence[Labels], found: Sequence[Detections], num_classes: int, limit: float
+    ) -> Self:
+        """Earlier images win ties in score. Detections beyond the limit are left out."""
+        labels, everything = Labels.join(truth), Detections.join(found)
+        label_images, images = (
+            np.repeat(np.arange(len(own)), [len(part) for part in own]) for own in (truth, found)
+        )
+        order = np.lexsort((-everything.scores, everything.classes))
+        groups = (images * num_classes + everything.classes)[order]
+        by_group, ranks = np.argsort(groups, kind="stable"), np.empty(len(order), int)
+        ranks[by_group] = np.arange(len(order)) - np.searchsorted(
+            groups[by_group], groups[by_group]
+        )
+        order, ranks = order[ranks < limit], ranks[ranks < limit]
+        kept = everything[order].as_kind(labels.kind)
+        return cls(
+            labels, label_images, kept, images[order], ranks, order, len(everything), num_classes
+        )
+
+    def objects_in(self, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a detection and an object of its image and class, centred in its row of
+        `boxes`.
+        """
+        objects = np.flatnonzero(~self.labels.ignored)
+        groups = self.label_images * self.num_classes + self.labels.classes
+        own = self.images * self.num_classes + self.found.classes
+        order = np.argsort(own, kind="stable")  # Searching in order is several times as fast.
+        rows, columns = points_in_boxes(
+            self.labels.centres[objects], groups[objects], boxes[order], own[order]
+        )
+        return order[rows], objects[columns]
+
+    def in_regions(self, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a detection and a region that ignores its class, in whose row of `boxes` it
+        is.
+        """
+        regions = np.flatnonzero(self.labels.ignored)
+        columns, rows = points_in_boxes(
+            self.found.centres, self.images, boxes[regions], self.label_images[regions]
+        )
+        classes = self.labels.classes[regions[columns]]
+        fitting = (classes == ANY_CLASS) | (classes == self.found.classes[rows])
+        return rows[fitting], regions[columns[fitting]]
+
+    def verdicts(
+        self, counted: np.ndarray, hits: np.ndarray, objects: np.ndarray, iou: np.ndarray | float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last three of `Matches`."""
+        columns = np.zeros(self.total, bool), np.full(self.total, -1), np.zeros(self.total)
+        columns[0][self.places] = counted
+        columns[1][self.places[hits]], columns[2][self.places[hits]] = objects, np.minimum(iou, 1)
+        return columns
+
+
+def precision_curves(
+    classes: np.ndarray, hits: np.ndarray, counted: np.ndarray, objects: np.ndarray
+) -> np.ndarray:
+    """(R, K): the best precision from each recall on.
+
+    Args:
+        classes, counted: Of the detections, by class and best first. `hits` are rows among them.
+        objects: (K,) how many each class has.
+    """
+    hits, reported = np.sort(hits), np.flatnonzero(counted)
+    starts = np.searchsorted(classes, np.arange(len(objects) + 1))
+    places, bounds = np.searchsorted(reported, hits), np.searchsorted(hits, starts)
+    curves = np.full((len(_RECALLS), len(objects)), np.nan)
+    for k in np.flatnonzero(objects):
+        seen = places[bounds[k] : bounds[k + 1]] - np.searchsorted(reported, starts[k]) + 1
+        true = np.arange(1, len(seen) + 1)
+        best = np.maximum.accumulate(np.append(true / seen, 0)[::-1])[::-1]
+        curves[:, k] = best[np.searchsorted(true / objects[k], _RECALLS)]
+    return curves

@@ -1,0 +1,127 @@
+"""Matching points one to one: as many pairs as there can be, and of those the nearest."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from heapq import heapify, heappop, heappush
+
+import numpy as np
+
+from speckdet.evaluation.curves import Flat, Matches, precision_curves
+from speckdet.structures.detections import Detections
+from speckdet.structures.labels import Labels
+
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # detections, objects and distances
+
+
+def match_points(
+    truth: Sequence[Labels], found: Sequence[Detections], num_classes: int, distance: float
+) -> Matches:
+    """At every threshold, the hits are as many as the detections above it can have."""
+    flat = Flat.of(truth, found, num_classes, np.inf)
+    gains, _ = _most_pairs(_pairs(flat, distance), len(flat.found), len(flat.labels))
+    hits, counted = np.flatnonzero(gains >= 0), np.ones(len(gains), bool)
+    counted[flat.in_regions(flat.labels.grown(distance).boxes)[0]] = False
+    counted[hits] = True
+    objects = np.bincount(flat.labels.objects.classes, minlength=num_classes)
+    precision = precision_curves(flat.found.classes, hits, counted, objects)
+    recall = np.bincount(flat.found.classes[hits], minlength=num_classes) / np.where(
+        objects, objects, np.nan
+    )
+    return Matches(
+        precision[None, ..., None],
+        recall[None, :, None, None],
+        *flat.verdicts(counted, hits, gains[hits], 1.0),
+    )
+
+
+def hit_distances(
+    truth: Sequence[Labels], found: Sequence[Detections], num_classes: int, distance: float
+) -> np.ndarray:
+    """Those of the pairs in the best matching: of the largest, the one whose sum is least."""
+    flat = Flat.of(truth, found, num_classes, np.inf)
+    rows, columns, distances = pairs = _pairs(flat, distance)
+    _, contested = _most_pairs(pairs, len(flat.found), len(flat.labels))
+    # In every largest matching, each contested object has a detection that can reach no other
+    # kind, and each other detection has another object. So neither search can fail.
+    has_choice = np.isin(rows, rows[~contested[columns]])
+    first, second = ~has_choice, ~contested[columns]
+    return np.array(
+        _nearest_pairs(columns[first], rows[first], distances[first])
+        + _nearest_pairs(rows[second], columns[second], distances[second])
+    )
+
+
+def _pairs(flat: Flat, distance: float) -> Pairs:
+    """By detection, nearest first."""
+    rows, columns = flat.objects_in(flat.found.grown(distance).boxes)
+    apart = np.linalg.norm(flat.found.centres[rows] - flat.labels.centres[columns], axis=1)
+    near = np.flatnonzero(apart <= distance + 1e-9)
+    near = near[np.lexsort((apart[near], rows[near]))]
+    return rows[near], columns[near], apart[near]
+
+
+def _most_pairs(pairs: Pairs, detections: int, objects: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each detection in turn takes a free object, and may move earlier ones to others for that.
+
+    Returns the object that each gains, or -1, and which objects were wanted in vain.
+    """
+    starts, reachable = (
+        np.searchsorted(pairs[0], np.arange(detections + 1)).tolist(),
+        pairs[1].tolist(),
+    )
+    owners, held, gains, contested = (
+        [-1] * objects,
+        [-1] * detections,
+        [-1] * detections,
+        [False] * objects,
+    )
+    for start in np.unique(pairs[0]).tolist():
+        reached_from, queue, free = {}, [start], -1
+        for row in queue:
+            for column in reachable[starts[row] : starts[row + 1]]:
+                if not (contested[column] or column in reached_from):
+                    reached_from[column] = row
+                    if owners[column] < 0:
+                        free = column
+                        break
+                    queue.append(owners[column])
+            if free >= 0:
+                break
+        else:  # No later search can find a way through these either.
+            for column in reached_from:
+                contested[column] = True
+        gains[start] = free
+        while free >= 0:
+            owners[free] = row = reached_from[free]
+            held[row], free = free, held[row]
+    return np.array(gains, int), np.array(contested, bool)
+
+
+def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray) -> list[float]:
+    """Gives every row a column, with the least sum, by the Hungarian method's shortest paths."""
+    options = defaultdict(list)
+    for row, column, distance in zip(rows.tolist(), columns.tolist(), distances.tolist()):
+        options[row].append((column, distance))
+    prices, owners = [0.0] * (columns.max(initial=0) + 1), dict[int, int]()
+    held: dict[int, tuple[int, float]] = {}
+    for start, own in options.items():
+        heap = [(distance + prices[column], column, start, distance) for column, distance in own]
+        heapify(heap)
+        settled = {}
+        while True:
+            cost, column, row, distance = heappop(heap)
+            if column not in settled:
+                settled[column] = cost, row, distance
+                if (row := owners.get(column, -1)) < 0:
+                    break
+                base = cost - held[row][1] - prices[column]
+                for other, distance in options[row]:
+                    if other not in settled:
+                        heappush(heap, (base + distance + prices[other], other, row, distance))
+        for other, (reached_at, _, _) in settled.items():
+            prices[other] += cost - reached_at
+        while column >= 0:
+            _, row, distance = settled[column]
+            owners[column], before = row, held.get(row, (-1, 0.0))[0]
+            held[row], column = (column, distance), before
+    return [distance for _, distance in held.values()]
