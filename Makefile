@@ -1,21 +1,29 @@
 PYTHON ?= python3
+# Whose builds to install: cpu, cuda, or auto for cuda wherever there is an NVIDIA driver.
+# It is remembered.
+DEVICE ?= $(or $(patsubst .conda/.ready-%,%,$(wildcard .conda/.ready-*)),auto)
 BIN := .conda/bin
-READY := .conda/.ready
+READY := .conda/.ready-$(DEVICE)
 
-.PHONY: env demo lint quick test
+.PHONY: env demo gpu-check lint quick test
 env: $(READY)
 
-$(READY): environment.yml setup.py
+$(READY): environment.yml environment-cuda.yml setup.py
 	$(PYTHON) -m venv .bootstrap
 	.bootstrap/bin/pip install --quiet "py-rattler>=0.20" pyyaml
-	.bootstrap/bin/python tools/create_env.py environment.yml .conda
+	.bootstrap/bin/python tools/create_env.py --device $(DEVICE) .conda
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
 	@# Unlike conda, rattler compiles no bytecode, and then every start takes seconds longer.
 	-$(BIN)/python -m compileall -qq -j0 -x '/tests?/' .conda/lib/python3.??
+	rm -f .conda/.ready-*
 	touch $@
 
 demo: $(READY)
 	$(BIN)/speckdet demo --output runs/demo
+
+# PARTS="steps scene" runs only those.
+gpu-check: $(READY)
+	$(BIN)/python benchmarks/gpu_check.py runs/gpu-check $(PARTS)
 
 # One process per core, each with one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal

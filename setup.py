@@ -35,8 +35,7 @@ setup(
         "rasterio>=1.4",
         "rich>=13",
         "safetensors>=0.4",
-        "shapely>=2",
-        "ultrafast-pycocotools>=0.1.14,<0.2",
+        "shapely>=2.1",
     ],
     extras_require={
         "test": [

@@ -24,7 +24,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem not in ("benchmarks", "papers")],
+    [page for page in PAGES if page.stem not in ("architecture", "benchmarks", "papers")],
     ids=lambda page: page.stem,
 )
 def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):

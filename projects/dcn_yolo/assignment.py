@@ -1,4 +1,4 @@
-"""Which cells and anchors answer for each object. G objects, L levels, A anchors, P positives."""
+"""Which cells and anchors answer for each object. G objects, L levels, A anchors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,9 +7,12 @@ import torch
 
 
 class Positives(NamedTuple):
-    objects: torch.Tensor  # (P,) indices into G
-    anchors: torch.Tensor  # (P,) indices into A
-    cells: torch.Tensor  # (P, 2) column and row
+    """Each object has room for three cells, so no shape depends on a value and no GPU is waited
+    for.
+    """
+
+    cells: torch.Tensor  # (G, 3, 2) column and row; 0 where they lie outside
+    taken: torch.Tensor  # (G, 3, A) bool
 
 
 @torch.no_grad()
@@ -34,7 +37,7 @@ def assign(
     misfit = ratios.maximum(1 / ratios).amax(dim=3)
     fits = (misfit < max_ratio) | (misfit == misfit.amin(dim=(1, 2), keepdim=True))
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    moves = boxes.new_tensor([[0, 0], [1, 0], [0, 1]])
+    moves = torch.eye(3, device=boxes.device)[:, 1:]  # none, across and down
 
     levels = []
     for level, (stride, (height, width)) in enumerate(zip(strides, sizes)):
@@ -42,6 +45,7 @@ def assign(
         towards = torch.where(position % 1 < 0.5, -1, 1)
         cells = (position.floor()[:, None] + moves * towards[:, None]).long()  # (G, 3, 2)
         inside = (cells >= 0).all(dim=2) & (cells[..., 0] < width) & (cells[..., 1] < height)
-        owner, move, anchor = (inside[:, :, None] & fits[:, None, level]).nonzero(as_tuple=True)
-        levels.append(Positives(owner, anchor, cells[owner, move]))
+        levels.append(
+            Positives(cells * inside[..., None], inside[..., None] & fits[:, None, level])
+        )
     return levels

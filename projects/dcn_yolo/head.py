@@ -46,11 +46,11 @@ class AnchorHead(nn.Module):
 def decode_boxes(
     logits: torch.Tensor, cells: torch.Tensor, anchors: torch.Tensor, stride: int
 ) -> torch.Tensor:
-    """(P, 4) logits, at (P, 2) cells as x and y, on (P, 2) anchors, to (P, 4) corners in px.
+    """(..., 4) logits, at (..., 2) cells as x and y, on (..., 2) anchors, to corners in px.
 
     A centre reaches half a cell beyond its own, and a side up to four times the anchor's.
     """
     doubled = 2 * logits.sigmoid()
-    centres = (doubled[:, :2] - 0.5 + cells) * stride
-    halves = doubled[:, 2:].square() * anchors / 2
-    return torch.cat([centres - halves, centres + halves], dim=1)
+    centres = (doubled[..., :2] - 0.5 + cells) * stride
+    halves = doubled[..., 2:].square() * anchors / 2
+    return torch.cat([centres - halves, centres + halves], dim=-1)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import torch
 from detectron2.structures import Instances
-from detectron2.utils.events import get_event_storage
 from torch.nn import functional as F
 
 from dcn_yolo.assignment import assign
 from dcn_yolo.head import decode_boxes
 from speckdet.modeling.box_losses import complete_iou
+from speckdet.modeling.inputs import object_columns
 from speckdet.modeling.processes import mean_over_processes
+from speckdet.modeling.waiting import record
 
 
 class YOLOLoss:
@@ -45,40 +46,42 @@ class YOLOLoss:
         """`predictions` and `anchors` are the head's; `targets` has one entry per image."""
         if len(self.balance) < len(predictions):
             raise ValueError("balance needs a weight for each level")
-        device = anchors.device
-        boxes = torch.cat([target.gt_boxes.tensor for target in targets]).to(device)
-        classes = torch.cat([target.gt_classes for target in targets]).to(device)
-        images = torch.repeat_interleave(torch.tensor([len(t) for t in targets])).to(device)
+        boxes, classes, images = object_columns(targets, anchors.device)
         sizes = [prediction.shape[1:3] for prediction in predictions]
         positives = assign(boxes, anchors, strides, sizes, self.max_ratio)
-
-        counts = anchors.new_tensor([len(level.objects) for level in positives])
-        counts = mean_over_processes(counts, least=1)
+        totals = torch.stack([level.taken.sum() for level in positives]).float()
+        counts = mean_over_processes(totals, least=1)
 
         box_loss = objectness_loss = class_loss = anchors.new_zeros(())
-        for level, (prediction, (owner, anchor, cells)) in enumerate(zip(predictions, positives)):
+        for level, (prediction, (cells, taken)) in enumerate(zip(predictions, positives)):
             _, height, width, per_cell, outputs = prediction.shape
+            places = (images[:, None] * height + cells[..., 1]) * width + cells[..., 0]
             rows = (
-                (images[owner] * height + cells[:, 1]) * width + cells[:, 0]
-            ) * per_cell + anchor
-            flat = prediction.reshape(-1, outputs)
-            chosen, count = flat.index_select(0, rows), counts[level]
+                places[..., None] * per_cell + torch.arange(per_cell, device=boxes.device)
+            ).flatten()
+            flat, count = prediction.reshape(-1, outputs), counts[level]
+            chosen = flat.index_select(0, rows).view(*taken.shape, outputs)
 
-            decoded = decode_boxes(chosen[:, :4], cells, anchors[level, anchor], strides[level])
-            quality = complete_iou(decoded, boxes[owner])
-            box_loss = box_loss + (1 - quality).sum() / count
+            decoded = decode_boxes(
+                chosen[..., :4], cells[:, :, None], anchors[level], strides[level]
+            )
+            quality = complete_iou(decoded, boxes[:, None, None])
+            box_loss = box_loss + ((1 - quality) * taken).sum() / count
             # Objectness learns the box's quality; where objects share a cell, the best one's.
-            wanted = flat.new_zeros(len(flat)).scatter_reduce_(0, rows, quality.detach(), "amax")
+            wanted = flat.new_zeros(len(flat))
+            wanted.scatter_reduce_(0, rows, (quality.detach() * taken).flatten(), "amax")
             objectness = F.binary_cross_entropy_with_logits(flat[:, 4], wanted)
             objectness_loss = objectness_loss + self.balance[level] * objectness
             if outputs > 6:  # With one class, objectness says it all.
-                wanted = F.one_hot(classes[owner], outputs - 5).float()
-                total = F.binary_cross_entropy_with_logits(chosen[:, 5:], wanted, reduction="sum")
+                logits = chosen[..., 5:]
+                own = classes[:, None, None, None] == torch.arange(outputs - 5, device=boxes.device)
+                total = F.binary_cross_entropy_with_logits(
+                    logits, own.expand_as(logits).float(), taken[..., None].float(), reduction="sum"
+                )
                 class_loss = class_loss + total / (80 * count)
 
         if len(boxes):
-            per_object = sum(len(level.objects) for level in positives) / len(boxes)
-            get_event_storage().put_scalar("head/positives_per_object", per_object)
+            record({"head/positives_per_object": totals.sum() / len(boxes)})
         losses = box_loss, objectness_loss, class_loss
         return {
             name: self.scale * gain * loss for (name, gain), loss in zip(self.gains.items(), losses)

@@ -66,7 +66,7 @@ class DCNYOLO(nn.Module):
         for group in same_size_groups(batched_inputs):
             for item, *levels in zip(group, *self._predict(group)):
                 height, width = item["image"].shape[1:]
-                threshold = torch.tensor(float(item.get("score_threshold", 0)), device=self.device)
+                threshold = self.pixel_mean.new_full((), float(item.get("score_threshold", 0)))
                 results.append(output_for(item, self._select(levels, height, width, threshold)))
         return results
 

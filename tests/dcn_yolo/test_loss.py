@@ -38,9 +38,9 @@ def plain_assignment(boxes):
 def test_assignment(seed, count):
     boxes = torch.tensor(random_boxes(np.random.default_rng(seed), count, 64, (2, 60)))
     found = [
-        (level, *row)
-        for level, positives in enumerate(assign(boxes, ANCHORS, STRIDES, SIZES, 4))
-        for row in torch.column_stack(tuple(positives)).tolist()
+        (level, owner, anchor, *cells[owner, move].tolist())
+        for level, (cells, taken) in enumerate(assign(boxes, ANCHORS, STRIDES, SIZES, 4))
+        for owner, move, anchor in taken.nonzero().tolist()
     ]
     assert sorted(found) == sorted(plain_assignment(boxes))
     assert {row[1] for row in found} == set(range(count))

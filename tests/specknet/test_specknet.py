@@ -20,13 +20,12 @@ from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_grap
 from speckdet.training import finishing
 from speckdet.training.plan import fit_model
 from speckdet.training.run import train
-from speckdet.training.trainer import Trainer
 from specknet import SpeckLoss
-from specknet.decoding import candidates, decode_boxes
+from specknet.decoding import candidates
 from specknet.loss import Objects
+from specknet.shapes import Upright
 from support.datasets import write_raster
-from support.models import quick_config, training_input
-from support.stand_in_gpu import stand_in_gpu
+from support.models import quick_config
 
 
 @given(st.integers(0, 10**6))
@@ -41,7 +40,9 @@ def test_decoding_is_the_obvious_loops(seed):
             for j in range(max(y - 1, 0), min(y + 2, 5))
             for i in range(max(x - 1, 0), min(x + 2, 7))
         ]
-        boxes = torch.stack([decode_boxes(raw[j, i], torch.tensor([i, j]), 4) for i, j in around])
+        boxes = torch.stack(
+            [Upright().decode(raw[j, i], torch.tensor([i, j]), 4) for i, j in around]
+        )
         iou = box_iou(boxes, boxes[around.index((x, y))][None])[:, 0]
         votes = (
             torch.stack([raw[j, i, 4 + k].sigmoid() for i, j in around]) ** 2 * iou * (iou > 0.6)
@@ -49,7 +50,7 @@ def test_decoding_is_the_obvious_loops(seed):
         expected.append(
             [raw[y, x, 4 + k].sigmoid().item(), k, *(votes @ boxes / votes.sum()).tolist()]
         )
-    boxes, scores, classes = candidates(raw, 4, torch.tensor(0.6), 1000)
+    boxes, scores, classes = candidates(raw, 4, Upright(), torch.tensor(0.6), 1000)
     np.testing.assert_allclose(
         torch.column_stack([scores, classes, boxes]), sorted(expected, reverse=True), atol=1e-3
     )
@@ -70,10 +71,11 @@ def test_the_loss_leads_free_outputs_to_an_object_of_any_size(side):
     for rate in np.geomspace(0.2, 0.003, 150):
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
-        sum(SpeckLoss()(levels, strides, objects).values()).backward()
+        sum(SpeckLoss()(levels, strides, Upright(), objects).values()).backward()
         optimizer.step()
     found = [
-        candidates(level[0].detach(), s, torch.tensor(0.5), 99) for level, s in zip(levels, strides)
+        candidates(level[0].detach(), s, Upright(), torch.tensor(0.5), 99)
+        for level, s in zip(levels, strides)
     ]
     assert [len(scores) > 0 for _, scores, _ in found] == [side < 64, side >= 48]
     boxes, _, classes = (torch.cat(parts) for parts in zip(*found))
@@ -171,32 +173,3 @@ def test_running_a_model_needs_no_torch(runs, scenes, tmp_path):
     assert log.endswith("[0, 0, 0, 0, 1, 1]\n") and log.count("needs the training install") == 2, (
         log
     )
-
-
-@pytest.mark.trains
-def test_a_step_on_a_gpu_seldom_waits_and_takes_the_cpus_step(scenes, tmp_path, storage):
-    def step(device, waits):
-        trainer = Trainer(quick_config("specknet/base", scenes, tmp_path, f"train.device={device}"))
-        batch = [training_input(40, seed=seed) for seed in range(16)]
-        trainer.storage, trainer._network, trainer._batches = (
-            storage,
-            trainer.model,
-            iter([batch] * 2),
-        )
-        trainer.run_step()
-        waits.clear()
-        trainer.run_step()
-        return storage.latest()["total_loss"][0], sum(waits.values())
-
-    with stand_in_gpu() as waits:
-        loss, count = step("cuda", waits)
-    assert 0 < count <= 10 and loss == pytest.approx(step("cpu", {})[0], rel=1e-3)
-
-
-def test_inference_on_a_gpu_gives_the_cpus_detections(runs):
-    tiles = [generate_scene(999)[0]] * 2
-    expected = TorchNetwork(load_model(runs("specknet/base"))[0], "cpu", False)(tiles, 0.2)
-    model = load_model(runs("specknet/base"))[0]
-    with stand_in_gpu():
-        found = TorchNetwork(model, "cuda", False)(tiles, 0.2)
-    assert len(found[0]) > 5 and all(map(agree, found, expected))

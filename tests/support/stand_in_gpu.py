@@ -24,6 +24,7 @@ WAITING = {
     "nms",
     "bincount",
     "masked_select",
+    "equal",
 }
 
 
@@ -115,15 +116,28 @@ class Calls(TorchFunctionMode):
         return marked(result.clone(), wanted)
 
 
+def _on_the_cpu(generator):
+    class Generator(generator):
+        def __new__(cls, device="cpu"):
+            return generator.__new__(cls)
+
+        def __init__(self, device="cpu"):
+            pass
+
+    return Generator
+
+
 @contextmanager
 def stand_in_gpu():
     """Yields the waits so far, by their cause."""
+    generator = torch.Generator
     autocast, scaler, operators = torch.autocast, torch.amp.GradScaler, Operators(Counter())
     with (
         mock.patch("torch.cuda.device_count", lambda: 1),
         mock.patch("torch.cuda.get_device_capability", lambda _=None: (8, 0)),
         mock.patch("torch.autocast", lambda _, *args, **kwargs: autocast("cpu", *args, **kwargs)),
         mock.patch("torch.amp.GradScaler", lambda _, **kwargs: scaler("cpu", **kwargs)),
+        mock.patch("torch.Generator", _on_the_cpu(generator)),
         operators,
         Calls(operators),
     ):

@@ -29,7 +29,7 @@ _resnet.stages.depth = 18
 del _resnet.stages.stride_in_1x1
 model.backbone.out_channels = 32
 if "head" in model:
-    model.head.update(input_shape=[ShapeSpec(channels=32)] * 5, conv_dims=[32], prior_prob=0.3)
+    model.head.update(input_shape=[ShapeSpec(channels=32)] * 5, conv_dims=[64], prior_prob=0.3)
     model.backbone.top_block.in_channels = 32 if "in_feature" in model.backbone.top_block else 512
 else:
     model.proposal_generator.head.in_channels = 32

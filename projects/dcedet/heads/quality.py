@@ -10,6 +10,7 @@ from detectron2.structures import Instances
 from torch.nn import functional as F
 
 from dcedet.heads.rpn import WindowedRPN
+from dcedet.heads.sampling import sampled_columns
 from speckdet.modeling.box_losses import giou_loss
 
 #: The refined box's GIoU at which its class's target leaves 0, and at which it reaches 1.
@@ -53,11 +54,7 @@ class QualityOutputLayers(FastRCNNOutputLayers):
         self, predictions: tuple[torch.Tensor, torch.Tensor], proposals: list[Instances]
     ) -> dict[str, torch.Tensor]:
         logits, deltas = predictions
-        classes = torch.cat([p.gt_classes for p in proposals])
-        boxes = torch.cat([p.proposal_boxes.tensor for p in proposals])
-        objects = torch.cat(
-            [(p.gt_boxes if p.has("gt_boxes") else p.proposal_boxes).tensor for p in proposals]
-        )
+        classes, boxes, objects = sampled_columns(proposals)
         rows = (classes < self.num_classes).nonzero()[:, 0]
         per_class = deltas.unflatten(1, (-1, 4)).expand(-1, self.num_classes, -1)
         box_loss, quality = deltas[:0].sum(), logits.new_zeros(len(logits))
@@ -69,7 +66,7 @@ class QualityOutputLayers(FastRCNNOutputLayers):
             box_loss = errors.sum()
             quality[rows] = ((1 - errors.detach() - _POOR) / (_PERFECT - _POOR)).clamp(0, 1)
 
-        wanted = F.one_hot(classes, self.num_classes + 1) * quality[:, None]
+        wanted = torch.zeros_like(logits).scatter_(1, classes[:, None], quality[:, None])
         wanted[:, -1] = 1 - quality
         losses = {
             "loss_cls": F.cross_entropy(logits, wanted, reduction="sum"),

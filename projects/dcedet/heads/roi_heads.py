@@ -4,9 +4,14 @@ from typing import Any
 
 import torch
 from detectron2.modeling import StandardROIHeads
+from detectron2.modeling.poolers import ROIPooler, assign_boxes_to_levels
+from detectron2.modeling.roi_heads import FastRCNNOutputLayers
 from detectron2.structures import Boxes, ImageList, Instances, pairwise_iou
+from torch.nn import functional as F
 
-from dcedet.heads.sampling import draw, uniform_per_image
+from dcedet.heads.sampling import draw, sampled_columns, uniform_per_image
+from speckdet.modeling.inputs import image_numbers
+from speckdet.modeling.waiting import record, true_rows
 
 #: Objects are compared with the proposals this many at a time, which bounds the memory.
 _CHUNK = 128
@@ -40,6 +45,30 @@ class BatchedROIHeads(StandardROIHeads):
         filled = sum(map(len, results)) / (len(results) * self.batch_size_per_image)
         return results, {name: loss * filled for name, loss in losses.items()}
 
+    def _forward_box(self, features: dict[str, torch.Tensor], proposals: list[Instances]) -> Any:
+        """Detectron2's own gives the same losses, but waits for a GPU a dozen times."""
+        if not self.training or self.train_on_pred_boxes:
+            return super()._forward_box(features, proposals)
+        maps = [features[name] for name in self.box_in_features]
+        pooled = _pool(self.box_pooler, maps, [own.proposal_boxes.tensor for own in proposals])
+        predictor = self.box_predictor
+        logits, deltas = predictions = predictor(self.box_head(pooled))
+        if type(predictor) is not FastRCNNOutputLayers or not len(logits):
+            return predictor.losses(predictions, proposals)
+        classes, boxes, objects = sampled_columns(proposals)
+        right, is_object = logits.argmax(dim=1) == classes, classes < self.num_classes
+        record(
+            {
+                "fast_rcnn/cls_accuracy": right.float().mean(),
+                "fast_rcnn/fg_cls_accuracy": (right & is_object).sum() / is_object.sum(),
+            }
+        )
+        losses = {
+            "loss_cls": F.cross_entropy(logits, classes),
+            "loss_box_reg": predictor.box_reg_loss(boxes, objects, deltas, classes),
+        }
+        return {name: loss * predictor.loss_weight.get(name, 1.0) for name, loss in losses.items()}
+
     @torch.no_grad()
     def label_and_sample_proposals(
         self, proposals: list[Instances], targets: list[Instances]
@@ -57,7 +86,8 @@ class BatchedROIHeads(StandardROIHeads):
         labels = [(iou >= self.proposal_matcher.thresholds[1]).to(torch.int8) for iou, _ in best]
         drawn = draw(labels, self.batch_size_per_image, self.positive_fraction)
         counts = drawn.used.sum(dim=1).tolist()
-        chosen, positive = (x[drawn.used].split(counts) for x in (drawn.indices, drawn.positive))
+        used = true_rows(drawn.used, sum(counts))
+        chosen, positive = (x[used].split(counts) for x in (drawn.indices, drawn.positive))
 
         sampled = []
         for own, target, (_, owners), rows, hit in zip(boxes, targets, best, chosen, positive):
@@ -68,6 +98,25 @@ class BatchedROIHeads(StandardROIHeads):
                 instances.gt_boxes = target.gt_boxes[owners[rows]]
             sampled.append(instances)
         return sampled
+
+
+def _pool(pooler: ROIPooler, maps: list[torch.Tensor], boxes: list[torch.Tensor]) -> torch.Tensor:
+    corners = torch.cat(boxes)
+    rows = torch.cat([image_numbers(boxes)[:, None].to(corners), corners], dim=1)
+    if len(maps) == 1:
+        return pooler.level_poolers[0](maps[0], rows)
+    levels, order = assign_boxes_to_levels(
+        [Boxes(corners)],
+        pooler.min_level,
+        pooler.max_level,
+        pooler.canonical_box_size,
+        pooler.canonical_level,
+    ).sort(stable=True)
+    ends = torch.searchsorted(levels, torch.arange(1, len(maps), device=levels.device))
+    parts = zip(pooler.level_poolers, maps, rows[order].tensor_split(ends.tolist()))
+    return torch.cat([align(own, part) for align, own, part in parts]).index_select(
+        0, order.argsort()
+    )
 
 
 def _jitter(objects: Boxes, uniform: torch.Tensor) -> Boxes:

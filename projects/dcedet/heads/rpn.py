@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import torch
-from detectron2.layers import batched_nms
 from detectron2.modeling.proposal_generator import RPN
 from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils.events import get_event_storage
@@ -16,8 +15,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from dcedet.heads import sparse_head
+from dcedet.heads.proposal_nms import nms_per_image
 from dcedet.heads.sampling import Drawn, draw
 from dcedet.matching.windowed import AnchorGrid
+from speckdet.modeling.waiting import constant, record
 
 #: AI-TOD's size classes, by their greatest side in px.
 _SIZES = {"vt": 8, "t": 16, "s": 32, "m": float("inf")}
@@ -138,27 +139,22 @@ class WindowedRPN(RPN):
         boxes = boxes.view(len(logits), -1, 4)
 
         usable = boxes.isfinite().all(dim=2) & scores.isfinite()
-        if self.training and not usable.all():
-            raise FloatingPointError("the proposals are no longer finite")
-        limits = boxes.new_tensor([[(width, height) * 2] for height, width in image_sizes])
+        limits = constant(
+            tuple(((width, height) * 2,) for height, width in image_sizes), boxes.device
+        )
         boxes = boxes.clamp(min=0).minimum(limits)
         usable &= (boxes[..., 2:] - boxes[..., :2] > self.min_box_size).all(dim=2)
         if not self.training:
             usable &= scores.sigmoid() >= self.test_objectness
-
-        proposals = []
-        columns = usable.nonzero()[:, 1].split(usable.sum(dim=1).tolist())
-        for size, own_boxes, own_scores, kept in zip(image_sizes, boxes, scores, columns):
-            kept = kept[
-                batched_nms(own_boxes[kept], own_scores[kept], level_ids[kept], self.nms_thresh)
-            ]
-            kept = kept[: self.post_nms_topk[self.training]]
-            proposals.append(
-                Instances(
-                    size, proposal_boxes=Boxes(own_boxes[kept]), objectness_logits=own_scores[kept]
-                )
+        side = max(map(max, image_sizes))
+        kept = nms_per_image(boxes, scores, level_ids, usable, side, self.nms_thresh)
+        most = self.post_nms_topk[self.training]
+        return [
+            Instances(
+                size, proposal_boxes=Boxes(own[rows[:most]]), objectness_logits=logit[rows[:most]]
             )
-        return proposals
+            for size, own, logit, rows in zip(image_sizes, boxes, scores, kept)
+        ]
 
 
 def _take(
@@ -169,13 +165,17 @@ def _take(
 
 def _log_coverage(objects: torch.Tensor, owners: torch.Tensor) -> None:
     """Positives per object, and the share of objects with one, overall and by size."""
-    positives = torch.bincount(owners, minlength=len(objects)).float()
-    bounds = objects.new_tensor(list(_SIZES.values())).square()
-    sizes = F.one_hot(torch.bucketize(Boxes(objects).area(), bounds), len(_SIZES)).float()
-    table = sizes.T @ torch.stack([torch.ones_like(positives), positives, positives.sign()], dim=1)
-    rows = torch.cat([table.sum(dim=0, keepdim=True), table]).tolist()
-    storage = get_event_storage()
-    for size, (count, total, covered) in zip(["all", *_SIZES], rows):
-        if count:
-            storage.put_scalar(f"rpn/positives_per_object/{size}", total / count)
-            storage.put_scalar(f"rpn/covered/{size}", covered / count)
+    areas = Boxes(objects).area()
+    positives = torch.zeros_like(areas).index_add_(0, owners, torch.ones_like(owners).to(areas))
+    sides = [-1, *_SIZES.values()]
+    members = {"all": torch.ones_like(areas)} | {
+        size: ((areas > low * abs(low)) & (areas <= high**2)).to(areas)
+        for size, low, high in zip(_SIZES, sides, sides[1:])
+    }
+    record(
+        {
+            f"rpn/{name}/{size}": (own * values).sum() / own.sum()
+            for size, own in members.items()
+            for name, values in (("positives_per_object", positives), ("covered", positives.sign()))
+        }
+    )

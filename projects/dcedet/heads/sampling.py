@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from detectron2.structures import Instances
 from detectron2.utils import comm
 from torch.nn.utils.rnn import pad_sequence
 
@@ -50,4 +51,15 @@ def draw(labels: Sequence[torch.Tensor], size: int, positive_fraction: float) ->
         torch.cat([positives, negatives], dim=1),
         torch.cat([is_positive, is_negative], dim=1),
         torch.cat([is_positive, torch.zeros_like(is_negative)], dim=1),
+    )
+
+
+def sampled_columns(proposals: Sequence[Instances]) -> tuple[torch.Tensor, ...]:
+    """Of all images' drawn proposals: the class, the box, and the box of the nearest object."""
+    return (
+        torch.cat([p.gt_classes for p in proposals]),
+        torch.cat([p.proposal_boxes.tensor for p in proposals]),
+        torch.cat(
+            [(p.gt_boxes if p.has("gt_boxes") else p.proposal_boxes).tensor for p in proposals]
+        ),
     )

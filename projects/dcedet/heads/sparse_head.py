@@ -10,6 +10,8 @@ import torch
 from detectron2.modeling.proposal_generator import StandardRPNHead
 from torch import nn
 
+from speckdet.modeling.waiting import constant
+
 
 def is_worthwhile(head: nn.Module, maps: Sequence[torch.Tensor], samples: int) -> bool:
     """Whether the head is one 3 x 3 layer, and the windows are a small part of the maps."""
@@ -23,7 +25,7 @@ def predict_at(
     """(N, S) indices in Detectron2's order of anchors to (N, S) logits and (N, S, 4) deltas."""
     per_cell, device = head.objectness_logits.out_channels, anchors.device
     cells, shapes = anchors.flatten() // per_cell, anchors.flatten() % per_cell
-    sizes = torch.tensor([x.shape[2:] for x in maps], device=device)
+    sizes = constant(tuple(tuple(x.shape[2:]) for x in maps), device)
     areas = sizes.prod(dim=1)
     level = torch.bucketize(cells, areas.cumsum(0), right=True)
     place = (cells - (areas.cumsum(0) - areas)[level])[:, None, None]

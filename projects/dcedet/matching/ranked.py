@@ -41,7 +41,7 @@ class DotDMatcher(WindowedMatcher):
     @torch.inference_mode()
     def __call__(self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]) -> Matching:
         objects, anchors, distances = self.nearest(grid, boxes, 1)
-        near = distances <= self.limit
+        near = (distances <= self.limit).nonzero()[:, 0]
         return _take(super().__call__(grid, boxes), objects[near], anchors[near])
 
 

@@ -11,6 +11,9 @@ from typing import NamedTuple, Self
 import torch
 from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
 
+from speckdet.modeling.inputs import image_numbers
+from speckdet.modeling.waiting import constant, true_rows
+
 
 class AnchorGrid(NamedTuple):
     """Where the anchors of each shape lie, and their indices in Detectron2's order."""
@@ -31,7 +34,7 @@ class AnchorGrid(NamedTuple):
             rows += [(stride, width, height, total + k, count) for k in range(count)]
             total += count * height * width
         boxes = torch.cat(list(generator.cell_anchors)).double()
-        table = torch.tensor(rows, device=boxes.device)
+        table = constant(tuple(rows), boxes.device)
         stride = table[:, :1].double()
         sides = boxes[:, 2:] - boxes[:, :2]
         origin, cells = stride * generator.offset, table[:, 1:3]
@@ -79,25 +82,25 @@ class WindowedMatcher(ABC):
         """
         objects, anchors, distances = self._candidates(grid, boxes)
         size, count = len(boxes) * grid.total, sum(map(len, boxes))
-        labels = anchors.new_zeros(size, dtype=torch.int8)
-        ignored = (
-            anchors
-            if self.negative_limit == self.limit
-            else anchors[distances <= self.negative_limit]
-        )
+        # One more anchor takes whatever is meant for none, so that no count has to be waited for.
+        labels = anchors.new_zeros(size + 1, dtype=torch.int8)
+        matches = anchors.new_zeros(size + 1, dtype=torch.int32)
+        is_wider = self.limit > self.negative_limit
+        ignored = anchors.where(distances <= self.negative_limit, size) if is_wider else anchors
         labels.index_fill_(0, ignored, -1)
-        matches = anchors.new_zeros(size, dtype=torch.int32)
 
         close = (distances <= self.positive_limit).nonzero()[:, 0]
-        claims = _nearest(objects, anchors, distances, count)
-        for chosen in (close, claims):
-            # Renumbered, so that the work is in proportion to the chosen anchors and not to A.
-            places, groups = anchors[chosen].unique(return_inverse=True)
-            winners = chosen[_nearest(groups, objects[chosen], distances[chosen], len(places))]
-            places = anchors[winners]
+        claimed, nearest = _nearest(objects, anchors, distances, count, size)
+        for places, owners, apart in (
+            (anchors[close], objects[close], distances[close]),
+            (claimed, torch.arange(count, device=anchors.device), nearest),
+        ):
+            # Rivals get one number, so that the work is in proportion to them and not to A.
+            matches[places] = torch.arange(len(places), device=places.device, dtype=torch.int32)
+            groups = matches[places].long()
+            matches[places] = _nearest(groups, owners, apart, len(places), count)[0][groups].int()
             labels.index_fill_(0, places, 1)
-            matches.index_copy_(0, places, objects[winners].int())
-        return matches.view(len(boxes), -1), labels.view(len(boxes), -1)
+        return matches[:size].view(len(boxes), -1), labels[:size].view(len(boxes), -1)
 
     def _pairs(
         self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]
@@ -105,13 +108,11 @@ class WindowedMatcher(ABC):
         """Each object's image, its (G, K, 2) centre from each shape's origin, and the terms."""
         # Float64 keeps the labels the same on every device, and autocast leaves it alone.
         corners = torch.cat(list(boxes)).double()
-        counts = torch.tensor([len(part) for part in boxes], device=corners.device)
-        images = torch.repeat_interleave(counts, output_size=len(corners))
         centres = (corners[:, None, :2] + corners[:, None, 2:]) / 2 - grid.origin
         terms = self.pair_terms(
             (corners[:, None, 2:] - corners[:, None, :2]).clamp(min=1e-6), grid.sides
         )
-        return images, centres, terms
+        return image_numbers(boxes), centres, terms
 
     def nearest(
         self, grid: AnchorGrid, boxes: Sequence[torch.Tensor], count: int
@@ -149,7 +150,11 @@ class WindowedMatcher(ABC):
         low = ((centres - reach) / grid.stride).ceil().clamp(min=0)
         high = ((centres + reach) / grid.stride).floor().minimum(grid.cells - 1)
         extent = (high - low + 1).clamp(min=0).long()
-        owner, shape = extent.prod(dim=2).nonzero(as_tuple=True)
+        extent *= extent.amin(dim=2, keepdim=True) > 0
+        areas = extent[..., 0] * extent[..., 1]
+        sums = torch.stack([areas.count_nonzero(), extent[..., 1].sum(), areas.sum()])
+        pair_count, row_count, cell_count = sums.tolist()  # One wait for a GPU, in place of three.
+        owner, shape = true_rows(areas > 0, pair_count)
         low, extent = low[owner, shape], extent[owner, shape]
         stride, step, columns = grid.stride[shape, 0], grid.step[shape], grid.cells[shape, 0]
         offset = low * stride[:, None] - centres[owner, shape]
@@ -157,8 +162,8 @@ class WindowedMatcher(ABC):
         first = images[owner] * grid.total + grid.first[shape] + cell * step
 
         # Windows into rows, then rows into cells.
-        pair, y = _unroll(extent[:, 1])
-        row, x = _unroll(extent[:, 0].index_select(0, pair))
+        pair, y = _unroll(extent[:, 1], row_count)
+        row, x = _unroll(extent[:, 0].index_select(0, pair), cell_count)
         dy = offset[:, 1].index_select(0, pair).addcmul_(y, stride.index_select(0, pair))
         anchors = first.index_select(0, pair).addcmul_(y, (columns * step).index_select(0, pair))
         dy, anchors = dy.index_select(0, row), anchors.index_select(0, row)
@@ -174,21 +179,19 @@ class WindowedMatcher(ABC):
         return objects, anchors.index_select(0, within), distances.index_select(0, within)
 
 
-def _unroll(lengths: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _unroll(lengths: torch.Tensor, total: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Lengths [2, 3] give the owners [0, 0, 1, 1, 1] and the positions [0, 1, 0, 1, 2]."""
-    owners = torch.repeat_interleave(lengths)
+    owners = torch.repeat_interleave(lengths, output_size=total)
     starts = lengths.cumsum(0) - lengths
     return owners, torch.arange(len(owners), device=owners.device) - starts.index_select(0, owners)
 
 
 def _nearest(
-    groups: torch.Tensor, rivals: torch.Tensor, distances: torch.Tensor, count: int
-) -> torch.Tensor:
-    """Where the least distance in each of `count` groups is; on a tie, the lowest rival's."""
-    least = distances.new_zeros(count).scatter_reduce_(
-        0, groups, distances, "amin", include_self=False
-    )
-    tied = (distances == least.index_select(0, groups)).nonzero()[:, 0]
-    groups, rivals = groups[tied], rivals[tied]
-    lowest = rivals.new_zeros(count).scatter_reduce_(0, groups, rivals, "amin", include_self=False)
-    return tied[rivals == lowest[groups]]
+    groups: torch.Tensor, rivals: torch.Tensor, distances: torch.Tensor, count: int, none: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The nearest rival in each of `count` groups, and its distance. On a tie it is the lowest, and
+    in an empty group `none`, which is above all rivals.
+    """
+    least = distances.new_full((count,), torch.inf).scatter_reduce_(0, groups, distances, "amin")
+    tied = rivals.where(distances == least.index_select(0, groups), none)
+    return rivals.new_full((count,), none).scatter_reduce_(0, groups, tied, "amin"), least

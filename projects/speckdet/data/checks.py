@@ -108,7 +108,8 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
 
 def _check_spread(sample: Sample, record: Record, split: str, problems: Problems) -> None:
     objects, scene = sample.labels.objects, sample.scene
-    if record.file and record.file.layers and len(objects) >= 30:
+    is_tile = max(scene.width, scene.height) <= 256  # People label those whole.
+    if record.file and record.file.layers and len(objects) >= 30 and not is_tile:
         share = np.ptp(objects.corners, axis=(0, 1)).prod() / (scene.width * scene.height)
         if share < 0.6:
             message = (

@@ -1,17 +1,21 @@
 """Which images a model is scored on."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import shapely
 
+from speckdet.data.classes import class_key
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.division import Division, divide, fingerprint, image_marks, recorded_division
 from speckdet.data.leaks import ground_of
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.info import ModelInfo
+from speckdet.structures.labels import ANY_CLASS, Labels
 
 logger = logging.getLogger(__name__)
 
@@ -86,3 +90,22 @@ def _lies_on(ground: shapely.Geometry, sample: Sample) -> bool:
         if own
         else False
     )
+
+
+def only_classes(
+    samples: Sequence[Sample], classes: Sequence[str], wanted: Sequence[str]
+) -> list[Sample]:
+    """The other objects become ignored regions, so that a detection on one counts neither way."""
+    numbers = {class_key(name): number for number, name in enumerate(classes)}
+    if unknown := [name for name in wanted if class_key(name) not in numbers]:
+        raise SpeckDetError(
+            f"The data has no class {unknown[0]}, only {', '.join(classes)}. Correct --classes."
+        )
+
+    def narrowed(truth: Labels) -> Labels:
+        kept = np.isin(truth.classes, [numbers[class_key(name)] for name in wanted])
+        return truth.with_fields(
+            classes=np.where(kept, truth.classes, ANY_CLASS), ignored=truth.ignored | ~kept
+        )
+
+    return [replace(sample, truth=narrowed(sample.truth)) for sample in samples]

@@ -81,6 +81,8 @@ def score_corruptions(
             metrics = evaluate(
                 degraded, samples, classes, f"{name} {strength}", options, views
             ).metrics
-            scores = {key: metrics[key] for key in ("AP", "AP50", "APvt") if key in metrics}
+            scores: dict[str, Any] = {
+                key: metrics[key] for key in ("AP", "AP50", "APvt") if key in metrics
+            }
             rows.append({"corruption": name, "strength": strength, **scores})
     return rows

@@ -35,7 +35,8 @@ def evaluate(
 
     Several processes share the images, and all get the result.
     """
-    renumber = _class_numbers(detector.classes, samples, classes)
+    renumber = _class_numbers(detector.classes, classes)
+    _require_known(detector.classes, renumber, samples, classes)
     shape, own = samples[0].truth.kind, detector.info.shape
     if own == "point" != shape:
         raise SpeckDetError(
@@ -55,20 +56,28 @@ def evaluate(
     return score([sample.truth for sample in samples], everyone, classes, samples[0].match_distance)
 
 
-def _class_numbers(
-    known: Sequence[str], samples: Sequence[Sample], classes: Sequence[str]
-) -> np.ndarray:
-    """The data's number for each of the model's classes, by name; -1 if the data lacks it."""
+def _class_numbers(known: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """The data's number for each of the model's classes, by name; -1 if the data lacks it.
+
+    One class with no name is a model's only class.
+    """
+    if len(known) == len(classes) == 1 and {known[0], classes[0]} & {"object", "0"}:
+        return np.zeros(1, int)
     numbers = {class_key(name): number for number, name in enumerate(classes)}
-    renumber = np.array([numbers.get(class_key(name), -1) for name in known])
+    return np.array([numbers.get(class_key(name), -1) for name in known])
+
+
+def _require_known(
+    known: Sequence[str], renumber: np.ndarray, samples: Sequence[Sample], classes: Sequence[str]
+) -> None:
     present = np.unique(np.concatenate([sample.truth.objects.classes for sample in samples]))
     if unknown := [classes[number] for number in present if number not in renumber]:
         raise SpeckDetError(
             f"The data at {samples[0].path.parent} has objects of the class(es) "
             f"{', '.join(unknown)}, but the model knows {', '.join(known)}. Classes are matched by "
-            "name: rename them in the labels, or train on this data."
+            "name: rename them in the labels, score only some with --classes, or train on this "
+            "data."
         )
-    return renumber
 
 
 def with_counts(
@@ -78,8 +87,8 @@ def with_counts(
     threshold: float | None = None,
 ) -> dict[str, Any]:
     """Its metrics, and the scores at the model's thresholds. `classes` are the data's."""
-    own = dict(zip(map(class_key, detector.classes), detector.thresholds(threshold)))
-    thresholds = [own.get(class_key(name), 1.0) for name in classes]
+    own = dict(zip(_class_numbers(detector.classes, classes), detector.thresholds(threshold)))
+    thresholds = [own.get(number, 1.0) for number in range(len(classes))]
     return evaluation.metrics | count_scores(
         evaluation.truth, evaluation.found, thresholds, evaluation.match_distance
     )

@@ -10,12 +10,13 @@ from speckdet.files import digest
 from speckdet.imagery.opening import Image, open_scene
 from speckdet.imagery.view import View, log_notes, view_of
 from speckdet.inference.backends import BlueFirst, Network
+from speckdet.inference.backends.memory import WithinMemory
 from speckdet.inference.loading import load_network
 from speckdet.inference.options import Options
 from speckdet.inference.pipeline import Watcher, run_pieces
 from speckdet.inference.reading import plan_pieces
 from speckdet.inference.scale_search import find_zoom, needs_search, scale_group, zoomed
-from speckdet.inference.tiling import Tile, merge
+from speckdet.inference.tiling import Tile, merge, overlap_for
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
 from speckdet.structures.detections import Detections
@@ -29,6 +30,8 @@ class Detector:
 
     def __init__(self, network: Network, info: ModelInfo, identity: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
+        if getattr(network, "on_gpu", False):
+            network = WithinMemory(network, overlap_for(info.largest_side))
         self.network = network if info.channel_order == "RGB" else BlueFirst(network)
         self.info, self.identity = info, identity
 

@@ -32,16 +32,13 @@ def giou_loss(boxes: torch.Tensor, objects: torch.Tensor, eps: float = 1e-7) -> 
 
 
 def complete_iou(boxes: torch.Tensor, targets: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:
-    """CIoU of (P, 4) corners, pair by pair. Equations 15 to 17 of the DCN-YOLO paper."""
-    low, high, target_low, target_high = boxes[:, :2], boxes[:, 2:], targets[:, :2], targets[:, 2:]
-    sides, target_sides = high - low, target_high - target_low
-    overlap = (high.minimum(target_high) - low.maximum(target_low)).clamp(min=0)
-    shared = overlap[:, 0] * overlap[:, 1]
-    iou = shared / (sides[:, 0] * sides[:, 1] + target_sides.prod(dim=1) - shared + eps)
-
-    diagonal = (high.maximum(target_high) - low.minimum(target_low)).square().sum(dim=1)
-    apart = (low + high - target_low - target_high).square().sum(dim=1) / 4
-    angles = [torch.atan(wh[:, 0] / (wh[:, 1] + eps)) for wh in (sides, target_sides)]
+    """CIoU of (..., 4) corners that broadcast. Equations 15 to 17 of the DCN-YOLO paper."""
+    (low, high), (target_low, target_high) = boxes.split(2, dim=-1), targets.split(2, dim=-1)
+    iou = pair_iou(boxes, targets)
+    diagonal = (high.maximum(target_high) - low.minimum(target_low)).square().sum(dim=-1)
+    apart = (low + high - target_low - target_high).square().sum(dim=-1) / 4
+    sides = high - low, target_high - target_low
+    angles = [torch.atan(wh[..., 0] / (wh[..., 1] + eps)) for wh in sides]
     v = (2 / math.pi * (angles[0] - angles[1])).square()
     alpha = (v / (1 - iou + v + eps)).detach()
     return iou - apart / (diagonal + eps) - alpha * v

@@ -22,7 +22,7 @@ def choose_device(name: str = "auto") -> torch.device:
         if name == "cpu" and gpu_is_visible():
             logger.warning(
                 "This machine has an NVIDIA GPU, but this build of torch (%s) can't use it, so the "
-                "CPU will do the work. Install the CUDA builds of pytorch and detectron2.",
+                "CPU will do the work. `make DEVICE=cuda` installs the CUDA builds.",
                 torch.__version__,
             )
     kind, _, number = name.partition(":")

@@ -1,5 +1,8 @@
 """Mixed precision and memory layout, for any Detectron2 model."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
@@ -7,11 +10,16 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
+#: These report the capability of cards with tensor cores, have none, and give NaN in float16.
+_NO_FLOAT16 = re.compile(r"GTX 16\d\d|\bT\d{3,4}\b|MX ?[45]50|CMP 30HX")
+
 
 def native_half(device: torch.device) -> torch.dtype | None:
     """The 16-bit type that the hardware computes in itself. Emulation is slower than float32."""
     if device.type == "cuda":
-        major = torch.cuda.get_device_capability(device)[0]
+        major, minor = torch.cuda.get_device_capability(device)
+        if (major, minor) == (7, 5) and _NO_FLOAT16.search(torch.cuda.get_device_name(device)):
+            return None
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else None
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
 
@@ -40,6 +48,22 @@ def accelerate(
     backbone.register_forward_pre_hook(hooks.before)
     backbone.register_forward_hook(hooks.after, always_call=True)
     return half
+
+
+@contextmanager
+def faster_cuda(tf32: bool, autotune: bool) -> Iterator[None]:
+    """For forward and backward passes. Muon's step needs all of float32's digits, so it is outside.
+
+    Args:
+        autotune: Have cuDNN time its ways for each new shape, which pays only if shapes repeat.
+    """
+    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    before = matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark
+    matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = tf32, tf32, autotune
+    try:
+        yield
+    finally:
+        matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = before
 
 
 class _BackboneHooks:

@@ -23,7 +23,13 @@ def sgd(
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": vector_decay},
     ]
-    return torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, foreach=True)
+    if trained[0].device.type != "cuda":
+        return torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, foreach=True)
+    optimizer = torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, fused=True)
+    # The fused step leaves them unwritten if the first step overflows float16.
+    for parameter in trained if momentum else ():
+        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
 
 
 class WarmupCosine:

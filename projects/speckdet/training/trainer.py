@@ -1,7 +1,6 @@
 """Detectron2's `DefaultTrainer`, for a LazyConfig and for any device."""
 
 import logging
-import math
 import signal
 import time
 import warnings
@@ -15,14 +14,13 @@ from weakref import proxy
 import numpy as np
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
-from detectron2.engine import DefaultTrainer, HookBase, TrainerBase, create_ddp_model, hooks
+from detectron2.engine import DefaultTrainer, HookBase, TrainerBase, hooks
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.solver import LRMultiplier
 from detectron2.utils import comm
 from detectron2.utils.events import EventWriter
 from omegaconf import DictConfig, OmegaConf
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LRScheduler
 
 from speckdet.config.building import build, resolved
@@ -45,12 +43,14 @@ from speckdet.training.checkpoint import TrainingState, checkpoints
 from speckdet.training.configured import configured_model
 from speckdet.training.finishing import finish
 from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints
+from speckdet.training.mappers import reads_whole_images
 from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
 from speckdet.training.optimization import AsScheduler
 from speckdet.training.plan import Fit, Plan, fit_of, make_plan
 from speckdet.training.pretrained import fine_tune, load_imagenet
 from speckdet.training.run_folder import check_same_run, claim, output_folder, refuse_overwrite
 from speckdet.training.sources import open_scored, statements
+from speckdet.training.stepping import DivergedError, Stepper
 
 logger = logging.getLogger(__name__)
 
@@ -210,8 +210,7 @@ class Trainer(DefaultTrainer):
     def _take_steps(self) -> None:
         keep_freed_memory()
         self._batches: Any = iter(self.data_loader)
-        options = {"broadcast_buffers": False, **self.cfg.train.get("ddp", {}), "device_ids": None}
-        self._network: Any = create_ddp_model(self.model, **options)
+        self._stepper = Stepper(self.state, self.cfg.train, not reads_whole_images(self.cfg))
         precision = str(self.half or torch.float32).removeprefix("torch.")
         logger.info("Training for %d steps on %s, in %s", self.max_iter, self.device, precision)
         try:
@@ -219,14 +218,10 @@ class Trainer(DefaultTrainer):
         except FloatingPointError as error:
             saved = checkpoints(self.folder)
             kept = f"The last good checkpoint is {saved[-1]}. " if saved else ""
+            step = error.step if isinstance(error, DivergedError) else self.iter
             raise SpeckDetError(
-                f"Training diverged at step {self.iter + 1}: {error}. {kept}Start a new run with a "
+                f"Training diverged at step {step + 1}: {error}. {kept}Start a new run with a "
                 "lower optimizer.lr, or with train.clip_grad_norm."
-            ) from error
-        except torch.OutOfMemoryError as error:
-            raise SpeckDetError(
-                "The GPU is out of memory. Double train.accumulate, which keeps the batch size, "
-                "and add --resume."
             ) from error
         finally:
             if isinstance(self._batches, Generator):
@@ -246,49 +241,25 @@ class Trainer(DefaultTrainer):
         seeds = np.random.SeedSequence([self.cfg.train.seed, self.iter])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-        self.optimizer.zero_grad()
-        losses = self._share(self._backpropagate(batch))
-        if not math.isfinite(sum(losses.values())):
-            bad = ", ".join(name for name, value in losses.items() if not math.isfinite(value))
-            raise FloatingPointError(f"{bad} is no longer finite")
-        self._update_weights()
-        self.storage.put_scalars(
-            **losses,
-            total_loss=sum(losses.values()),
-            data_time=data_time,
-            time=time.perf_counter() - started,
+        self._stepper.step(batch, self.stop_requested > 0)
+        if self._is_time_to_catch_up():
+            self.catch_up()
+        self.storage.put_scalars(data_time=data_time, time=time.perf_counter() - started)
+
+    def catch_up(self) -> None:
+        """Put the latest losses into the event storage. On a GPU they lag by up to `log_period`
+        steps, since reading them makes it wait. It raises if the run has diverged.
+        """
+        others_stop, alone = self._stepper.catch_up(), comm.get_world_size() == 1
+        if others_stop or (alone and self.stop_requested):
+            self.stop_agreed = self.stop_requested or signal.SIGTERM
+
+    def _is_time_to_catch_up(self) -> bool:
+        """All processes have to give one answer."""
+        done = self.state.steps_done
+        return (
+            self.device.type == "cpu"
+            or done % self.cfg.train.log_period == 0
+            or done in (self.start_iter + 1, self.max_iter)
+            or self.keep_best.is_due()
         )
-
-    def _backpropagate(self, batch: Batch) -> dict[str, torch.Tensor]:
-        parts = self.cfg.train.accumulate
-        size = len(batch) // parts
-        totals: dict[str, torch.Tensor] = {}
-        for part in range(parts):
-            defer = isinstance(self._network, DistributedDataParallel) and part < parts - 1
-            with self._network.no_sync() if defer else nullcontext():
-                losses = self._network(batch[part * size : (part + 1) * size])
-                self.state.scaler.scale(sum(losses.values()) / parts).backward()
-            for name, loss in losses.items():
-                totals[name] = totals.get(name, 0) + loss.detach() / parts
-        return totals
-
-    def _share(self, losses: dict[str, torch.Tensor]) -> dict[str, float]:
-        """Mean losses over all processes. A request to stop travels in the same message."""
-        message = torch.stack([*losses.values(), torch.tensor(0.0, device=self.device)])
-        message[-1] = float(self.stop_requested > 0)
-        if comm.get_world_size() > 1:
-            torch.distributed.all_reduce(message)
-        *means, stop = (message / comm.get_world_size()).tolist()
-        self.stop_agreed = (self.stop_requested or signal.SIGTERM) if stop else 0
-        return dict(zip(losses, means))
-
-    def _update_weights(self) -> None:
-        state, limit = self.state, self.cfg.train.clip_grad_norm
-        if limit:
-            state.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), limit, foreach=True)
-        state.scaler.step(self.optimizer)
-        state.scaler.update()
-        if state.average:
-            state.average.update(self.iter)
-        state.steps_done = self.iter + 1

@@ -130,7 +130,7 @@ def test_pycocotools_agrees(seed, tmp_path):
     theirs.evaluate()
     theirs.accumulate()
     np.testing.assert_allclose(
-        np.nan_to_num(ours.precision, nan=-1), theirs.eval["precision"], atol=1e-9
+        np.nan_to_num(ours.precision, nan=-1), theirs.eval["precision"][..., -1], atol=1e-9
     )
     np.testing.assert_allclose(np.nan_to_num(ours.recall, nan=-1), theirs.eval["recall"], atol=1e-9)
 

@@ -1,6 +1,8 @@
 """Tiles to detections with ONNX Runtime."""
 
+import logging
 import os
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,6 +16,8 @@ from speckdet.machine import cores
 from speckdet.model_files.header import HEADER_KEY, read_header
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 KIND = "exported model"
@@ -42,9 +46,17 @@ def _session(content: bytes, source: Path, device: str, threads: int) -> Any:
     folder_key = "session.model_external_initializers_file_folder_path"
     options.add_session_config_entry(folder_key, __file__)
     try:
-        return runtime.InferenceSession(content, options, [*gpu, "CPUExecutionProvider"])
+        with redirect_stdout(None):  # It prints there when it falls back to the CPU.
+            session = runtime.InferenceSession(content, options, [*gpu, "CPUExecutionProvider"])
     except Exception as error:  # Its errors have no common base class.
         raise SpeckDetError(f"{source} is cut short, or is not ONNX. Export it again.") from error
+    session.disable_fallback()  # Else a fault in a run would do so too, and as quietly.
+    if gpu and gpu[0] not in session.get_providers():
+        logger.warning(
+            "ONNX Runtime could not start on the GPU, so the CPU will do the work. Check that its "
+            "CUDA and cuDNN libraries are installed."
+        )
+    return session
 
 
 class ExportedNetwork:

@@ -7,27 +7,52 @@ from torch import nn
 from speckdet.modeling.devices import choose_device
 from speckdet.modeling.folding import fold_norms
 from speckdet.modeling.inputs import same_size_groups
-from speckdet.modeling.precision import accelerate, native_half
+from speckdet.modeling.precision import accelerate, faster_cuda, native_half
 from speckdet.structures.detections import Detections
+
+#: A generous guess at what a pixel takes on a GPU, and the most pixels that still make it faster.
+_BYTES_PER_PIXEL, _MOST_PIXELS = 4096, 2**24
 
 
 class TorchNetwork:
+    """It raises MemoryError if its GPU has too little."""
+
     threads = 0
 
     def __init__(self, model: nn.Module, device: str = "auto", mixed_precision: bool = True):
         """Takes over `model`, whose norms are folded away."""
-        place = choose_device(device)
+        self._device, self._mixed_precision = choose_device(device), mixed_precision
         fold_norms(model.eval())
-        accelerate(model, place, native_half(place) if mixed_precision else None)
+        accelerate(model, self._device, native_half(self._device) if mixed_precision else None)
         self.model = model.requires_grad_(False)
-        # A CPU is fastest on what stays in its cache; a GPU wants all it can get.
-        self.batch_pixels = 2**22 if place.type == "cuda" else 2**18
+        self.on_gpu = self._device.type == "cuda"
+        self.batch_pixels = 2**18  # A CPU is fastest on what stays in its cache.
+        if self.on_gpu and torch.cuda.is_available():
+            free, _ = torch.cuda.mem_get_info(self._device)
+            unused = torch.cuda.memory_reserved(self._device) - torch.cuda.memory_allocated(
+                self._device
+            )
+            self.batch_pixels = min((free + unused) // _BYTES_PER_PIXEL, _MOST_PIXELS)
 
-    @torch.inference_mode()
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        try:
+            with torch.inference_mode(), faster_cuda(self._mixed_precision, autotune=False):
+                return self._run(tiles, threshold)
+        except torch.OutOfMemoryError:
+            pass  # Its traceback holds the failed pass's tensors until this block is left.
+        raise MemoryError
+
+    def _run(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        flat = torch.from_numpy(np.concatenate([tile.ravel() for tile in tiles])).to(self._device)
         inputs = [
-            {"image": torch.tensor(pixels).permute(2, 0, 1), "score_threshold": threshold}
-            for pixels in tiles
+            {"image": pixels.view(tile.shape).permute(2, 0, 1), "score_threshold": threshold}
+            for tile, pixels in zip(tiles, flat.split([tile.size for tile in tiles]))
         ]
-        outputs = [output for group in same_size_groups(inputs) for output in self.model(group)]
-        return [Detections.from_instances(output["instances"]) for output in outputs]
+        found = [
+            out["instances"] for group in same_size_groups(inputs) for out in self.model(group)
+        ]
+        # Detectron2's own models take no threshold with an input.
+        return [
+            Detections.from_instances(own[(own.scores >= threshold).nonzero()[:, 0]])
+            for own in found
+        ]

@@ -40,6 +40,7 @@ def samples_of(root, images):
 
 def sampler(samples, size=64, object_share=0.0, mosaic=0.0, megabytes=10, **augmentation):
     images = ImageCache(views(samples), megabytes)
+    images.reserve()
     return CropSampler(samples, images, 0, size, object_share, mosaic, Augmentation(**augmentation))
 
 

@@ -1,0 +1,59 @@
+"""Going on with fewer or smaller tiles when a GPU's memory runs out."""
+
+import logging
+import math
+
+import numpy as np
+
+from speckdet.errors import SpeckDetError
+from speckdet.inference.backends import Network
+from speckdet.inference.tiling import ALIGNMENT, merge, plan_tiles, to_scene
+from speckdet.structures.detections import Detections
+
+logger = logging.getLogger(__name__)
+
+
+class WithinMemory:
+    """Around a network that raises MemoryError. `overlap` is what the model's objects need, in
+    px.
+    """
+
+    def __init__(self, network: Network, overlap: int):
+        self._network, self._overlap = network, overlap
+        self.batch_pixels, self.threads = network.batch_pixels, network.threads
+        self._side = math.inf  # of the largest tile that may still fit
+
+    def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        pixels, side = (
+            sum(math.prod(t.shape[:2]) for t in tiles),
+            max(max(t.shape[:2]) for t in tiles),
+        )
+        if len(tiles) > 1 and (pixels > 2 * self.batch_pixels or side > self._side):
+            half = len(tiles) // 2
+            return self(tiles[:half], threshold) + self(tiles[half:], threshold)
+        if side > self._side:
+            return [self._in_parts(tiles[0], threshold)]
+        try:
+            return self._network(tiles, threshold)
+        except MemoryError:
+            self._shrink(len(tiles), pixels, side)
+        return self(tiles, threshold)
+
+    def _shrink(self, count: int, pixels: int, side: int) -> None:
+        if count > 1:
+            self.batch_pixels = pixels // 4
+            logger.warning("The GPU is out of memory, so it now takes fewer tiles at a time.")
+            return
+        self._side = 3 * side // (4 * ALIGNMENT) * ALIGNMENT
+        if self._side < self._overlap + 2 * ALIGNMENT:
+            raise SpeckDetError(
+                "The GPU is out of memory even for the smallest tile. Free it of other work, or "
+                "pass "
+                "--device cpu."
+            ) from None
+        logger.warning("The GPU is out of memory, so it now takes tiles of %d px.", self._side)
+
+    def _in_parts(self, pixels: np.ndarray, threshold: float) -> Detections:
+        parts = plan_tiles(pixels.shape[1], len(pixels), int(self._side), self._overlap)
+        found = (self([pixels[part.window.slices]], threshold)[0] for part in parts)
+        return merge([(part, to_scene(own, part)) for part, own in zip(parts, found)])

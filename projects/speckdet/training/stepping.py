@@ -1,0 +1,109 @@
+"""One training step: passes that fit the device's memory, and losses that are read back seldom."""
+
+import logging
+import math
+from contextlib import nullcontext
+
+import torch
+from detectron2.engine import create_ddp_model
+from detectron2.utils import comm
+from omegaconf import DictConfig
+from torch import nn
+
+from speckdet.data.loading.batches import Batch
+from speckdet.errors import SpeckDetError
+from speckdet.modeling.precision import faster_cuda
+from speckdet.modeling.waiting import Measured, deferring, read_back, record
+from speckdet.training.checkpoint import TrainingState
+
+logger = logging.getLogger(__name__)
+
+
+class DivergedError(FloatingPointError):
+    def __init__(self, step: int, names: list[str]):
+        super().__init__(f"{', '.join(names)} is no longer finite")
+        self.step = step
+
+
+class Stepper:
+    """`settings` are the config's `train`. With `fixed_shapes`, all batches have about one size."""
+
+    def __init__(self, state: TrainingState, settings: DictConfig, fixed_shapes: bool):
+        self._state, self._settings = state, settings
+        options = {"broadcast_buffers": False, **settings.get("ddp", {}), "device_ids": None}
+        self._network = create_ddp_model(state.model, **options)
+        self._speed = {"tf32": settings.mixed_precision, "autotune": fixed_shapes}
+        self._unread: list[Measured] = []
+        self._stop: torch.Tensor | None = None
+
+    def step(self, batch: Batch, wants_to_stop: bool) -> None:
+        """A request to stop travels to the other processes with the losses."""
+        with deferring(self._unread):
+            losses = self._within_memory(batch)
+            message = torch.stack(list(losses.values()))
+            if (world := comm.get_world_size()) > 1:
+                message = torch.cat([message, message.new_full((1,), wants_to_stop)])
+                torch.distributed.all_reduce(message)
+                message, self._stop = message[:-1] / world, message[-1]
+            record(dict(zip(losses, message)) | {"total_loss": message.sum()})
+        self._update_weights()
+
+    def catch_up(self) -> bool:
+        """Store what was measured since the last call. Returns whether another process wants to
+        stop.
+        """
+        if self._unread:
+            rows, self._unread = read_back(self._unread), []
+            for step, row in rows:
+                if not math.isfinite(row.pop("total_loss", 0)):
+                    raise DivergedError(step, [n for n, v in row.items() if not math.isfinite(v)])
+        return self._stop is not None and bool(self._stop)
+
+    def _within_memory(self, batch: Batch) -> dict[str, torch.Tensor]:
+        while True:
+            parts = self._settings.accumulate
+            try:
+                self._state.optimizer.zero_grad()
+                with faster_cuda(**self._speed):
+                    return self._backpropagate(batch, parts)
+            except torch.OutOfMemoryError:
+                pass  # Its traceback holds the failed pass's tensors until this block is left.
+            more = next((n for n in range(parts + 1, len(batch) + 1) if len(batch) % n == 0), None)
+            if more is None:
+                raise SpeckDetError(
+                    "The GPU is out of memory even for one image at a time. Free it of other work, "
+                    "or start a new run with a smaller dataloader.crops.size."
+                )
+            if comm.get_world_size() > 1:  # The others are inside a pass, and can't be called back.
+                raise SpeckDetError(
+                    f"The GPU is out of memory. Add train.accumulate={more} --resume."
+                )
+            logger.warning(
+                "The GPU is out of memory, so each batch is now taken in %d parts "
+                "(train.accumulate).",
+                more,
+            )
+            self._settings.accumulate = more
+
+    def _backpropagate(self, batch: Batch, parts: int) -> dict[str, torch.Tensor]:
+        size = len(batch) // parts
+        totals: dict[str, torch.Tensor] = {}
+        for part in range(parts):
+            defer = self._network is not self._state.model and part < parts - 1
+            with self._network.no_sync() if defer else nullcontext():
+                losses = self._network(batch[part * size : (part + 1) * size])
+                self._state.scaler.scale(torch.stack([*losses.values()]).sum() / parts).backward()
+            for name, loss in losses.items():
+                totals[name] = totals.get(name, 0) + loss.detach() / parts
+        return totals
+
+    def _update_weights(self) -> None:
+        state, limit = self._state, self._settings.clip_grad_norm
+        if limit:
+            state.scaler.unscale_(state.optimizer)
+            nn.utils.clip_grad_norm_(state.model.parameters(), limit, foreach=True)
+        state.scaler.step(state.optimizer)
+        state.scaler.update()
+        if state.average:
+            state.average.update(state.steps_done)
+        state.steps_done += 1
