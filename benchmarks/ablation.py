@@ -14,10 +14,10 @@ from omegaconf import DictConfig
 from speckdet import Detector
 from speckdet.config.loading import load_config, set_text
 from speckdet.data.opening import open_dataset
-from speckdet.evaluation.evaluate import evaluate
+from speckdet.evaluation.evaluate import run_and_score
 from speckdet.files import read_json, write_json
 from speckdet.model_files.metrics_file import read_metrics
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 
 Change = Callable[[DictConfig], None]
 SCORES = ("AP", "AP50", "APvt", "covered")
@@ -115,10 +115,14 @@ def measure(number: int, seed: int, args: argparse.Namespace) -> dict[str, float
     cfg = configure(row, args.steps, seed)
     set_text(cfg, "data.source", args.data)
     set_text(cfg, "train.output_dir", str(folder))
-    train(cfg, resume=True)  # On a finished run, this only checks that its settings are these.
+    train_config(
+        cfg, resume=True
+    )  # On a finished run, this only checks that its settings are these.
     if not (path := folder / "test.json").exists():
         data = open_dataset(args.data)
-        write_json(path, evaluate(Detector.load(folder), data.split("test"), data.classes).metrics)
+        write_json(
+            path, run_and_score(Detector.load(folder), data.split("test"), data.classes).metrics
+        )
     shares = [100 * line[COVERED] for line in read_metrics(folder) if COVERED in line]
     return read_json(path) | {"covered": fmean(shares) if shares else None}
 

@@ -25,12 +25,13 @@ from speckdet import Detections, Detector
 from speckdet.config.loading import load_config, set_text
 from speckdet.data.dataset import Dataset
 from speckdet.data.opening import open_dataset
-from speckdet.evaluation.evaluate import evaluate
+from speckdet.data.options import LabelOptions
+from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.scoring import score
 from speckdet.files import read_json, write_json
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_model
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 
 OURS = ["specknet/base", "dcedet/lite", "dcn_yolo/lite", "detectron2"]
 COLUMNS = ["minutes", "AP", "AP50", "APvt", "parameters", "ms"]
@@ -52,24 +53,29 @@ STOCK = [
 ]
 
 
-def configure(name: str, data: str, folder: Path, steps: int) -> DictConfig:
+def configure(
+    name: str, data: str, folder: Path, steps: int, shape: str | None = None
+) -> DictConfig:
     settings = [f"train.max_iter={steps}", "data.train_split=train", "data.val_split=None"]
     settings += ["train.device=cpu", "train.mixed_precision=False"]  # as the peers
     cfg = stock_config(STOCK + settings) if name == "detectron2" else load_config(name, settings)
     set_text(cfg, "data.source", data)
+    cfg.data.shape = shape
     set_text(cfg, "train.output_dir", str(folder))
     return cfg
 
 
 def run_ours(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
     """A short trial finds how many steps fit, which the schedules need to know."""
-    trial = configure(name, args.data, folder / "trial", TRIAL_STEPS)
+    trial = configure(name, args.data, folder / "trial", TRIAL_STEPS, args.shape)
     trial.train.log_period = 1
-    train(trial)
+    train_config(trial)
     seconds = fmean(row["time"] for row in read_metrics(folder / "trial")[SETTLING_STEPS:])
 
     started = time.perf_counter()
-    train(configure(name, args.data, folder / "run", int(60 * args.minutes / seconds)))
+    train_config(
+        configure(name, args.data, folder / "run", int(60 * args.minutes / seconds), args.shape)
+    )
     minutes = (time.perf_counter() - started) / 60
 
     detector, milliseconds = Detector.load(folder / "run", "cpu", mixed_precision=False), []
@@ -79,7 +85,7 @@ def run_ours(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
         milliseconds.append(1000 * (time.perf_counter() - started))
     parameters = sum(p.numel() for p in load_model(folder / "run")[0].parameters())
     figures = {"minutes": minutes, "parameters": parameters, "ms": median(milliseconds)}
-    return figures | evaluate(detector, data.split("test"), data.classes).metrics
+    return figures | run_and_score(detector, data.split("test"), data.classes).metrics
 
 
 def run_peer(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -> dict[str, Any]:
@@ -93,8 +99,11 @@ def run_peer(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
         subprocess.run(command, stdout=log, stderr=log, check=True)
     figures, test = read_json(folder / "found.json"), data.split("test")
     rows = figures.pop("found")
-    tables = [np.array(rows[str(number)]).reshape(-1, 6) for number in range(len(test))]
-    found = [Detections(t[:, :4], t[:, 4], t[:, 5].astype(np.int64)) for t in tables]
+    width = 7 if data.shape == "oriented" else 6
+    tables = [np.array(rows[str(number)]).reshape(-1, width) for number in range(len(test))]
+    for table in tables if data.shape == "oriented" else ():
+        table[:, 4] = -np.degrees(table[:, 4])  # Theirs are radians, clockwise.
+    found = [Detections(t[:, :-2], t[:, -2], t[:, -1]) for t in tables]
     return figures | score([sample.truth for sample in test], found, data.classes).metrics
 
 
@@ -107,14 +116,23 @@ def write_yolo(data: Dataset, folder: Path) -> None:
         for number, sample in enumerate(data.split(split)):
             shutil.copyfile(sample.path, images / f"{number}{sample.path.suffix}")
             objects, size = sample.labels.objects, [sample.scene.width, sample.scene.height]
-            columns = objects.classes, objects.centres / size, objects.sides / size
+            columns: tuple[np.ndarray, ...] = (
+                objects.classes,
+                objects.centres / size,
+                objects.sides / size,
+            )
+            if data.shape == "oriented":
+                columns = (
+                    objects.classes,
+                    *np.hsplit((objects.corners / size).clip(0, 1).reshape(-1, 8), 2),
+                )
             np.savetxt(labels / f"{number}.txt", np.column_stack(columns), "%g")
     listing = {split: f"images/{split}" for split in ("train", "val", "test")}
     (folder / "data.yaml").write_text(yaml.safe_dump({**listing, "names": list(data.classes)}))
 
 
 def result(name: str, args: argparse.Namespace) -> dict[str, Any]:
-    data = open_dataset(args.data)
+    data = open_dataset(args.data, LabelOptions(shape=args.shape))
     terms = f"{data.root.name}-{args.minutes:g}min-{args.cores}cores"
     folder = args.output / terms / name.replace("/", "-")
     if not (path := folder / "result.json").exists():
@@ -129,6 +147,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("output", type=Path)
+    parser.add_argument(
+        "--shape", choices=["box", "oriented"], help="oriented needs a peer such as yolo11n-obb"
+    )
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument(
         "--entrants",

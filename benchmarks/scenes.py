@@ -17,7 +17,7 @@ from speckdet.imagery.opening import open_scene
 from speckdet.inference.options import Options
 from speckdet.inference.reading import DEFAULT_TILE
 from speckdet.prediction.job import Outputs
-from speckdet.prediction.predict import predict
+from speckdet.prediction.predict import predict_all
 from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
 
@@ -42,7 +42,7 @@ def run_ours(model: str, scene: Path) -> dict[str, float]:
     detector(np.zeros((DEFAULT_TILE, DEFAULT_TILE, 3), np.uint8))
     detector.network = network = _Timed(detector)
     started = time.perf_counter()
-    predict(detector, [scene], Outputs(scene.parent / "out"), Options())
+    predict_all(detector, [scene], Outputs(scene.parent / "out"), Options())
     seconds = time.perf_counter() - started
     return {
         "seconds": seconds,

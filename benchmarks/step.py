@@ -19,7 +19,7 @@ from speckdet.modeling.precision import accelerate, native_half
 from speckdet.profiling import untrained_model
 
 SETTINGS = ["model.backbone.bottom_up.depth=18", "train.max_iter=100", "optimizer.lr=0"]
-STEPS = 2
+STEPS = 20 if torch.cuda.is_available() else 2
 
 
 def build_model(stock: bool) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
@@ -29,13 +29,13 @@ def build_model(stock: bool) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
     return model, build(cfg.optimizer, model=model)
 
 
-def train(stock: bool, objects: int) -> tuple[float, float]:
+def train(stock: bool, objects: int, side: int = 800) -> tuple[float, float]:
     """Seconds per step, and the peak MB."""
     (model, optimizer), device = build_model(stock), choose_device()
     keep_freed_memory()
     if not stock:
         accelerate(model.train(), device, native_half(device))
-    batch = [{"image": torch.rand(3, 800, 800) * 255, "instances": tiny_objects(objects)}]
+    batch = [{"image": torch.rand(3, side, side) * 255, "instances": tiny_objects(objects, side)}]
     seconds = []
     with EventStorage():
         for _ in range(STEPS + 1):

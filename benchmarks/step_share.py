@@ -11,6 +11,7 @@ from detectron2.engine import CallbackHook
 from measure import process_megabytes
 
 from speckdet.config.loading import load_config
+from speckdet.training.stepping import Stepper
 from speckdet.training.trainer import Trainer
 
 
@@ -29,8 +30,10 @@ def main(config: str, overrides: list[str], scratch: str) -> None:
 
         return run
 
-    for name in ("before_step", "run_step", "after_step", "_backpropagate", "_update_weights"):
+    for name in ("before_step", "run_step", "after_step"):
         setattr(trainer, name, timed(name, getattr(trainer, name)))
+    for name in ("_backpropagate", "_update_weights"):
+        setattr(Stepper, name, timed(name, getattr(Stepper, name)))
     trainer.keep_best.after_step = timed("validation", trainer.keep_best.after_step)  # type: ignore[method-assign]
     trainer.register_hooks(
         [CallbackHook(after_step=lambda _: memory.append(process_megabytes(field="VmRSS")))]

@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 from speckdet import Detector
 from speckdet.cli.main import main
 from speckdet.data.synthetic import write_scenes
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from speckdet.training.trainer import Trainer
 from support.models import PRESETS, quick_config
 from support.server import serving
@@ -125,7 +125,7 @@ def runs(scenes, made_once):
     length = ["train.max_iter=250", "train.validations=2", "dataloader.batch_size=6"]
     return lambda preset: made_once(
         preset.replace("/", "-"),
-        lambda folder: train(quick_config(preset, scenes, folder, *length)),
+        lambda folder: train_config(quick_config(preset, scenes, folder, *length)),
     )
 
 

@@ -10,7 +10,7 @@ from speckdet.config.packaged import detector_packages
 PROJECTS = Path(__file__).parents[1] / "projects"
 #: Each package of `speckdet` may import those before it.
 LAYERS = "structures modeling imagery data config model_files inference evaluation visualization"
-ORDER = [*LAYERS.split(), "prediction", "training", "configs", "cli"]
+ORDER = [*LAYERS.split(), "prediction", "training", "configs", "api", "cli"]
 
 
 def sources(package):

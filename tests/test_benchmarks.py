@@ -1,6 +1,7 @@
 """The benchmarks compare what they say they compare."""
 
 import ablation
+import gpu_check
 import pytest
 import race
 
@@ -49,3 +50,14 @@ def test_the_peer_gets_the_same_boxes(tmp_path):
         split: {str(number): rows for number, rows in enumerate(images.values())}
         for split, images in scenes.items()
     }
+
+
+@pytest.mark.trains
+@pytest.mark.skipif(not gpu_check.TOY, reason="with a GPU it is the whole check")
+def test_the_gpu_check_works_at_toy_sizes(tmp_path, monkeypatch):
+    assert gpu_check.main(tmp_path, []) == 0
+    table = (tmp_path / "table.md").read_text()
+    assert all(f"| {part} (" in table for part in gpu_check.PARTS) and "toy sizes" in table
+    monkeypatch.setattr(gpu_check, "pieced", None)
+    assert gpu_check.main(tmp_path, ["scene"]) == 1
+    assert "TypeError" in (again := (tmp_path / "table.md").read_text()) and "| steps (" in again

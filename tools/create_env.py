@@ -22,9 +22,18 @@ async def solve(device: str) -> Sequence[Any]:
         os.environ["CONDA_OVERRIDE_CUDA"] = USUAL_DRIVER
     machine = _machine()
     name = "environment-cuda.yml" if device != "cpu" and _has_driver(machine) else "environment.yml"
-    print(f"Solving {name}. DEVICE=cpu or DEVICE=cuda after `make` chooses for itself.", flush=True)
+    print(f"Solving {name}. To choose, run `make DEVICE=cpu` or `make DEVICE=cuda`.", flush=True)
     wanted = yaml.safe_load((ROOT / name).read_bytes())
-    return await rattler.solve(wanted["channels"], wanted["dependencies"], virtual_packages=machine)
+    try:
+        return await rattler.solve(
+            wanted["channels"], wanted["dependencies"], virtual_packages=machine
+        )
+    except rattler.exceptions.SolverError as error:
+        remedy = " Update the NVIDIA driver, or run `make DEVICE=cpu`." if "cuda" in name else ""
+        print(
+            f"{error}\nNo builds fit {name} on this machine.{remedy}", file=sys.stderr, flush=True
+        )
+        os._exit(1)
 
 
 def _machine() -> list[Any]:

@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from omegaconf import DictConfig
 
+from speckdet.api.training import Run
 from speckdet.cli.display import print_evaluation
 from speckdet.cli.train import print_run
 from speckdet.cli.train_net import argument_parser, launch
@@ -21,7 +22,7 @@ def main(cfg: DictConfig, args: Namespace) -> None:
         return
     run = Trainer(cfg)
     run.resume_or_load(resume=args.resume)
-    print_run(cfg, run.train())
+    print_run(Run.of(cfg, run.train()))
 
 
 if __name__ == "__main__":

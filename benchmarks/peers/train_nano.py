@@ -56,6 +56,7 @@ if __name__ == "__main__":
         started = time.perf_counter()
         (result,) = model.predict(path, imgsz=args.size, conf=0.001, max_det=1500, verbose=False)
         milliseconds.append(1000 * (time.perf_counter() - started))
-        found[path.stem] = result.boxes.data.tolist()  # corners, score and class
+        shapes = result.boxes if result.obb is None else result.obb
+        found[path.stem] = shapes.data.tolist()  # the shape, the score and the class
     figures = {"minutes": minutes, "parameters": parameters, "ms": median(milliseconds)}
     (args.output / "found.json").write_text(json.dumps({"found": found, **figures}))

@@ -19,7 +19,7 @@ from speckdet.model_files.model_file import load_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
 from speckdet.training import finishing
 from speckdet.training.plan import fit_model
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from specknet import SpeckLoss
 from specknet.decoding import candidates
 from specknet.loss import Objects
@@ -126,7 +126,7 @@ def test_8_bits_are_kept_only_if_they_cost_little(
     allowed, graph, runs, scenes, cli, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(finishing, "MAX_AP_LOSS", allowed)
-    validation = train(
+    validation = train_config(
         quick_config(
             "specknet/base",
             scenes,

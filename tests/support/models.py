@@ -5,11 +5,11 @@ import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
 
+from speckdet import Detector
 from speckdet.config.loading import load_config
 from speckdet.imagery.scaling import Scaling
 from speckdet.imagery.statements import Statements
 from speckdet.imagery.view import Needs, views_of
-from speckdet.inference.detector import Detector
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 

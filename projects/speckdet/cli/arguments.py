@@ -7,11 +7,10 @@ from pathlib import Path
 
 from speckdet import __version__
 from speckdet.data.formats import LABEL_FORMATS
-from speckdet.model_files.lookup import shipped_models
+from speckdet.model_files.lookup import DEFAULT_CONFIG, shipped_models
 from speckdet.prediction.formats import OUTPUT_FORMATS
 from speckdet.structures.kinds import KIND_NAMES, MATCH_DISTANCE
 
-DEFAULT_CONFIG = "specknet/base"
 _DATA = "a folder, an annotation file, a data.yaml, or a benchmark's name"
 _TRAINED = f"a model file, a run folder or a shipped model ({', '.join(shipped_models())})"
 _MODEL = f"an exported .onnx file, {_TRAINED}"
@@ -24,8 +23,15 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (summary, add_flags) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    for name, (summary, add_flags, example) in _COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example:\n  speckdet {name} {example}".rstrip(),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
         add_flags(command)
         command.add_argument("--json", action="store_true", help="print one JSON object")
     if argv and argv[0] in _COMMANDS:
@@ -130,7 +136,12 @@ def _config_file(parser: argparse.ArgumentParser) -> None:
 def _running(parser: argparse.ArgumentParser) -> None:
     _config_file(parser)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    parser.add_argument("--float32", action="store_true", help="no mixed precision")
+    parser.add_argument(
+        "--float32",
+        action="store_false",
+        dest="mixed_precision",
+        help="don't compute in 16 or 8 bits",
+    )
     add_reading_flags(parser)
 
 
@@ -162,13 +173,26 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     _statements(parser)
     size = parser.add_mutually_exclusive_group()
     size.add_argument(
-        "--native-resolution", action="store_true", help="don't resample to the model's resolution"
+        "--native-resolution",
+        action="store_false",
+        dest="resample",
+        help="don't resample to the model's resolution",
     )
     size.add_argument(
         "--zoom", type=float, metavar="X", help="resample by X instead: 0.25 shrinks to a quarter"
     )
-    parser.add_argument("--tile", type=number(int, 64, 8192), metavar="PX")
-    parser.add_argument("--overlap", type=number(int, 0), metavar="PX")
+    parser.add_argument(
+        "--tile",
+        type=number(int, 64, 8192),
+        metavar="PX",
+        help="the largest side of a tile (default: 1024)",
+    )
+    parser.add_argument(
+        "--overlap",
+        type=number(int, 0),
+        metavar="PX",
+        help="between tiles, if more than the model needs",
+    )
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
@@ -201,6 +225,12 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--find-scale", action="store_true", help="search for the scale, as predict does"
     )
+    parser.add_argument(
+        "--classes",
+        type=lambda text: text.split(","),
+        metavar="NAMES",
+        help="score only these, as in car,van",
+    )
     _threshold(parser)
     _match_distance(parser)
     _label_flags(parser)
@@ -219,17 +249,20 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="images, folders, products, STAC items and URLs"
     )
-    parser.add_argument("--output", required=True, type=Path, metavar="DIR")
+    parser.add_argument("--output", required=True, type=Path, metavar="DIR", help="for the results")
     parser.add_argument(
         "--format",
         action="append",
+        dest="formats",
         default=[],
         choices=OUTPUT_FORMATS,
         help="also write this; may be repeated",
     )
     _threshold(parser)
     _area(parser)
-    parser.add_argument("--no-preview", action="store_true", help="draw no pictures")
+    parser.add_argument(
+        "--no-preview", action="store_false", dest="preview", help="draw no pictures"
+    )
     parser.add_argument(
         "--skip-existing", action="store_true", help="skip what an earlier run finished"
     )
@@ -240,7 +273,10 @@ def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help=_DATA)
     parser.add_argument("--output", type=Path, metavar="DIR", help="write the set as COCO")
     parser.add_argument(
-        "--no-leak-search", action="store_true", help="don't look for near copies and shared ground"
+        "--no-leak-search",
+        action="store_false",
+        dest="find_leaks",
+        help="don't look for near copies and shared ground",
     )
     _label_flags(parser)
 
@@ -269,15 +305,32 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, default=Path("runs/demo"), metavar="DIR")
 
 
-_COMMANDS = {
-    "train": ("train a detector on your data", _train),
-    "eval": ("run a model over a split and score it", _eval),
-    "score": ("score any detector's COCO results by the AI-TOD protocol", _score),
-    "predict": ("detect objects in images, folders and whole scenes", _predict),
-    "check": ("show what is in a data set, and what is wrong with it", _check),
-    "export": ("write a model as ONNX, or as weights for Detectron2", _export),
-    "models": ("list the shipped models", lambda parser: None),
-    "configs": ("list the packaged configs", lambda parser: None),
-    "profile": ("count a config's parameters and MACs, and time it", _profile),
-    "demo": ("train, score and draw on generated scenes", _demo),
+#: Each one's summary, flags and example.
+_COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None], str]] = {
+    "predict": (
+        "find objects in images, folders and whole scenes",
+        _predict,
+        "airplanes scene.tif --output map",
+    ),
+    "models": ("list the shipped models", lambda parser: None, ""),
+    "check": ("show what is in a data set, and what is wrong with it", _check, "my-data"),
+    "train": ("train a detector on your data", _train, "--data my-data --output runs/new"),
+    "eval": (
+        "run a model over labelled images and score it",
+        _eval,
+        "runs/mine --data my-data --split test",
+    ),
+    "score": ("score any detector's COCO results", _score, "truth.json detections.json"),
+    "export": (
+        "write a model as ONNX, or as weights for Detectron2",
+        _export,
+        "runs/mine --output mine.onnx",
+    ),
+    "configs": ("list the packaged configs", lambda parser: None, ""),
+    "profile": (
+        "count a config's parameters and operations, and time it",
+        _profile,
+        "dcn_yolo/lite --size 320",
+    ),
+    "demo": ("train, score and draw on generated scenes", _demo, "--output runs/demo"),
 }

@@ -1,36 +1,25 @@
-import logging
 from argparse import Namespace
 from collections import Counter
+from typing import Any
 
+from speckdet.api.checking import check
+from speckdet.cli.calling import call
 from speckdet.cli.display import print_json, print_table
-from speckdet.cli.label_flags import label_options
-from speckdet.data.coco_copy import write_as_coco
-from speckdet.data.division import check_training
-from speckdet.data.opening import open_dataset
-from speckdet.data.summary import summarize
+from speckdet.data.problems import Problem
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.sizes import SIZE_NAMES
 
-logger = logging.getLogger(__name__)
-
 
 def run(args: Namespace) -> int:
-    dataset = open_dataset(args.data, label_options(args))
-    check_training(dataset, find_leaks=not args.no_leak_search)
-    summary = summarize(dataset)
-    counts = Counter(problem.severity for problem in dataset.problems)
-    if args.output and not counts["error"]:
-        write_as_coco(dataset, args.output)
-        logger.info("Wrote the set as COCO to %s", args.output)
-    elif args.output:
-        logger.warning("Nothing is written to %s until the errors are mended.", args.output)
-    if args.json:
-        print_json(summary)
-        return int(counts["error"] > 0)
+    summary = call(check, args)
+    (print_json if args.json else _print)(summary)
+    return int(any(problem["severity"] == "error" for problem in summary["problems"]))
 
-    print(f"{dataset.root}: {dataset.format} labels, as {KIND_NAMES[dataset.shape]}\n")
+
+def _print(summary: dict[str, Any]) -> None:
+    print(f"{summary['root']}: {summary['format']} labels, as {KIND_NAMES[summary['shape']]}\n")
     splits = {**summary["splits"], "all": summary}
-    sizes = {} if dataset.shape == "point" else SIZE_NAMES
+    sizes = {} if summary["shape"] == "point" else SIZE_NAMES
     keys = ["images", "empty_images", "objects", "ignored", *(["median_side"] if sizes else [])]
     print_table(
         ["split", *(key.replace("_", " ") for key in keys), *sizes.values()],
@@ -41,14 +30,13 @@ def run(args: Namespace) -> int:
     )
     print_table(
         ["class", *splits],
-        [[name, *(row["classes"][name] for row in splits.values())] for name in dataset.classes],
+        [[name, *(row["classes"][name] for row in splits.values())] for name in summary["classes"]],
     )
-    # Errors come last, where they stay on the screen.
-    for severity in ("repaired", "warning", "error"):
-        for problem in dataset.problems:
-            if problem.severity == severity:
-                print(f"{severity}: {problem}")
+    problems = [Problem(**problem) for problem in summary["problems"]]
+    for severity in ("repaired", "warning", "error"):  # Errors come last, and stay on the screen.
+        for problem in (problem for problem in problems if problem.severity == severity):
+            print(f"{severity}: {problem}")
+    counts = Counter(problem.severity for problem in problems)
     print(
         f"{counts['error']} error(s), {counts['warning']} warning(s), {counts['repaired']} repaired"
     )
-    return int(counts["error"] > 0)

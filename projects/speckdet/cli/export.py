@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from speckdet.cli.detector_flags import model_from_config
+from speckdet.api.models import model_from_config
 from speckdet.cli.display import print_json
 from speckdet.inference.export import export_onnx
 from speckdet.model_files.detectron2_weights import write_weights
@@ -8,7 +8,11 @@ from speckdet.model_files.model_file import load_model
 
 
 def run(args: Namespace) -> None:
-    model, info = model_from_config(args) if args.config_file else load_model(args.model)
+    model, info = (
+        model_from_config(args.model, args.config_file)
+        if args.config_file
+        else load_model(args.model)
+    )
     if args.output.suffix.lower() == ".pth":
         write_weights(args.output, model.state_dict(), info)
         result, remark = {}, f"Its model takes {info.channel_order}."

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from speckdet.api.arguments import options_in
 from speckdet.cli.arguments import add_reading_flags, number
-from speckdet.cli.detector_flags import reading_options
 from speckdet.cli.main import guarded
 from speckdet.config.building import build
 from speckdet.config.loading import load_config, set_text
@@ -20,14 +20,14 @@ from speckdet.imagery.opening import open_scene
 from speckdet.imagery.sources import Source, find_sources
 from speckdet.imagery.view import view_of
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
 from speckdet.inference.reading import plan_pieces, prepare_piece, read_piece
+from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import is_exported
 from speckdet.model_files.model_file import load_model
 from speckdet.own_files import OwnFiles, make_output_folder
 from speckdet.prediction.job import Outputs
-from speckdet.prediction.predict import predict
+from speckdet.prediction.predict import predict_all
 from speckdet.structures.shapes import Shapes
 from speckdet.training.plan import Plan, make_plan
 from speckdet.visualization.drawing import save_picture
@@ -76,12 +76,15 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
         model = args.model or cfg.train.init_checkpoint
         if not (model and args.input):
             raise SpeckDetError(f"--show {args.show} needs --model and --input.")
-        detector, options = Detector.load(model, cfg.train.device), reading_options(args)
+        runner, options = (
+            Runner.load(model, cfg.train.device),
+            options_in({**vars(args), "find_scale": True}, Options),
+        )
         if args.show == "detections":
-            images = predict(detector, args.input, Outputs(args.output), options).images
+            images = predict_all(runner, args.input, Outputs(args.output), options).images
             print(f"Pictures: {args.output}")
             return int(any("error" in image for image in images))
-        pictures = _features(model, detector, find_sources(args.input), options, blocks)
+        pictures = _features(model, runner, find_sources(args.input), options, blocks)
     else:
         if args.data:
             set_text(cfg, "data.source", args.data)
@@ -100,7 +103,7 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
 
 def _features(
     model: str,
-    detector: Detector,
+    runner: Runner,
     sources: list[Source],
     options: Options,
     blocks: tuple[type[nn.Module], ...],
@@ -109,8 +112,8 @@ def _features(
         raise SpeckDetError("An exported model doesn't show its features. Pass the model file.")
     network = TorchNetwork(load_model(model)[0])
     for source in sources:
-        view = view_of(open_scene(source), detector.info.needs, options)
-        pieces = plan_pieces(view, detector.info.largest_side, options)
+        view = view_of(open_scene(source), runner.info.needs, options)
+        pieces = plan_pieces(view, runner.info.largest_side, options)
         if pixels := next(filter(None, (prepare_piece(p, read_piece(p)) for p in pieces)), None):
             yield view.scene.path.stem, feature_picture(network, pixels.values, blocks)
 

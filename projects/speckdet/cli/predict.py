@@ -1,17 +1,14 @@
 from argparse import Namespace
 
-from speckdet.cli.detector_flags import detector_and_options, other_processes
+from speckdet.api.predicting import predict
+from speckdet.cli.calling import call, other_processes
 from speckdet.cli.display import first_process, print_json, print_table
 from speckdet.own_files import SUMMARY
-from speckdet.prediction.job import Outputs
-from speckdet.prediction.predict import predict
 
 
 def run(args: Namespace) -> int:
-    outputs = Outputs(args.output, args.format, not args.no_preview, args.skip_existing)
     with other_processes(args.device):
-        detector, options = detector_and_options(args)
-        images, counts = predict(detector, args.inputs, outputs, options, args.aoi)
+        images, counts = call(predict, args)
     if not first_process():
         return 0
     failed = sum("error" in image for image in images)

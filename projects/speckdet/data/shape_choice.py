@@ -23,8 +23,8 @@ def choose_shape(
         (path, row) for path, image in images for row in image.annotations if not row.ignored
     ]
     points = [(path, row) for path, row in objects if len(row.outline) == 2]
-    wanted = options.shape or ("point" if options.match_distance else None)
-    if (wanted or options.model_shape) == "point" and wanted in (None, "point"):
+    wanted = options.shape
+    if (wanted or options.model_shape) == "point":
         return "point"
     if points and (wanted or len(points) < len(objects)):
         path, row = points[0]

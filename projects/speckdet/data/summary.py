@@ -14,6 +14,7 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
     repeats = "trainval" if "train" in dataset.splits else None
     distinct = [s for name, held in dataset.splits.items() if name != repeats for s in held]
     return {
+        "root": str(dataset.root),
         "format": dataset.format,
         "shape": dataset.shape,
         **_counts(distinct, dataset.classes),

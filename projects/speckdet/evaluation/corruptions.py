@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from speckdet.data.dataset import Sample
-from speckdet.evaluation.evaluate import evaluate
+from speckdet.evaluation.evaluate import run_and_score
 from speckdet.imagery.view import View
 from speckdet.inference.backends import Network
-from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
+from speckdet.inference.runner import Runner
 from speckdet.structures.detections import Detections
 
 Corruption = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
@@ -68,7 +68,7 @@ class _Corrupted:
 
 
 def score_corruptions(
-    detector: Detector,
+    runner: Runner,
     samples: Sequence[Sample],
     classes: Sequence[str],
     options: Options,
@@ -77,8 +77,8 @@ def score_corruptions(
     rows: list[dict[str, Any]] = []
     for name, (corruption, strengths) in CORRUPTIONS.items():
         for strength in strengths:
-            degraded = Detector(_Corrupted(detector.network, corruption, strength), detector.info)
-            metrics = evaluate(
+            degraded = Runner(_Corrupted(runner.network, corruption, strength), runner.info)
+            metrics = run_and_score(
                 degraded, samples, classes, f"{name} {strength}", options, views
             ).metrics
             scores: dict[str, Any] = {

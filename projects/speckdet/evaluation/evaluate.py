@@ -14,8 +14,8 @@ from speckdet.errors import SpeckDetError
 from speckdet.evaluation.counting import count_scores
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.imagery.view import View
-from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
+from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.progress import track
 from speckdet.structures.kinds import KIND_NAMES
@@ -23,8 +23,8 @@ from speckdet.structures.kinds import KIND_NAMES
 logger = logging.getLogger(__name__)
 
 
-def evaluate(
-    detector: Detector,
+def run_and_score(
+    runner: Runner,
     samples: Sequence[Sample],
     classes: Sequence[str],
     task: str = "Scoring",
@@ -35,9 +35,9 @@ def evaluate(
 
     Several processes share the images, and all get the result.
     """
-    renumber = _class_numbers(detector.classes, classes)
-    _require_known(detector.classes, renumber, samples, classes)
-    shape, own = samples[0].truth.kind, detector.info.shape
+    renumber = _class_numbers(runner.classes, classes)
+    _require_known(runner.classes, renumber, samples, classes)
+    shape, own = samples[0].truth.kind, runner.info.shape
     if own == "point" != shape:
         raise SpeckDetError(
             f"This model finds points, which are no {KIND_NAMES[shape]}. Leave out --shape."
@@ -46,9 +46,9 @@ def evaluate(
         logger.info("The model's %s are scored as %s.", KIND_NAMES[own], KIND_NAMES[shape])
     rank, world = place_in_group()
     options = replace(options or Options(), threshold=0)
-    views = views or sample_views(samples, detector.info.needs, options)
+    views = views or sample_views(samples, runner.info.needs, options)
     share, found = views[len(views) * rank // world : len(views) * (rank + 1) // world], []
-    for part in track(detector.stream(share, options), task, len(share)):
+    for part in track(runner.stream(share, options), task, len(share)):
         # Rounded as they will be written, so that scoring the written file gives the same figures.
         part = part.rounded().with_fields(classes=renumber[part.classes])
         found.append(part[part.classes >= 0])
@@ -82,12 +82,12 @@ def _require_known(
 
 def with_counts(
     evaluation: Evaluation,
-    detector: Detector,
+    runner: Runner,
     classes: Sequence[str],
     threshold: float | None = None,
 ) -> dict[str, Any]:
     """Its metrics, and the scores at the model's thresholds. `classes` are the data's."""
-    own = dict(zip(_class_numbers(detector.classes, classes), detector.thresholds(threshold)))
+    own = dict(zip(_class_numbers(runner.classes, classes), runner.thresholds(threshold)))
     thresholds = [own.get(number, 1.0) for number in range(len(classes))]
     return evaluation.metrics | count_scores(
         evaluation.truth, evaluation.found, thresholds, evaluation.match_distance

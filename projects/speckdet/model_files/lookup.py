@@ -5,6 +5,7 @@ from pathlib import Path
 from speckdet.errors import SpeckDetError
 from speckdet.own_files import RUN_RECORD
 
+DEFAULT_CONFIG = "specknet/base"
 MODEL_NAME = "model.safetensors"
 _SHIPPED = Path(__file__).parents[1] / "shipped"
 

@@ -10,8 +10,8 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.opening import open_scene
 from speckdet.imagery.sources import Source, source_path
 from speckdet.imagery.view import View, view_of
-from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
+from speckdet.inference.runner import Runner
 from speckdet.inference.scale_search import find_zoom, needs_search, scale_group, zoomed
 
 #: So many of a folder's images are looked at.
@@ -19,8 +19,8 @@ _SAMPLE = 24
 
 
 class FolderScales:
-    def __init__(self, detector: Detector, sources: Sequence[Source], options: Options):
-        self._detector, self._options, self._lock = detector, options, threading.Lock()
+    def __init__(self, runner: Runner, sources: Sequence[Source], options: Options):
+        self._runner, self._options, self._lock = runner, options, threading.Lock()
         self._sources: dict[Path, list[Source]] = defaultdict(list)
         for source in sources:
             self._sources[source_path(source).parent].append(source)
@@ -28,7 +28,7 @@ class FolderScales:
         self._zooms: dict[tuple[Path, int, int], float] = {}
 
     def apply(self, view: View) -> View:
-        network, info = self._detector.network, self._detector.info
+        network, info = self._runner.network, self._runner.info
         if not needs_search(view, info, self._options):
             return view
         key = scale_group(view.scene)
@@ -47,7 +47,7 @@ class FolderScales:
     def _sample(self, folder: Path) -> list[View]:
         """The same in every process, so that all choose alike."""
         if folder not in self._samples:
-            sources, info, views = self._sources[folder], self._detector.info, []
+            sources, info, views = self._sources[folder], self._runner.info, []
             for source in sources[:: -(-len(sources) // _SAMPLE)] if len(sources) > 1 else ():
                 with suppress(SpeckDetError), open_scene(source) as scene:
                     views.append(view_of(scene, info.needs, self._options))

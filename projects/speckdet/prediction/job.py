@@ -16,9 +16,9 @@ from speckdet.imagery.opening import open_scene
 from speckdet.imagery.scene import Scene
 from speckdet.imagery.sources import Source, source_name, source_path
 from speckdet.imagery.view import View, view_of
-from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
 from speckdet.inference.reading import Piece, Pixels
+from speckdet.inference.runner import Runner
 from speckdet.inference.tiling import merge
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.own_files import PREVIEW_SUFFIX, Writer
@@ -54,28 +54,28 @@ class Job:
 
     def __init__(
         self,
-        detector: Detector,
+        runner: Runner,
         sources: list[Source],
         outputs: Outputs,
         options: Options,
         areas: Sequence[Area],
     ):
-        self._detector, self._outputs, self._options, self._areas = (
-            detector,
+        self._runner, self._outputs, self._options, self._areas = (
+            runner,
             outputs,
             options,
             areas,
         )
         outlines = [polygon.wkb_hex for area in areas for polygon in area.shapes.polygons]
         settings = [
-            detector.identity,
+            runner.identity,
             asdict(options),
             sorted(outputs.formats),
             outputs.preview,
             outlines,
         ]
         self.ledger = Ledger(outputs.folder, settings)
-        self._scales, self._all_cores = FolderScales(detector, sources, options), threading.Lock()
+        self._scales, self._all_cores = FolderScales(runner, sources, options), threading.Lock()
 
     def run(self, task: Task, alone: bool) -> Outcome | None:
         """Unless it is `alone`, other threads are calling this too.
@@ -97,7 +97,7 @@ class Job:
                     view, overview = self._view(scene), self._overview(scene)
                     seen: list[int] = []
                     watch = partial(_watch, overview, seen)
-                    (found,) = self._detector.stream([view], self._options, watch, alone or large)
+                    (found,) = self._runner.stream([view], self._options, watch, alone or large)
                     if not seen:
                         note = "all of it is nodata, so nothing was searched"
                         view = replace(view, notes=(*view.notes, note))
@@ -112,7 +112,7 @@ class Job:
             with open_scene(task[0]) as scene:
                 view, overview = self._view(scene), self._overview(scene)
                 own: Any = (
-                    self._detector.share_of(
+                    self._runner.share_of(
                         view, self._options, rank, world, partial(_watch, overview, [])
                     ),
                     overview,
@@ -139,7 +139,7 @@ class Job:
             raise SpeckDetError(
                 f"{scene.name} can't be mapped: {_why_no_map(scene)}. Ask for csv or coco."
             )
-        view = self._scales.apply(view_of(scene, self._detector.info.needs, self._options))
+        view = self._scales.apply(view_of(scene, self._runner.info.needs, self._options))
         if not self._areas:
             return view
         area = area_on(self._areas, scene)
@@ -152,8 +152,8 @@ class Job:
     def _write(
         self, task: Task, view: View, found: Detections, overview: Overview | None
     ) -> Outcome:
-        scene, classes = view.scene, self._detector.classes
-        part = Part(scene, found.as_kind(self._detector.info.shape).rounded())
+        scene, classes = view.scene, self._runner.classes
+        part = Part(scene, found.as_kind(self._runner.info.shape).rounded())
         result = Result([part], classes)
         writers: dict[str, Writer] = {
             OUTPUT_FORMATS[name].suffix: partial(writer(name).write, result=result)
@@ -181,9 +181,9 @@ class Job:
         ]
         rows, numbers = (
             [feature["properties"] for feature in features],
-            {n: k for k, n in enumerate(self._detector.classes)},
+            {n: k for k, n in enumerate(self._runner.classes)},
         )
-        shape = self._detector.info.shape
+        shape = self._runner.info.shape
         found = Detections(
             [row[GEOMETRY_KEYS[shape]] for row in rows],
             [row["score"] for row in rows],

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from speckdet import progress
 from speckdet.data.areas import read_areas
 from speckdet.imagery.sources import find_sources
-from speckdet.inference.detector import Detector
 from speckdet.inference.options import Options
+from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.own_files import make_output_folder
 from speckdet.prediction.job import Job, Outcome, Outputs, Task
@@ -28,8 +28,8 @@ class Predictions(NamedTuple):
     counts: dict[str, int]
 
 
-def predict(
-    detector: Detector,
+def predict_all(
+    runner: Runner,
     inputs: Sequence[str | Path],
     outputs: Outputs,
     options: Options,
@@ -38,21 +38,19 @@ def predict(
     """Several processes share out the inputs, and the tiles of large ones. The first writes the
     summary, and has the counts.
     """
-    sources = find_sources(inputs, stack_bands=detector.info.scaling.source_bands > 1)
+    sources = find_sources(inputs, stack_bands=runner.info.scaling.source_bands > 1)
     areas = read_areas(Path(aoi)) if aoi else []
     summary = Summary(outputs.folder, outputs.formats) if len(sources) > 1 or areas else None
-    job = Job(detector, sources, outputs, options, areas)
+    job = Job(runner, sources, outputs, options, areas)
     tasks = list(zip(sources, job.ledger.names(sources)))
     # No process may write before all have seen the folder as it was.
     tasks = from_all_processes(tasks)[0]
     make_output_folder(outputs.folder)
-    outcomes = _run_all(job, tasks, detector.network.threads)
+    outcomes = _run_all(job, tasks, runner.network.threads)
     done = [Counted(o.entry["input"], o.entry.get("counts"), o.part) for o in outcomes]
-    counts = Counter(dict.fromkeys(detector.classes, 0))
+    counts = Counter(dict.fromkeys(runner.classes, 0))
     if summary and place_in_group()[0] == 0:
-        counts.update(
-            summary.write(done, detector.info, detector.thresholds(options.threshold), areas)
-        )
+        counts.update(summary.write(done, runner.info, runner.thresholds(options.threshold), areas))
     elif done and not summary:
         counts.update(done[0].counts or {})
         if job.ledger.changed_a_result:

@@ -59,11 +59,11 @@ def measures(rings: np.ndarray) -> dict[str, np.ndarray]:
     return {"length_m": length.round(3), "width_m": width.round(3), "heading": heading.round(2)}
 
 
-def geometry(ring: Ring) -> dict:
+def geometry(ring: Ring, on_map: bool = True) -> dict:
     """A ring as an RFC 7946 geometry, which has to be cut at the antimeridian."""
     if len(ring) == 1:
         return {"type": "Point", "coordinates": ring[0]}
-    if -179 < ring[0][0] < 179 or all(-180 <= lon <= 180 for lon, _ in ring):
+    if not on_map or -179 < ring[0][0] < 179 or all(-180 <= lon <= 180 for lon, _ in ring):
         return {"type": "Polygon", "coordinates": [ring]}
     parts = []
     for shift in (-360, 0, 360):

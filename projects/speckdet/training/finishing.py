@@ -13,7 +13,7 @@ from torch import nn
 from speckdet.config.building import build
 from speckdet.data.dataset import sample_views
 from speckdet.evaluation.dense import without_limit
-from speckdet.evaluation.evaluate import evaluate
+from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.mistakes import best_thresholds
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.imagery.scaling import in_order
@@ -21,7 +21,7 @@ from speckdet.imagery.scene import Window
 from speckdet.imagery.view import resized
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.inference.detector import Detector
+from speckdet.inference.runner import Runner
 from speckdet.inference.stored_graphs import byte_graph, can_store_graph, float_graph
 from speckdet.model_files.architecture import revive
 from speckdet.model_files.info import ModelInfo
@@ -65,7 +65,7 @@ def finish(
         weights, info = read_model(path)
         load_weights(model, weights, path)
         network = TorchNetwork(model, plan.cfg.train.device, plan.cfg.train.mixed_precision)
-        evaluation = evaluate(Detector(network, info), val, info.classes, options=plan.options)
+        evaluation = run_and_score(Runner(network, info), val, info.classes, options=plan.options)
     if comm.is_main_process():
         title, views = (
             f"Training run {folder.name}",
@@ -92,8 +92,8 @@ def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
     train, val, _ = plan.division
     judges, scores, uncapped = val or train[:: -(-len(train) // _JUDGES)], {}, {}
     for name, graph in graphs.items():
-        detector = Detector(StoredNetwork(graph, path), info)
-        scores[name] = evaluate(detector, judges, info.classes, "Validating", plan.options)
+        runner = Runner(StoredNetwork(graph, path), info)
+        scores[name] = run_and_score(runner, judges, info.classes, "Validating", plan.options)
         uncapped[name] = without_limit(scores[name]).evaluation
     before, after = (uncapped[name].metrics["AP"] or 0.0 for name in (FLOAT_GRAPH, BYTE_GRAPH))
     kept = BYTE_GRAPH if before - after < MAX_AP_LOSS else FLOAT_GRAPH

@@ -16,11 +16,11 @@ from detectron2.utils import comm
 
 from speckdet.errors import Interrupted
 from speckdet.evaluation.dense import without_limit
-from speckdet.evaluation.evaluate import evaluate
+from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.mistakes import best_thresholds
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.inference.detector import Detector
+from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.training.checkpoint import TrainingState, require_finite
 from speckdet.training.finishing import write_model
@@ -75,11 +75,11 @@ class KeepBest(HookBase):
         cfg, info = self._plan.cfg, self._plan.info
         model = self.trainer.build_model(cfg)
         model.load_state_dict(weights)
-        detector = Detector(
+        runner = Runner(
             TorchNetwork(model, str(self.trainer.device), cfg.train.mixed_precision), info
         )
-        evaluation = evaluate(
-            detector, self._plan.division.val, info.classes, "Validating", self._plan.options
+        evaluation = run_and_score(
+            runner, self._plan.division.val, info.classes, "Validating", self._plan.options
         )
         metrics = {
             k: v

@@ -1,10 +1,11 @@
 """A run's measurements: JSON lines, TensorBoard events and progress."""
 
 import json
+import logging
 import math
 from itertools import takewhile
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from detectron2.engine import HookBase, PeriodicWriter
@@ -13,6 +14,9 @@ from detectron2.utils.events import EventWriter, get_event_storage
 from speckdet import progress
 from speckdet.files import write_bytes
 from speckdet.model_files.metrics_file import METRICS_NAME, read_metrics
+
+logger = logging.getLogger(__name__)
+_TRIAL_SECONDS = 5
 
 
 class MetricsWriter(EventWriter):
@@ -67,14 +71,32 @@ class WriteMetrics(PeriodicWriter):
 
 class ShowProgress(HookBase):
     def __init__(self, period: int):
-        self._period, self._detail = period, ""
+        self._period, self._detail, self._estimated = period, "", False
 
     def before_train(self) -> None:
         progress.report("Training", self.trainer.start_iter, self.trainer.max_iter)
 
     def after_step(self) -> None:
         done = self.trainer.iter + 1
+        if not self._estimated:
+            self._estimate(done)
         if done % self._period == 0:
             loss = self.trainer.storage.history("total_loss").avg(self._period)
             self._detail = f"loss {loss:.3f}"
         progress.report("Training", done, self.trainer.max_iter, self._detail)
+
+    def _estimate(self, done: int) -> None:
+        """After a few seconds, by the later steps. The first ones fill caches."""
+        history = self.trainer.storage.histories().get("time")
+        seconds = [value for value, _ in history.values()] if history else []
+        if len(seconds) > 2 and sum(seconds) > _TRIAL_SECONDS:
+            left = median(seconds[len(seconds) // 2 :]) * (self.trainer.max_iter - done)
+            logger.info("Training will take %s, and validation comes on top.", rough_duration(left))
+            self._estimated = True
+
+
+def rough_duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * length:
+            return f"about {seconds / length:.0f} {unit}"
+    return "about a minute" if seconds > 40 else "under a minute"

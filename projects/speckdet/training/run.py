@@ -7,7 +7,7 @@ from speckdet.training.run_folder import output_folder, refuse_overwrite
 from speckdet.training.trainer import Trainer
 
 
-def train(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
+def train_config(cfg: DictConfig, resume: bool = False) -> Evaluation | None:
     """Train into `cfg.train.output_dir`. Returns the saved model's validation, if there is one."""
     refuse_overwrite(output_folder(cfg), resume)  # Before the wait for the data.
     trainer = Trainer(cfg)

@@ -27,10 +27,10 @@ from speckdet.config.building import build, resolved
 from speckdet.data.loading.batches import Batch
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.choosing import split_to_score
-from speckdet.evaluation.evaluate import evaluate, with_counts
+from speckdet.evaluation.evaluate import run_and_score, with_counts
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.inference.detector import Detector
+from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.model_files.run_record import read_run_record
 from speckdet.modeling.devices import choose_device, keep_freed_memory
@@ -162,11 +162,11 @@ class Trainer(DefaultTrainer):
         (dataset, wanted), record = open_scored(cfg), Path(source) / RUN_RECORD
         run = read_run_record(record) if record.exists() else None
         fit = Fit(cfg, info, statements(cfg), split_to_score(dataset, wanted, info, run)[1])
-        detector = Detector(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
-        evaluation = evaluate(detector, fit.scored, dataset.classes, options=fit.options)
+        runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
+        evaluation = run_and_score(runner, fit.scored, dataset.classes, options=fit.options)
         if cls._has_own_test(cfg):
             cls.test(cfg, model)
-        return with_counts(evaluation, detector, dataset.classes)
+        return with_counts(evaluation, runner, dataset.classes)
 
     @classmethod
     def _fit(cls, cfg: DictConfig) -> Fit:
@@ -199,7 +199,7 @@ class Trainer(DefaultTrainer):
         first = comm.is_main_process()
         with claim(self.folder, self.plan, self._resume) if first else nullcontext():
             comm.synchronize()
-            self._take_steps()
+            self.take_steps()
             comm.synchronize()
             if not all(comm.all_gather((self.folder / MODEL_NAME).exists())):  # Its hook is gone.
                 with self.storage:
@@ -207,7 +207,8 @@ class Trainer(DefaultTrainer):
                 comm.synchronize()
             return finish(self.plan, self.folder, self.keep_best.best, self.build_model(self.cfg))
 
-    def _take_steps(self) -> None:
+    def take_steps(self) -> None:
+        """The loop with its hooks. `train` also holds the folder, and finishes the model file."""
         keep_freed_memory()
         self._batches: Any = iter(self.data_loader)
         self._stepper = Stepper(self.state, self.cfg.train, not reads_whole_images(self.cfg))

@@ -17,7 +17,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from speckdet.files import write_bytes
 from speckdet.imagery.scene import Window
-from speckdet.inference.tiling import Tile
+from speckdet.imagery.view import View
+from speckdet.inference.tiling import Tile, plan_tiles
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
@@ -156,6 +157,14 @@ class Overview:
 
     def picture(self, layers: Sequence[Layer]) -> np.ndarray:
         return picture(self._image, layers, self._zoom)
+
+
+def overview_of(view: View) -> Overview:
+    with view.scene as scene:
+        overview = Overview(scene.width, scene.height)
+        for tile in plan_tiles(scene.width, scene.height, 1024, 0):
+            overview.add(tile, *view.read(tile.window))
+    return overview
 
 
 @cache

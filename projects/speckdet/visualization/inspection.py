@@ -14,8 +14,6 @@ from speckdet.data.loading.cutting import Crop
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.view import View
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.inference.reading import DEFAULT_TILE
-from speckdet.inference.tiling import plan_tiles
 from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
 from speckdet.visualization.drawing import (
@@ -24,9 +22,9 @@ from speckdet.visualization.drawing import (
     GREY,
     RED,
     Layer,
-    Overview,
     class_layers,
     legend,
+    overview_of,
     picture,
     side_by_side,
     to_rgb,
@@ -34,11 +32,7 @@ from speckdet.visualization.drawing import (
 
 
 def truth_picture(sample: Sample, view: View, classes: Sequence[str]) -> np.ndarray:
-    with view.scene as scene:
-        overview = Overview(scene.width, scene.height)
-        for tile in plan_tiles(scene.width, scene.height, DEFAULT_TILE, 0):
-            overview.add(tile, *view.read(tile.window))
-    return overview.picture(_label_layers(sample.truth, classes))
+    return overview_of(view).picture(_label_layers(sample.truth, classes))
 
 
 def batch_picture(crops: CropSampler, positions: range, classes: Sequence[str]) -> np.ndarray:

@@ -15,7 +15,7 @@ from speckdet.data.summary import summarize
 from speckdet.imagery.dates import dates_in_names
 from speckdet.inference.options import Options
 from speckdet.prediction.job import Outputs
-from speckdet.prediction.predict import predict
+from speckdet.prediction.predict import predict_all
 from speckdet.structures.labels import Labels
 from speckdet.training.plan import make_plan
 from support import datasets as sets
@@ -141,7 +141,7 @@ def test_labels_across_180(crs, tmp_path):
         crs,
         Affine(step, 0, x - 50 * step, 0, -step, y),
     )
-    predict(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
+    predict_all(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
     assert (
         "MultiPolygon"
         in shutil.copyfile(tmp_path / "out/a.geojson", tmp_path / "set/a.geojson").read_text()

@@ -7,7 +7,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.inference import export
 from speckdet.inference.export import agree, export_onnx
 from speckdet.model_files.model_file import load_model
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from support.datasets import write_image
 from support.models import quick_config
 
@@ -51,7 +51,7 @@ def test_a_pyramid_of_many_levels_exports(scenes, tmp_path):
         "model.roi_heads.box_head.fc_dims=[16,16]",
         "model.proposal_generator.post_nms_topk=[50,100]",
     ]
-    train(quick_config("dcedet/aitodv2_r50_1x", scenes, tmp_path / "run", *settings))
+    train_config(quick_config("dcedet/aitodv2_r50_1x", scenes, tmp_path / "run", *settings))
     assert export_onnx(*load_model(tmp_path / "run"), tmp_path / "m.onnx") > 100
 
 

@@ -12,7 +12,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.model_files import model_file, stored_graph
 from speckdet.model_files.model_file import read_model, save_model
 from speckdet.training import checkpoint
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from support.datasets import write
 from support.models import quick_config
 
@@ -79,20 +79,20 @@ def test_later_formats_are_refused(scenes, tmp_path, monkeypatch):
         later.setattr(model_file, "FORMAT_VERSION", 99)
         later.setattr(stored_graph, "FORMAT_VERSION", 99)
         later.setattr(checkpoint, "FORMAT_VERSION", 99)
-        train(quick_config("dcn_yolo/lite", scenes, tmp_path))
+        train_config(quick_config("dcn_yolo/lite", scenes, tmp_path))
     with pytest.raises(SpeckDetError, match=r"format 99.*Upgrade"):
         Detector.load(tmp_path)
     with pytest.raises(SpeckDetError, match=r"checkpoint.*format 99.*Upgrade"):
-        train(quick_config("dcn_yolo/lite", scenes, tmp_path), resume=True)
+        train_config(quick_config("dcn_yolo/lite", scenes, tmp_path), resume=True)
 
 
 @pytest.mark.trains
 def test_a_checkpoint_made_to_run_code_is_refused(scenes, tmp_path):
-    train(quick_config("dcn_yolo/lite", scenes, tmp_path / "run"))
+    train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run"))
     (path,) = checkpoint.checkpoints(tmp_path / "run")
     torch.save(Trap(tmp_path / "ran"), path)
     with pytest.raises(SpeckDetError, match=r"Every checkpoint .* is damaged"):
-        train(quick_config("dcn_yolo/lite", scenes, tmp_path / "run"), resume=True)
+        train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run"), resume=True)
     assert not (tmp_path / "ran").exists()
 
 

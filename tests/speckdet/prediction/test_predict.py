@@ -20,7 +20,7 @@ from speckdet.imagery import raster
 from speckdet.inference.options import Options
 from speckdet.prediction.formats import OUTPUT_FORMATS, geojson
 from speckdet.prediction.job import Outputs
-from speckdet.prediction.predict import predict
+from speckdet.prediction.predict import predict_all
 from support import drawn
 from support.datasets import SCENES, contents, write, write_image, write_raster, write_vector
 from support.models import spot_detector, spots
@@ -54,7 +54,7 @@ def free_port():
 
 
 def run(inputs, folder, detector=None, **outputs):
-    return predict(
+    return predict_all(
         detector or spot_detector(), inputs, Outputs(folder, **outputs), Options(tile=128)
     ).images
 
@@ -262,7 +262,7 @@ def test_results_among_the_data_are_not_read_as_labels(tmp_path):
 
 def test_corrected_predictions_are_labels(tmp_path):
     write_raster(tmp_path / "scene.tif", spots([(8, 8, 16, 16)], 64, 64))
-    predict(spot_detector(), [tmp_path / "scene.tif"], Outputs(tmp_path / "labels"), Options())
+    predict_all(spot_detector(), [tmp_path / "scene.tif"], Outputs(tmp_path / "labels"), Options())
     with pytest.raises(SpeckDetError, match="no labels"):
         open_dataset(tmp_path)
     path = tmp_path / "labels/scene.geojson"

@@ -15,7 +15,7 @@ from speckdet.imagery.opening import open_scene
 from speckdet.inference.options import Options
 from speckdet.prediction.job import Outputs
 from speckdet.prediction.merging import merge_scenes
-from speckdet.prediction.predict import predict
+from speckdet.prediction.predict import predict_all
 from speckdet.prediction.result import Part
 from speckdet.structures.labels import Labels
 from support import drawn
@@ -47,7 +47,7 @@ def cut(folder, pixels, edges, overlap=0, name="{}_{}", **options):
 
 
 def run(folder, aoi=None, **outputs):
-    return predict(
+    return predict_all(
         spot_detector(), [folder / "in"], Outputs(folder / "out", **outputs), Options(), aoi
     )
 
@@ -163,10 +163,10 @@ def test_what_was_made_of_an_earlier_result_does_not_outlive_it(tmp_path):
     cut(tmp_path / "in", spots([(10, 10, 20, 20)], 100, 100), [0, 50, 100])
     run(tmp_path, formats=["csv", "gpkg"])
     mine, scene = write(tmp_path / "out/0_0.csv", "edited"), tmp_path / "in/0_50.tif"
-    predict(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
+    predict_all(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
     assert (tmp_path / "out/0_50.gpkg").exists() and table(tmp_path)
     write_raster(scene, spots([(5, 5, 9, 9)], 50, 50), transform=drawn.METRE)
-    predict(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
+    predict_all(spot_detector(), [scene], Outputs(tmp_path / "out"), Options())
     assert not [*tmp_path.glob("out/0_50.gpkg"), *tmp_path.glob("out/summary/[cm]*")]
     assert mine.read_text() == "edited"
 

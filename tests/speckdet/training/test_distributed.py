@@ -11,7 +11,7 @@ import torch
 
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from support.models import PRESETS, QUICK, quick_config
 
 pytestmark = pytest.mark.trains
@@ -57,7 +57,7 @@ def assert_same_step(first, second, start, tolerance):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_two_processes_step_and_score_as_one(preset, runs, frozen, scenes, tmp_path, cli):
     config, settings = frozen(preset), [*STEPS, f"train.init_checkpoint={runs(preset)}"]
-    train(quick_config(config, scenes, tmp_path / "one", *settings))
+    train_config(quick_config(config, scenes, tmp_path / "one", *settings))
     command = [
         "train",
         config,
@@ -121,7 +121,7 @@ def test_accumulation_takes_nearly_the_whole_batchs_step(runs, frozen, scenes, t
         "model.loss.class_gain=0",
     ]
     for parts in (1, 2):
-        train(
+        train_config(
             quick_config(
                 config, scenes, tmp_path / str(parts), *settings, f"train.accumulate={parts}"
             )

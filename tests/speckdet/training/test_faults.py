@@ -18,7 +18,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from speckdet.training.trainer import Trainer
 from support import datasets as sets
 from support.models import PRESETS, QUICK, quick_config
@@ -60,8 +60,8 @@ def wait_until(happened, process):
 
 
 def assert_same_run(folder, preset, scenes, reference):
-    train(quick_config(preset, scenes, folder, *OFTEN), resume=True)
-    train(quick_config(preset, scenes, reference, *OFTEN))
+    train_config(quick_config(preset, scenes, folder, *OFTEN), resume=True)
+    train_config(quick_config(preset, scenes, reference, *OFTEN))
     torch.testing.assert_close(read_model(folder)[0], read_model(reference)[0], atol=0, rtol=0)
     losses = ([row["total_loss"] for row in read_metrics(run)] for run in (folder, reference))
     assert next(losses) == next(losses)
@@ -94,7 +94,7 @@ def test_a_signal_saves_and_exits(number, scenes, tmp_path):
 
 
 def test_a_damaged_last_checkpoint_falls_back_to_the_one_before(scenes, tmp_path, caplog):
-    train(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
+    train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
     _, last = checkpoints(tmp_path / "run")
     last.write_bytes(last.read_bytes()[:-64] + bytes([1] * 64))
     (tmp_path / "run/model.safetensors").unlink()
@@ -116,7 +116,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(scenes, tmp_path, monkeypatch):
         pytest.raises(SpeckDetError, match=r"No space left.*Free some"),
     ):
         patch.setattr(Path, "write_bytes", fill_up)
-        train(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
+        train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
     assert len(checkpoints(tmp_path / "run")) == 2 and not list(tmp_path.glob("run/.partial*"))
     assert_same_run(tmp_path / "run", "dcn_yolo/lite", scenes, tmp_path / "reference")
 
@@ -137,12 +137,12 @@ def test_divergence_stops_and_keeps_a_good_checkpoint(
     with pytest.raises(
         SpeckDetError, match=r"diverged at step 4.*checkpoint-0000003.*lower optimizer.lr"
     ):
-        train(quick_config(preset, scenes, tmp_path, *OFTEN))
+        train_config(quick_config(preset, scenes, tmp_path, *OFTEN))
 
 
 def test_a_run_folder_is_protected(scenes, tmp_path):
     def attempt(*overrides, data=scenes, resume=True, folder=tmp_path / "run"):
-        train(quick_config("dcn_yolo/lite", data, folder, *overrides), resume)
+        train_config(quick_config("dcn_yolo/lite", data, folder, *overrides), resume)
 
     attempt(resume=False)
     before = {path: path.read_bytes() for path in (tmp_path / "run").glob("*.*")}

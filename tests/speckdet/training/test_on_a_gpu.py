@@ -65,7 +65,7 @@ def test_a_step_seldom_waits(name, most, scenes, tmp_path):
     with stand_in_gpu() as waits:
         trainer = Counting(cfg)
         trainer._hooks = trainer._hooks[:1]
-        trainer._take_steps()
+        trainer.take_steps()
     assert 0 < min(counts[1:]) <= max(counts[1:]) <= most, (counts, waits)
 
 

@@ -16,7 +16,7 @@ from speckdet.data.catalog import register
 from speckdet.data.loading.mapper import SceneMapper
 from speckdet.model_files.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from speckdet.training.trainer import Trainer
 from support.models import quick_config
 
@@ -107,7 +107,7 @@ def test_a_run_with_a_mapper_resumes_exactly(scenes, tmp_path):
         cfg = quick_config("dcn_yolo/lite", scenes, tmp_path, "train.checkpoint_minutes=0")
         changes = [L(T.RandomFlip)(), L(T.RandomCrop)(crop_type="absolute", crop_size=(64, 64))]
         cfg.dataloader.train.mapper = L(SceneMapper)(is_train=True, augmentations=changes)
-        train(cfg, resume)
+        train_config(cfg, resume)
         return read_model(tmp_path)
 
     unbroken, info = run(resume=False)

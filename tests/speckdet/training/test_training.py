@@ -18,7 +18,7 @@ from speckdet.training.average import WeightAverage
 from speckdet.training.muon import Muon, orthogonalise
 from speckdet.training.plan import make_plan
 from speckdet.training.pretrained import load_imagenet
-from speckdet.training.run import train
+from speckdet.training.run import train_config
 from support import datasets as sets
 from support.models import PRESETS, quick_config, randomize
 
@@ -71,8 +71,8 @@ def test_the_best_weights_are_kept_across_a_resume(scenes, tmp_path, monkeypatch
         "train.checkpoint_minutes=0",
     )
     with pytest.raises(KeyboardInterrupt):
-        train(quick_config(*settings))
-    train(quick_config(*settings), resume=True)
+        train_config(quick_config(*settings))
+    train_config(quick_config(*settings), resume=True)
     assert list(seen) == [10, 30, 20, 5]
     torch.testing.assert_close(read_model(tmp_path)[0], seen[30], atol=0, rtol=0)
 
@@ -88,7 +88,7 @@ def test_fine_tuning_onto_other_classes_and_bands(preset, runs, tmp_path, caplog
         sets.write(tmp_path / f"data/{name}.txt", "0 0.5 0.5 0.2 0.2")
     source = runs(preset)
     with caplog.at_level("INFO", "speckdet"):
-        train(
+        train_config(
             quick_config(
                 preset,
                 tmp_path / "data",

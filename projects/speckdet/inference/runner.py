@@ -1,4 +1,4 @@
-"""`Detector`: a trained model, ready to call on an image."""
+"""`Runner`: a trained model, and the way from scenes through its tiles to detections."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,8 +7,7 @@ from typing import Self
 
 from speckdet import progress
 from speckdet.files import digest
-from speckdet.imagery.opening import Image, open_scene
-from speckdet.imagery.view import View, log_notes, view_of
+from speckdet.imagery.view import View
 from speckdet.inference.backends import BlueFirst, Network
 from speckdet.inference.backends.memory import WithinMemory
 from speckdet.inference.loading import load_network
@@ -25,9 +24,7 @@ from speckdet.structures.detections import Detections
 _MANY_TILES = 16
 
 
-class Detector:
-    """Finds objects in a file or an array of any size. No image is resized to fit."""
-
+class Runner:
     def __init__(self, network: Network, info: ModelInfo, identity: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
         if getattr(network, "on_gpu", False):
@@ -37,77 +34,29 @@ class Detector:
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:
-        """`model` is a model file, a run folder, an exported .onnx file or a shipped model.
+        """Open a trained model.
 
-        `device` is auto, cpu, cuda or cuda:N. Without `mixed_precision`, all is float32.
+            detector = Detector.load("runs/mine", device="cpu")
+
+        Args:
+            model: A model file, a run folder, an exported .onnx file, or a shipped model's name.
+            device: "auto", "cpu", "cuda" or "cuda:N".
+            mixed_precision: False computes in float32, where 16 or 8 bits would be faster.
+
+        Raises:
+            SpeckDetError: There is no such model or device, or the file is damaged.
         """
         path = Path(model) if is_exported(model) else find_model(model)
         return cls(*load_network(path, device, mixed_precision), digest(path))
 
     @property
     def classes(self) -> list[str]:
+        """The names of its classes, in the order of their numbers."""
         return self.info.classes
 
     def thresholds(self, threshold: float | None = None) -> list[float]:
         """Each class's least score: its own, unless one is given for all."""
         return self.info.thresholds if threshold is None else [threshold] * len(self.classes)
-
-    def __call__(
-        self,
-        image: Image,
-        *,
-        threshold: float | None = None,
-        bands: Sequence[int] | None = None,
-        band_names: Sequence[str] | None = None,
-        value_scale: float | None = None,
-        value_offset: float | None = None,
-        unit: str | None = None,
-        resolution: float | None = None,
-        resample: bool = True,
-        zoom: float | None = None,
-        tile: int | None = None,
-        overlap: int | None = None,
-    ) -> Detections:
-        """Find the objects in one image, best first.
-
-            found = Detector.load("airplanes")("scene.tif", threshold=0.3)
-
-        Args:
-            image: A path, a URL, a Pillow image, an open rasterio data set, or an array of
-                (height, width, bands) with red first.
-            threshold: The least score. By default each class has its own.
-            bands: The numbers, from 1, of the bands to read, in the model's order.
-            band_names: The name of each of the image's bands, such as "red" or "B04".
-            value_offset: Added to the stored values first.
-            value_scale: A factor that then brings them to the model's numbers, or to `unit`.
-            unit: What the values are after that, such as "reflectance".
-            resolution: Metres per pixel, for an image that states none.
-            resample: False keeps the image's own size.
-            zoom: A factor on the image's size, in place of the one that is worked out.
-            tile, overlap: In px. The overlap is at least what the model's objects need.
-
-        Raises:
-            SpeckDetError: The image can't be read, or it is unclear what its bands or values are.
-        """
-        options = Options(
-            threshold=threshold,
-            bands=bands,
-            band_names=band_names,
-            value_scale=value_scale,
-            value_offset=value_offset,
-            unit=unit,
-            resolution=resolution,
-            resample=resample,
-            zoom=zoom,
-            tile=tile,
-            overlap=overlap,
-            find_scale=True,
-        )
-        with open_scene(image) as scene:
-            (view,) = self.at_best_scale([view_of(scene, self.info.needs, options)], options)
-            log_notes([view])
-            (found,) = self.stream([view], options)
-        return found
 
     def stream(
         self,

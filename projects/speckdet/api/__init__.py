@@ -1,0 +1,1 @@
+"""What `import speckdet` offers. The commands are built on it."""

@@ -1,0 +1,95 @@
+"""What a `Detector` returns."""
+
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from speckdet.imagery.view import View
+from speckdet.prediction.result import Part, Result
+from speckdet.prediction.rings import geometry, pixel_rings
+from speckdet.structures.detections import Detections
+from speckdet.structures.kinds import KIND_NAMES, Kind
+from speckdet.visualization.drawing import class_layers, encode, overview_of
+
+
+class Findings(Detections):
+    """The objects in one image, best first. Its arrays have one row for each.
+
+        found = detector("scene.tif")
+        sure = found[found.scores > 0.8]  # any NumPy index gives Findings again
+        sure.draw().save("sure.png")
+        geopandas.GeoDataFrame.from_features(sure, crs=sure.crs)
+
+    Attributes:
+        kind: "box", "oriented" or "point".
+        boxes: (N, 4) x0, y0, x1, y1 in pixels. The first pixel spans 0 to 1.
+        centres: (N, 2) x and y, which for points is all there is.
+        rotated: Only of oriented boxes: (N, 5) x, y, length, width, and the angle in degrees,
+            counter-clockwise from the x axis.
+        scores: (N,) from 0 to 1.
+        classes: (N,) indices into `class_names`, which lists all that the model knows.
+    """
+
+    __slots__ = ("_view", "class_names")
+    _view: View
+    class_names: list[str]
+
+    @classmethod
+    def of(cls, found: Detections, view: View, class_names: list[str]) -> Self:
+        own = object.__new__(cls)
+        vars(own).update(vars(found))
+        own.kind, own._view, own.class_names = found.kind, view, class_names
+        return own
+
+    def _like(self, columns: dict[str, np.ndarray], kind: Kind | None = None) -> Self:
+        other = super()._like(columns, kind)
+        other._view, other.class_names = self._view, self.class_names
+        return other
+
+    @property
+    def names(self) -> list[str]:
+        """Each object's class name."""
+        return [self.class_names[number] for number in self.classes.tolist()]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many there are of each class."""
+        return self._result.counts
+
+    @property
+    def crs(self) -> str | None:
+        """That of `__geo_interface__`. It is None for an image that is no map."""
+        return "EPSG:4326" if self._view.scene.ground else None
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """As `speckdet predict` writes GeoJSON. For an image that is no map, it is in pixels."""
+        rows = zip(self._result.rows(), pixel_rings(self).tolist())
+        features = [
+            {"type": "Feature", "geometry": geometry(ring or own, bool(ring)), "properties": row}
+            for (row, ring), own in rows
+        ]
+        return {"type": "FeatureCollection", "features": features}
+
+    def draw(self) -> Image.Image:
+        """The image with its objects, at most 2,048 px a side. It reads the image again.
+
+        Raises:
+            SpeckDetError: The image's file is no longer there.
+        """
+        return Image.fromarray(
+            overview_of(self._view).picture(class_layers(self, self.class_names))
+        )
+
+    def _repr_jpeg_(self) -> bytes:
+        """What a notebook shows."""
+        return encode(np.asarray(self.draw()), ".jpg")
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items() if count)
+        return f"{len(self):,} {KIND_NAMES[self.kind]}{counts and ': '}{counts}"
+
+    @property
+    def _result(self) -> Result:
+        return Result([Part(self._view.scene, self.rounded())], self.class_names)
