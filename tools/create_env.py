@@ -10,6 +10,7 @@ from typing import Any
 
 import rattler
 import yaml
+from rattler.exceptions import SolverError
 
 ROOT = Path(__file__).parents[1]
 #: What is assumed where the CUDA builds are asked for and no driver is seen, as on a login node.
@@ -28,7 +29,7 @@ async def solve(device: str) -> Sequence[Any]:
         return await rattler.solve(
             wanted["channels"], wanted["dependencies"], virtual_packages=machine
         )
-    except rattler.exceptions.SolverError as error:
+    except SolverError as error:
         remedy = " Update the NVIDIA driver, or run `make DEVICE=cpu`." if "cuda" in name else ""
         print(
             f"{error}\nNo builds fit {name} on this machine.{remedy}", file=sys.stderr, flush=True

@@ -1,4 +1,6 @@
-"""Our network's time per megapixel beside YOLO11n's. Runs in the peers' environment."""
+"""Our network's time per megapixel beside YOLO11n's. Run it in the peers' environment, on one
+core.
+"""
 
 import argparse
 import time
@@ -15,11 +17,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("peer_weights")
+    parser.add_argument(
+        "--data", default="airport-tiny", help="whose test images to piece together"
+    )
     args = parser.parse_args()
-    ours = Detector.load(args.model, "cpu", mixed_precision=False).network
+    ours = Detector.load(args.model, "cpu").network
     peer = import_ultralytics().YOLO(args.peer_weights).model.fuse().eval()
     peer.to(memory_format=torch.channels_last).requires_grad_(False)
-    cells = [s.scene.read().pixels for s in open_dataset("airport-tiny").split("test")]
+    cells = [s.scene.read().pixels for s in open_dataset(args.data).split("test")]
     mosaic = np.vstack([np.hstack(cells[first : first + 4]) for first in range(0, 16, 4)])
 
     for side in (320, 640, 1024):

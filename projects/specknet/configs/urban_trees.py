@@ -6,4 +6,4 @@ data.update(band_names=["red", "green", "blue", "nir"], optional_bands=["nir"], 
 dataloader.crops.object_share = 0.5
 dataloader.crops.variety.update(overlay=0.0, views=[1, 50])
 dataloader.crops.variety.augmentation.update(scale=0.35, noise=0.15, haze=0.1, jpeg=0.3)
-train.max_iter = 12_000
+train.max_iter = 9000

@@ -145,7 +145,9 @@ def test_an_extra_field_survives_the_merging_of_scenes(tmp_path):
         Part(left, Detections([[10, 10, 20, 20], [105, 5, 115, 15]], [1, 1], [0, 0], tag=[1, 2])),
         Part(right, Detections([[5, 5, 15, 15], [60, 9, 70, 19]], [1, 1], [0, 0], tag=[2, 3])),
     ]
-    merged = Detections.join([part.found for part in merge_scenes(parts, [0.5])])
+    merged = Detections.join(
+        [part.found for part in merge_scenes(parts, [0.5], spot_detector().info)]
+    )
     assert merged.fields.keys() == {"scores", "classes", "tag"}
     assert sorted(merged.tag) == [1, 2, 3]
 
