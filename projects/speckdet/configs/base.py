@@ -21,6 +21,7 @@ data = dict(
     bands=None,  # band numbers, from 1; None: all of them
     optional_bands=None,  # names of bands that the model learns to do without
     resample=True,  # bring all images to their median resolution
+    zoom=1.0,  # a factor on every image, also in use; or a lazy call for it, as in `fit`
     # For images that don't state them. Each is the flag of its name.
     band_names=None,
     unit=None,

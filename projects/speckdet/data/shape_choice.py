@@ -19,15 +19,13 @@ def choose_shape(
     images: Sequence[tuple[Path, ImageEntry]], options: LabelOptions, problems: Problems
 ) -> Kind:
     """Each image comes with its label file. Polygons are upright boxes unless the user asks."""
-    objects = [
-        (path, row) for path, image in images for row in image.annotations if not row.ignored
-    ]
-    points = [(path, row) for path, row in objects if len(row.outline) == 2]
+    objects = [row for _, image in images for row in image.annotations if not row.ignored]
+    points = [row for row in objects if len(row.outline) == 2]
     wanted = options.shape
     if (wanted or options.model_shape) == "point":
         return "point"
     if points and (wanted or len(points) < len(objects)):
-        path, row = points[0]
+        path = next(p for p, image in images if any(row is points[0] for row in image.annotations))
         remedy = (
             f"so they can't be read as {KIND_NAMES[wanted]}. Leave out --shape."
             if wanted
@@ -35,13 +33,13 @@ def choose_shape(
             "--shape point to use the centres of all."
         )
         message = f"it is a point, which has no size. The set has {len(points):,} such, {remedy}"
-        problems.report("mixed-shapes", path, message, row.where)
+        problems.report("mixed-shapes", path, message, points[0].where)
     if points or wanted:
         return wanted or ("point" if 2 * len(points) > len(objects) else "box")
     if options.model_shape == "oriented":
-        outlined = any(len(row.outline) > 4 or row.rings or row.oriented for _, row in objects)
+        outlined = any(len(row.outline) > 4 or row.rings or row.oriented for row in objects)
         return "oriented" if outlined else "box"
-    turned = sum(row.oriented for _, row in objects) > _MEANT * len(objects)
+    turned = sum(row.oriented for row in objects) > _MEANT * len(objects)
     if turned and options.model_shape:
         logger.info("This model takes upright boxes, so each label is the upright box around it.")
     elif not (turned or options.model_shape) and _has_slanted_rectangles(images):

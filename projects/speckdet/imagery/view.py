@@ -110,8 +110,7 @@ def view_of(
     read = [band for band in bands if band]
     conversion = convert_values(scene, read, names, scaling, stated, check_range, usual)
     zoom, zoom_note = _zoom(scene, needs, stated)
-    if stated.zoom is None:
-        zoom = zoom[0] * needs.zoom, zoom[1] * needs.zoom
+    zoom = zoom[0] * needs.zoom, zoom[1] * needs.zoom
     notes = _band_note(scene, scaling, bands, stated), conversion.note, zoom_note
     return View(scene, scaling, bands, conversion, zoom, tuple(filter(None, notes)))
 

@@ -47,7 +47,7 @@ class _Object(NamedTuple):
 
 
 def needs_search(view: View, info: ModelInfo, options: Options) -> bool:
-    wanted = options.find_scale and options.resample and options.zoom is None and info.zoom == 1
+    wanted = options.find_scale and options.resample and options.zoom is None
     return bool(wanted and info.resolution and not resolution_of(view.scene, options))
 
 
@@ -61,7 +61,7 @@ def zoomed(view: View, zoom: float) -> View:
         if zoom == 1
         else f"suits the model best at {zoom:g} times its size (--zoom overrides that)"
     )
-    return replace(view, zoom=(zoom, zoom), notes=(*view.notes, note))
+    return replace(_at(view, zoom), notes=(*view.notes, note))
 
 
 def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float:
@@ -111,7 +111,8 @@ def _found_at(
     objects: list[_Object] = []
     for piece, found in run_pieces(network, pieces, [0.8 * value for value in info.thresholds]):
         found = found.sized(info.largest_side / piece.view.zoom[0])
-        objects += [_Object(piece.view, found[row]) for row in range(len(found))]
+        view = replace(piece.view, zoom=(info.zoom, info.zoom))
+        objects += [_Object(view, found[row]) for row in range(len(found))]
         if len(objects) >= enough:
             break
     return [objects[row] for row in np.random.default_rng(0).permutation(len(objects))]
@@ -136,8 +137,8 @@ def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np
     for row, (view, found) in enumerate(objects):
         length, (x, y) = found.sides.max(), found.centres[0].astype(int).tolist()
         for column, zoom in enumerate(ZOOMS):
-            if 4 <= length * zoom <= 1.5 * info.largest_side:
-                margin = math.ceil(length / 2 + 24 / zoom)
+            if 4 <= length * zoom * info.zoom <= 1.5 * info.largest_side:
+                margin = math.ceil(length / 2 + 24 / (zoom * info.zoom))
                 window = Window(x, y, 1, 1).grown(margin, view.scene.width, view.scene.height)
                 places.append((row, column))
                 pieces.append(_piece(view, window, zoom))
@@ -151,4 +152,9 @@ def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np
 
 
 def _piece(view: View, window: Window, zoom: float) -> Piece:
-    return Piece(replace(view, zoom=(zoom, zoom)), whole_tile(window), number=0)
+    return Piece(_at(view, zoom), whole_tile(window), number=0)
+
+
+def _at(view: View, zoom: float) -> View:
+    """On top of the model's own zoom, which the view has."""
+    return replace(view, zoom=(view.zoom[0] * zoom, view.zoom[1] * zoom))

@@ -31,7 +31,7 @@ class ModelInfo:
     training_images: list[str] | None = None
     #: "BGR" for a model that takes its first and third channels swapped.
     channel_order: str = "RGB"
-    #: How much a mapper of the user's enlarged the images that the model learned from.
+    #: A factor on every image, after any resampling: `data.zoom`, or what a mapper did to them.
     zoom: float = 1.0
     #: What it finds. For points, `largest_side` is the size that it learned them at.
     shape: Kind = "box"

@@ -64,7 +64,7 @@ def merge_scenes(parts: Sequence[Part], thresholds: Sequence[float], info: Model
 def _member(part: Part, start: int, thresholds: Sequence[float], info: ModelInfo) -> _Member:
     scene, found, _ = part
     zoom = max(scene.resolution) / info.resolution if scene.resolution and info.resolution else 1
-    found = found.sized(_POINT_SHARE * info.largest_side / zoom)
+    found = found.sized(_POINT_SHARE * info.largest_side / (zoom * info.zoom))
     cut = _depth(found.corners, scene).min(axis=1) < _EDGE
     marginal = found.scores < np.asarray(thresholds)[found.classes] + _MARGINAL
     depth = _depth(found.centres, scene)

@@ -29,6 +29,7 @@ from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_model, load_weights, read_model, save_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
+from speckdet.training.mappers import reads_whole_images
 from speckdet.training.plan import Plan
 from speckdet.visualization.report import REPORT_NAME, write_report
 
@@ -113,6 +114,7 @@ def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
 def _windows(plan: Plan) -> Iterator[np.ndarray]:
     """Around training objects, as inference would see them."""
     images, rng = plan.crops.images, np.random.default_rng(0)
+    zoom = plan.info.zoom if reads_whole_images(plan.cfg) else 1  # Else the views have it.
     occupied = [row for row, sample in enumerate(plan.division.train) if len(sample.labels.objects)]
     for row in rng.choice(occupied, _WINDOWS).tolist():
         view, centre = (
@@ -123,5 +125,5 @@ def _windows(plan: Plan) -> Iterator[np.ndarray]:
         span = np.minimum(np.ceil(_WINDOW_SIDE / np.array(view.zoom)), bounds).astype(int)
         corner = (centre - span / 2).clip(0, bounds - span).astype(int)
         pixels = images.read(row, Window(*corner.tolist(), *span.tolist()))
-        size = np.ceil(span * view.zoom * plan.info.zoom).astype(int).tolist()
+        size = np.ceil(span * view.zoom * zoom).astype(int).tolist()
         yield in_order(resized(pixels, *size), plan.info.channel_order)

@@ -24,7 +24,7 @@ from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.spacing import point_side
 from speckdet.data.statistics import learn_needs
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.view import View, log_notes
+from speckdet.imagery.view import MAX_ZOOM, MIN_ZOOM, View, log_notes
 from speckdet.inference.options import Options
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
@@ -95,20 +95,24 @@ def make_plan(
         needs, views = learn_needs(division.train, stated, bands, optional)
     check_readable(mapper, needs.scaling)
     log_notes(views)
-    zoom = enlargement(mapper_of(cfg, "test") or mapper, views) if whole else 1.0
+    object_sides = _object_sides(division.train, views)
+    facts = {
+        "classes": np.concatenate([sample.labels.objects.classes for sample in division.train]),
+        "images": len(division.train),
+        "shape": dataset.shape,
+    }
+    if whole:
+        zoom = enlargement(mapper_of(cfg, "test") or mapper, views)
+    else:
+        data.zoom = zoom = _fitted(resolved(data.zoom), object_sides, facts)
+        if not (isinstance(zoom, int | float) and MIN_ZOOM <= zoom <= MAX_ZOOM):
+            raise SpeckDetError(f"data.zoom is {zoom!r}. Set it from {MIN_ZOOM} to {MAX_ZOOM}.")
+        views = [replace(v, zoom=(v.zoom[0] * zoom, v.zoom[1] * zoom)) for v in views]
     if zoom != 1:
-        logger.info("The mapper resizes by about %g, so the model's file will do the same.", zoom)
-    object_sides = zoom * _object_sides(division.train, views)
-    classes = np.concatenate([sample.labels.objects.classes for sample in division.train])
-    fit_model(
-        cfg,
-        len(dataset.classes),
-        needs.scaling.channels,
-        object_sides,
-        classes=classes,
-        images=len(division.train),
-        shape=dataset.shape,
-    )
+        why = "as the mapper makes them" if whole else "data.zoom"
+        logger.info("The model works on images at %g times their size (%s).", zoom, why)
+    object_sides = zoom * object_sides
+    fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides, **facts)
     _check_batch(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes, cfg.dataloader.disk_cache_megabytes)
     crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
@@ -171,12 +175,14 @@ def fit_model(
         data[key] = (values + [sum(values) / len(values)] * channels)[:channels]
     _check_model(cfg)
     for name, call in resolved(data.fit).items():
-        if isinstance(call, dict):
-            target = call.get("_target_")
-            wanted = signature(target).parameters if callable(target) else ()
-            data.fit[name] = build(
-                call, sides=object_sides, **{k: v for k, v in facts.items() if k in wanted}
-            )
+        data.fit[name] = _fitted(call, object_sides, facts)
+
+
+def _fitted(call: Any, sides: np.ndarray, facts: dict[str, Any]) -> Any:
+    if not isinstance(call, dict):
+        return call
+    wanted = signature(call["_target_"]).parameters if callable(call.get("_target_")) else ()
+    return build(call, sides=sides, **{k: v for k, v in facts.items() if k in wanted})
 
 
 def _check_model(cfg: DictConfig) -> None:

@@ -12,6 +12,7 @@ from speckdet.data.loading.fitting import (
     fit_point_size,
     fit_strides,
     fit_turning,
+    fit_zoom,
 )
 from speckdet.data.loading.variety import Variety
 
@@ -19,6 +20,7 @@ _lite = common("lite")
 data, dataloader, train = _lite.data, _lite.dataloader, _lite.train
 optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 
+data.zoom = L(fit_zoom)(least_side=12)
 data.fit = dict(
     turning=L(fit_turning)(chance=0.5),
     strides=L(fit_strides)(),

@@ -2,8 +2,8 @@
 
 from .common.robust import data, dataloader, lr_multiplier, model, optimizer, train
 
-data.resolution = 1.0
-data.fit.update(crop_size=160, batch_size=6)
+data.update(resolution=1.0, zoom=0.5)
+data.fit.update(strides=[4], crop_size=96, batch_size=16)
 dataloader.crops.update(object_share=0.65, mosaic=0.15)
 dataloader.crops.variety.paste = 0.3
 train.max_iter = 6000

@@ -33,6 +33,18 @@ def fit_turning(sides: np.ndarray, chance: float, images: int = 1) -> float:
     return 0.0 if images >= 500 and taller - wider > 0.25 else chance
 
 
+def fit_zoom(
+    sides: np.ndarray, least_side: float, classes: ArrayLike = 0, shape: str = "box"
+) -> float:
+    """Halve the images, up to twice, while the small objects of every class keep this side in px.
+
+    Each halving takes a quarter of the time, and the network sees twice as far around an object.
+    """
+    sizes, owners = np.sqrt(sides.prod(axis=1)), np.broadcast_to(classes, len(sides))
+    small = min(np.percentile(sizes[owners == k], 100 - _MOST) for k in np.unique(owners))
+    return 1.0 if shape == "point" else 0.5 ** int(np.clip(np.log2(small / least_side), 0, 2))
+
+
 def fit_point_size(sides: np.ndarray) -> float:
     """Where the objects are points, `sides` are those of `point_side`."""
     return round(float(np.median(sides)), 1)

@@ -209,7 +209,9 @@ def test_class_names_that_differ_in_case_are_one(tmp_path):
     ("change", "message"),
     [
         (
-            lambda f: f.update(geometry={"type": "Point", "coordinates": [15, 36]}),
+            lambda f: f.update(
+                geometry={"type": "LineString", "coordinates": [[15, 36], [15, 37]]}
+            ),
             "feature 1: it is no polygon",
         ),
         (lambda f: f.update(type="feature"), 'lack "type": "Feature"'),
