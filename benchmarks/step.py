@@ -10,6 +10,7 @@ from statistics import median
 import torch
 from detectron2.utils.events import EventStorage
 from measure import in_new_process, median_seconds, process_megabytes, stock_config, tiny_objects
+from omegaconf import DictConfig
 
 from speckdet.config.building import build
 from speckdet.config.loading import load_config
@@ -22,19 +23,20 @@ SETTINGS = ["model.backbone.bottom_up.depth=18", "train.max_iter=100", "optimize
 STEPS = 20 if torch.cuda.is_available() else 2
 
 
-def build_model(stock: bool) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
+def build_model(stock: bool) -> tuple[torch.nn.Module, DictConfig]:
     cfg = stock_config(SETTINGS) if stock else load_config("dcedet/ablation/table1_nddm", SETTINGS)
     torch.manual_seed(0)
     model = untrained_model(cfg, 8).to(choose_device())
-    return model, build(cfg.optimizer, model=model)
+    return model, cfg
 
 
 def train(stock: bool, objects: int, side: int = 800) -> tuple[float, float]:
     """Seconds per step, and the peak MB."""
-    (model, optimizer), device = build_model(stock), choose_device()
+    (model, cfg), device = build_model(stock), choose_device()
     keep_freed_memory()
     if not stock:
         accelerate(model.train(), device, native_half(device))
+    optimizer = build(cfg.optimizer, model=model)  # Its state takes the weights' new layout.
     batch = [{"image": torch.rand(3, side, side) * 255, "instances": tiny_objects(objects, side)}]
     seconds = []
     with EventStorage():

@@ -13,6 +13,7 @@ from speckdet.files import digest, whole_file, write_json
 #: Marks a whole folder as output.
 OUTPUT_MARKER = ".speckdet"
 RUN_RECORD = "run.json"
+REPORT_NAME = "report.html"
 #: In a folder that `predict` wrote to: one record per input, with the digests of its files.
 RECORDS = ".predicted"
 PREVIEW_SUFFIX = ".preview.jpg"

@@ -16,8 +16,8 @@ from speckdet.structures import rotated
 #: In cells: the side that an output of 0 stands for.
 _USUAL_SIDE = 3
 _MAX_LOG_SIDE = 4
-#: Oriented boxes are compared exactly with so many of the best.
-_RIVALS = 1024
+#: An oriented box is compared exactly with so many of those that follow it across the image.
+_RIVALS = 64
 
 Pair = tuple[torch.Tensor, torch.Tensor]
 
@@ -141,8 +141,17 @@ class Oriented(Upright):
         squares = _box(rows[:, :2], rows[:, 2:3].minimum(rows[:, 3:4]) / 2)
         kept = super().nms(squares, scores, classes, limits, iou)
         rows, classes = rows[kept], classes[kept]
-        apart = (rows[:, :1] - rows[:_RIVALS, 0]).abs() + (rows[:, 1:2] - rows[:_RIVALS, 1]).abs()
-        worse, better = (apart < 0.75 * rows[:, 2:3].maximum(rows[:, 3:4])).nonzero().unbind(1)
+        # Along a slant, since things line up across and down.
+        order = (rows[:, 0] + 0.618 * rows[:, 1]).argsort()
+        places = torch.ones_like(kept).cumsum(0)[:, None] + torch.arange(
+            _RIVALS, device=kept.device
+        )
+        others = order[places.minimum(places[-1:, :1] - 1)]
+        apart = (rows[order, :2][:, None] - rows[:, :2][others]).abs().sum(dim=2)
+        reach = 0.75 * rows[:, 2].maximum(rows[:, 3])[order]
+        row, column = (apart < reach[:, None]).nonzero().unbind(1)
+        first, second = order[row], others[row, column]
+        better, worse = first.minimum(second), first.maximum(second)
         repeats = (better < worse) & (classes[better] == classes[worse])
         repeats = worse[(repeats & (self.iou(rows[better], rows[worse]) > iou)).nonzero()[:, 0]]
         return kept[torch.ones_like(kept).scatter(0, repeats, repeats * 0).nonzero()[:, 0]]

@@ -7,20 +7,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import speckdet
+from speckdet.data.dataset import Sample
 from speckdet.data.loading.augment import Augmentation
 from speckdet.data.loading.crops import CropSampler
+from speckdet.data.loading.cutting import Crop
+from speckdet.data.loading.fitting import fit_nms_threshold
 from speckdet.data.loading.image_cache import ImageCache
+from speckdet.data.loading.variety import pasted
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
-from speckdet.data.spacing import point_side
+from speckdet.data.spacing import point_gaps, point_side
+from speckdet.imagery.opening import open_scene
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.export import agree
 from speckdet.modeling.traceable import box_limits
 from speckdet.structures import rotated
+from speckdet.structures.labels import Labels
 from specknet import SpeckLoss
 from specknet.decoding import candidates
 from specknet.loss import Objects
-from specknet.shapes import Oriented
+from specknet.shapes import Oriented, Points
 from support.models import QUICK, views
 from support.turned import bars, scattered_bars, write_bars
 
@@ -110,8 +116,8 @@ def test_turned_and_flipped_labels_stay_on_their_objects(shape, bar_set):
 
 def test_a_points_size_follows_the_gaps_between_them():
     grid = np.mgrid[:9, :9].reshape(2, -1).T
-    assert [point_side([gap * grid, grid[:0]]) for gap in (1, 10, 500)] == [6, 15, 32]
-    assert point_side([grid[:1]] * 3) == 32
+    assert [point_side(point_gaps([gap * grid, grid[:0]])) for gap in (1, 10, 500)] == [6, 15, 32]
+    assert point_side(point_gaps([grid[:1]] * 3)) == 32
 
 
 @pytest.mark.trains
@@ -159,3 +165,34 @@ def test_the_papers_detectors_say_that_they_take_upright_boxes(
         "train", config, "--data", bar_set, "--shape", shape, "--output", tmp_path, status=1
     ).err
     assert "takes only upright boxes" in error and "specknet/base" in error
+
+
+def test_nms_drops_the_repeats_of_thousands_of_oriented_boxes():
+    cars = [[x, y, 24, 8, 0] for x in range(20, 1000, 30) for y in range(10, 1000, 10)]
+    rows = torch.tensor(cars + [[x + 4, *rest] for x, *rest in cars], dtype=torch.float32)
+    scores, classes = torch.linspace(1, 0.1, len(rows)), torch.zeros(len(rows)).long()
+    assert len(Oriented().nms(rows, scores, classes, box_limits(1024, 1024), 0.5)) == len(cars)
+
+
+def test_slanted_neighbours_are_neither_pasted_along_nor_spared():
+    rows = np.array([[40 + 7 * k, 40 + 7 * k, 50, 8, 45] for k in (-1, 0, 1)], float)
+    image, middle = bars(rows, 80, 80), bars(rows[1:2], 80, 80)[..., 0] > 200
+    labels = Labels(rows, ignored=[False, True, False])
+    sample = Sample(open_scene(image), 1, "", labels, labels)
+    crop = CropSampler([sample], ImageCache(views([sample]), 0), 0, 80, 0, 0, Augmentation())(0)
+    assert (crop.pixels[..., 0][middle] > 200).mean() < 0.05
+    ground = Crop(np.full((81, 81, 3), 30, np.float32), labels[:0])
+    result = pasted(ground, Crop(image, Labels(rows[1:2])), np.random.default_rng(0))
+    assert (result.pixels[..., 0] > 130).sum() == pytest.approx(400, rel=0.15)
+
+
+def test_nms_keeps_nearly_all_points_that_stand_at_random():
+    points = np.random.default_rng(0).uniform(0, 1000, (2000, 2))
+    gaps = point_gaps([points])
+    shape, sides = Points(point_side(gaps)), np.full((1, 2), point_side(gaps))
+    threshold = fit_nms_threshold(sides, 0.5, 0.25, gaps)
+    rows = shape.targets(torch.tensor(points).float())
+    kept = shape.nms(
+        rows, torch.rand(2000), torch.zeros(2000).long(), box_limits(1000, 1000), threshold
+    )
+    assert len(kept) > 0.98 * 2000

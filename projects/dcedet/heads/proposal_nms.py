@@ -8,6 +8,9 @@ from speckdet.modeling.waiting import true_rows
 #: Each call of NMS waits for a GPU, and its work grows with the square of its boxes. So a GPU takes
 #: a batch in so many calls, and a CPU image by image.
 _GPU_CALLS = 3
+#: But a call takes at most so many boxes, in inference and in training. The kernel fails at
+#: 393,000.
+_MOST_BOXES = (30_000, 300_000)
 
 
 def nms_per_image(
@@ -17,6 +20,7 @@ def nms_per_image(
     usable: torch.Tensor,
     side: int,
     iou: float,
+    training: bool,
 ) -> tuple[torch.Tensor, ...]:
     """Per image, the indices into C that are kept, best first.
 
@@ -26,7 +30,8 @@ def nms_per_image(
     """
     counts, count = usable.sum(dim=1).tolist(), len(boxes)
     images, columns = true_rows(usable, sum(counts))
-    together = -(-count // _GPU_CALLS) if boxes.device.type == "cuda" else 1
+    fitting = max(1, _MOST_BOXES[training] // max(1, *counts))
+    together = min(-(-count // _GPU_CALLS), fitting) if boxes.device.type == "cuda" else 1
     apart = torch.stack([levels[columns], images % together] * 2, dim=1) * (side + 1)
     boxes, scores = boxes[images, columns] + apart, scores[images, columns]
     parts, start = [], 0

@@ -147,7 +147,7 @@ class WindowedRPN(RPN):
         if not self.training:
             usable &= scores.sigmoid() >= self.test_objectness
         side = max(map(max, image_sizes))
-        kept = nms_per_image(boxes, scores, level_ids, usable, side, self.nms_thresh)
+        kept = nms_per_image(boxes, scores, level_ids, usable, side, self.nms_thresh, self.training)
         most = self.post_nms_topk[self.training]
         return [
             Instances(

@@ -1,6 +1,7 @@
 """`Detector`: a trained model, ready to call on an image."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from speckdet.api.arguments import options_in
 from speckdet.api.findings import Findings
@@ -8,6 +9,7 @@ from speckdet.imagery.opening import Image, open_scene
 from speckdet.imagery.view import log_notes, view_of
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
+from speckdet.visualization.drawing import Overview
 
 
 class Detector(Runner):
@@ -61,5 +63,8 @@ class Detector(Runner):
         with open_scene(image) as scene:
             (view,) = self.at_best_scale([view_of(scene, self.info.needs, options)], options)
             log_notes([view])
-            (found,) = self.stream([view], options)
-        return Findings.of(found, view, self.classes)
+            # The result must not keep an array alive, and an open data set may be closed later.
+            seen = None if isinstance(image, str | Path) else Overview(scene.width, scene.height)
+            watch = (lambda piece, pixels: seen.add(piece.tile, *pixels)) if seen else None
+            (found,) = self.stream([view], options, watch)
+        return Findings.of(found, view, self.classes, seen)

@@ -14,7 +14,6 @@ from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.choosing import only_classes, split_to_score
-from speckdet.evaluation.coco_results import coco_results
 from speckdet.evaluation.corruptions import score_corruptions
 from speckdet.evaluation.evaluate import run_and_score, with_counts
 from speckdet.evaluation.scoring import Evaluation
@@ -25,9 +24,9 @@ from speckdet.inference.runner import Runner
 from speckdet.machine import place_in_group
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.run_record import read_run_record
-from speckdet.own_files import RUN_RECORD, OwnFiles, make_output_folder
+from speckdet.own_files import REPORT_NAME, RUN_RECORD, OwnFiles, make_output_folder
+from speckdet.structures.coco import coco_results
 from speckdet.structures.kinds import Kind
-from speckdet.visualization.report import REPORT_NAME, write_report
 
 logger = logging.getLogger(__name__)
 
@@ -99,11 +98,8 @@ def evaluate(
     source = Path("model" if isinstance(model, Runner) else model)
     is_run = not isinstance(model, Runner) and (source / RUN_RECORD).exists()
     record = read_run_record(source / RUN_RECORD) if is_run else None
-    arguments |= {
-        "shape": shape or ("point" if match_distance else None),
-        "model_shape": runner.info.shape,
-    }
-    options, labels = options_in(arguments, Options), options_in(arguments, LabelOptions)
+    options = options_in(arguments, Options)
+    labels = options_in(arguments | {"model_shape": runner.info.shape}, LabelOptions).for_scoring()
     dataset = _open(str(data), split, _as_in_training(labels, str(data), record), bool(config_file))
     wanted = split and SPLIT_WORDS.get(split.lower(), split)
     split, samples = split_to_score(dataset, wanted, runner.info, record)
@@ -117,6 +113,8 @@ def evaluate(
         metrics["corruptions"] = score_corruptions(runner, samples, dataset.classes, options, views)
 
     if files and place_in_group()[0] == 0:
+        from speckdet.visualization.report import write_report  # Matplotlib is slow to import.
+
         history, degraded = read_metrics(source) if is_run else [], metrics.get("corruptions", [])
         title = f"{source.resolve().name} on {dataset.root.name}, {split} split"
         results = _results(dataset, split, samples, evaluation)

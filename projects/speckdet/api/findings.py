@@ -5,12 +5,13 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
+from speckdet.imagery.scene import Place
 from speckdet.imagery.view import View
 from speckdet.prediction.result import Part, Result
 from speckdet.prediction.rings import geometry, pixel_rings
 from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import KIND_NAMES, Kind
-from speckdet.visualization.drawing import class_layers, encode, overview_of
+from speckdet.visualization.drawing import Overview, class_layers, encode, overview_of
 
 
 class Findings(Detections):
@@ -31,20 +32,26 @@ class Findings(Detections):
         classes: (N,) indices into `class_names`, which lists all that the model knows.
     """
 
-    __slots__ = ("_view", "class_names")
-    _view: View
+    __slots__ = ("_image", "_place", "class_names")
+    #: The view to read the image from again, or else a picture of it as a JPEG.
+    _image: View | bytes
+    _place: Place
     class_names: list[str]
 
     @classmethod
-    def of(cls, found: Detections, view: View, class_names: list[str]) -> Self:
+    def of(
+        cls, found: Detections, view: View, class_names: list[str], seen: Overview | None
+    ) -> Self:
+        """With what was `seen` of the image, it holds on to neither its pixels nor its file."""
         own = object.__new__(cls)
         vars(own).update(vars(found))
-        own.kind, own._view, own.class_names = found.kind, view, class_names
+        own.kind, own.class_names, own._place = found.kind, class_names, Place(view.scene)
+        own._image = view if seen is None else seen.packed()
         return own
 
     def _like(self, columns: dict[str, np.ndarray], kind: Kind | None = None) -> Self:
         other = super()._like(columns, kind)
-        other._view, other.class_names = self._view, self.class_names
+        other._image, other._place, other.class_names = self._image, self._place, self.class_names
         return other
 
     @property
@@ -60,7 +67,7 @@ class Findings(Detections):
     @property
     def crs(self) -> str | None:
         """That of `__geo_interface__`. It is None for an image that is no map."""
-        return "EPSG:4326" if self._view.scene.ground else None
+        return "EPSG:4326" if self._place.ground else None
 
     @property
     def __geo_interface__(self) -> dict[str, Any]:
@@ -73,14 +80,16 @@ class Findings(Detections):
         return {"type": "FeatureCollection", "features": features}
 
     def draw(self) -> Image.Image:
-        """The image with its objects, at most 2,048 px a side. It reads the image again.
+        """The image with its objects, at most 2,048 px a side. A file is read again for it.
 
         Raises:
             SpeckDetError: The image's file is no longer there.
         """
-        return Image.fromarray(
-            overview_of(self._view).picture(class_layers(self, self.class_names))
-        )
+        if isinstance(self._image, View):
+            overview = overview_of(self._image)
+        else:
+            overview = Overview(self._place.width, self._place.height, self._image)
+        return Image.fromarray(overview.picture(class_layers(self, self.class_names)))
 
     def _repr_jpeg_(self) -> bytes:
         """What a notebook shows."""
@@ -92,4 +101,4 @@ class Findings(Detections):
 
     @property
     def _result(self) -> Result:
-        return Result([Part(self._view.scene, self.rounded())], self.class_names)
+        return Result([Part(self._place, self.rounded())], self.class_names)

@@ -7,9 +7,8 @@ from typing import Any, Literal, NamedTuple
 from speckdet.errors import SpeckDetError
 from speckdet.machine import TRAINING_INSTALL, has_training_install
 from speckdet.model_files.lookup import DEFAULT_CONFIG, MODEL_NAME
-from speckdet.own_files import RUN_RECORD
+from speckdet.own_files import REPORT_NAME, RUN_RECORD
 from speckdet.structures.kinds import Kind
-from speckdet.visualization.report import REPORT_NAME
 
 _TEXTS = ("format", "class_field", "aoi", "unlabelled", "shape")
 _VALUES = ("bands", "band_names", "value_offset", "value_scale", "unit", "resolution")

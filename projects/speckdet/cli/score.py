@@ -6,9 +6,6 @@ from speckdet.evaluation.coco_results import score_files
 
 
 def run(args: Namespace) -> None:
-    options = LabelOptions(
-        shape=args.shape or ("point" if args.match_distance else None),
-        match_distance=args.match_distance,
-    )
+    options = LabelOptions(shape=args.shape, match_distance=args.match_distance).for_scoring()
     show = print_json if args.json else print_scores
     show(score_files(args.truth, args.detections, options).metrics)

@@ -15,8 +15,8 @@ from speckdet.files import write_json
 from speckdet.imagery.footprints import outline
 from speckdet.imagery.writing import side_files, write_geotiff
 from speckdet.own_files import OUTPUT_MARKER, OwnFiles, Writer, make_output_folder
+from speckdet.structures.coco import coco_shapes
 from speckdet.structures.labels import ANY_CLASS, Labels
-from speckdet.structures.shapes import Shapes
 
 
 def write_as_coco(dataset: Dataset, folder: Path) -> None:
@@ -79,15 +79,3 @@ def coco_rows(labels: Labels, classes: int) -> Iterator[dict[str, Any]]:
     for shape, category, area, ignored in zip(coco_shapes(labels), *(c.tolist() for c in columns)):
         for each in range(classes) if category == ANY_CLASS else [category]:
             yield {"category_id": each, **shape, "area": area, "iscrowd": int(ignored)}
-
-
-def coco_shapes(shapes: Shapes) -> list[dict[str, Any]]:
-    """Beside its `bbox`, an oriented box has its corners as a polygon, and a point a keypoint."""
-    rows = [{"bbox": box} for box in shapes.xywh.tolist()]
-    if shapes.kind == "oriented":
-        for row, corners in zip(rows, shapes.corners.round(6).reshape(-1, 1, 8).tolist()):
-            row["segmentation"] = corners
-    elif shapes.kind == "point":
-        for row, centre in zip(rows, shapes.centres.tolist()):
-            row["keypoints"] = [*centre, 2]
-    return rows

@@ -1,7 +1,8 @@
 """What the user settles, where a data set's labels leave it open."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from speckdet.errors import SpeckDetError
 from speckdet.structures.kinds import KIND_NAMES, Kind
@@ -29,6 +30,10 @@ class LabelOptions:
     model_shape: Kind | None = None
     match_distance: float | None = None
     ask: bool = True
+
+    def for_scoring(self) -> Self:
+        """Whoever gives a match distance for a score means points."""
+        return replace(self, shape=self.shape or ("point" if self.match_distance else None))
 
     def __post_init__(self) -> None:
         if self.unlabelled not in (None, "empty", "skip"):

@@ -48,5 +48,7 @@ def choose_shape(
 
 
 def _has_slanted_rectangles(images: Sequence[tuple[Path, ImageEntry]]) -> bool:
-    outlines = (row.outline for _, image in images for row in image.annotations)
-    return any(len(xy) == 8 and len(set(xy[::2])) > 2 for xy in outlines)
+    """Rings are looked at only if they are lists of numbers, which COCO doesn't promise."""
+    rows = (row for _, image in images for row in image.annotations)
+    outlines = (xy for row in rows for xy in (row.outline, *row.rings[:1]) if isinstance(xy, list))
+    return any(len(xy) in (8, 10) and len(set(map(str, xy[::2]))) > 2 for xy in outlines)

@@ -10,10 +10,13 @@ _SIDES = (6, 32)
 _SAMPLE = 2000
 
 
-def point_side(images: Iterable[np.ndarray]) -> float:
-    """From each image's (N, 2) points. Objects that stand close together can't be larger than the
-    gaps between them.
-    """
+def point_side(gaps: np.ndarray) -> float:
+    """Objects that stand close together can't be much larger than the gaps between them."""
+    return float(np.clip(1.5 * np.percentile(gaps, 20, method="lower"), *_SIDES))
+
+
+def point_gaps(images: Iterable[np.ndarray]) -> np.ndarray:
+    """From each image's (N, 2) points, how far they are from their nearest neighbours."""
     gaps = [np.full(1, np.inf)]
     for points in images:
         shapes = shapely.points(points)
@@ -22,4 +25,4 @@ def point_side(images: Iterable[np.ndarray]) -> float:
             tried, return_distance=True, exclusive=True, all_matches=False
         )
         gaps.append(own)
-    return float(np.clip(1.5 * np.percentile(np.concatenate(gaps), 20, method="lower"), *_SIDES))
+    return np.concatenate(gaps)

@@ -1,8 +1,8 @@
-"""COCO results files: writing ours, and scoring anyone's."""
+"""Scoring anyone's COCO results file."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain, pairwise
 from operator import attrgetter
 from pathlib import Path
@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 
 from speckdet.data.classes import Classes
-from speckdet.data.coco_copy import coco_shapes
 from speckdet.data.formats import coco
 from speckdet.data.formats.coco import id_key
 from speckdet.data.formats.label_file import Hints, ImageEntry
@@ -51,17 +50,6 @@ R = TypeVar("R")
 
 class _Document(msgspec.Struct, Generic[R]):
     annotations: list[R]
-
-
-def coco_results(
-    found: Detections, image_id: int | str, category_ids: Sequence[int | str]
-) -> list[dict[str, Any]]:
-    return [
-        {"image_id": image_id, "category_id": category_ids[k], **shape, "score": value}
-        for k, shape, value in zip(
-            found.classes.tolist(), coco_shapes(found), found.scores.tolist()
-        )
-    ]
 
 
 def score_files(

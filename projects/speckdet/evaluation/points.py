@@ -11,6 +11,7 @@ from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels
 
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # detections, objects and distances
+_MOST_SEARCHED = 100
 
 
 def match_points(
@@ -98,7 +99,11 @@ def _most_pairs(pairs: Pairs, detections: int, objects: int) -> tuple[np.ndarray
 
 
 def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray) -> list[float]:
-    """Gives every row a column, with the least sum, by the Hungarian method's shortest paths."""
+    """Gives every row a column, with the least sum, by the Hungarian method's shortest paths.
+
+    In a crowd that is denser than the match distance, a row may find a column only by moving a long
+    chain of others. Such a row is left out, which keeps the time linear.
+    """
     options = defaultdict(list)
     for row, column, distance in zip(rows.tolist(), columns.tolist(), distances.tolist()):
         options[row].append((column, distance))
@@ -107,8 +112,8 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
     for start, own in options.items():
         heap = [(distance + prices[column], column, start, distance) for column, distance in own]
         heapify(heap)
-        settled = {}
-        while True:
+        settled: dict[int, tuple[float, int, float]] = {}
+        while len(settled) < _MOST_SEARCHED:
             cost, column, row, distance = heappop(heap)
             if column not in settled:
                 settled[column] = cost, row, distance
@@ -118,6 +123,8 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
                 for other, distance in options[row]:
                     if other not in settled:
                         heappush(heap, (base + distance + prices[other], other, row, distance))
+        else:
+            continue
         for other, (reached_at, _, _) in settled.items():
             prices[other] += cost - reached_at
         while column >= 0:

@@ -153,6 +153,17 @@ class Scene(ABC):
         return [Window(x, y, w, h) for y, h in spans(self.height) for x, w in spans(self.width)]
 
 
+class Place(Scene):
+    """Where a scene lies, without its pixels or its files."""
+
+    def __init__(self, scene: Scene):
+        self.name, self.path, self.ground = scene.name, scene.path, scene.ground
+        self.width, self.height = scene.width, scene.height
+
+    def read_stored(self, window: Window, bands: list[int]) -> Patch:
+        raise TypeError(f"the pixels of {self.name} were not kept")
+
+
 def select_bands(pixels: np.ndarray, bands: Sequence[int]) -> np.ndarray:
     everything = list(bands) == list(range(1, pixels.shape[2] + 1))
     return pixels if everything else pixels[..., [band - 1 for band in bands]]

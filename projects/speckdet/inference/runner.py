@@ -9,6 +9,7 @@ from speckdet import progress
 from speckdet.files import digest
 from speckdet.imagery.view import View
 from speckdet.inference.backends import BlueFirst, Network
+from speckdet.inference.backends.crowds import Recounting
 from speckdet.inference.backends.memory import WithinMemory
 from speckdet.inference.loading import load_network
 from speckdet.inference.options import Options
@@ -50,6 +51,10 @@ class Runner:
         return cls(*load_network(path, device, mixed_precision), digest(path))
 
     @property
+    def _recounting(self) -> Network:
+        return Recounting(self.network, self.info.architecture, overlap_for(self.info.largest_side))
+
+    @property
     def classes(self) -> list[str]:
         """The names of its classes, in the order of their numbers."""
         return self.info.classes
@@ -72,13 +77,17 @@ class Runner:
         pieces = (p for view in views for p in plan_pieces(view, self.info.largest_side, options))
         parts = []
         for piece, found in run_pieces(
-            self.network, pieces, self.thresholds(options.threshold), watch, threads
+            self._recounting, pieces, self.thresholds(options.threshold), watch, threads
         ):
             parts.append((piece.tile, found))
             if piece.total > _MANY_TILES:
                 progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
             if piece.number == piece.total:
-                yield merge(parts).as_kind(self.info.shape).centred_in(piece.view.area)
+                yield (
+                    merge(parts, min(piece.view.zoom))
+                    .as_kind(self.info.shape)
+                    .centred_in(piece.view.area)
+                )
                 parts = []
 
     def share_of(
@@ -87,7 +96,7 @@ class Runner:
         """One of `world` runs of a scene's tiles. `merge` makes a result of all of them."""
         pieces = plan_pieces(view, self.info.largest_side, options)
         own = pieces[len(pieces) * rank // world : len(pieces) * (rank + 1) // world]
-        results = run_pieces(self.network, own, self.thresholds(options.threshold), watch)
+        results = run_pieces(self._recounting, own, self.thresholds(options.threshold), watch)
         return [(piece.tile, found) for piece, found in results]
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:

@@ -1,7 +1,7 @@
 """Cutting an image into overlapping tiles, and merging what is found in them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ ALIGNMENT = 32
 #: share of the overlap beyond it, and the repeats are then removed.
 SEAM_MARGIN = 1 / 8
 SAME_OBJECT_IOU = 0.4
+#: In the model's px: points are compared as squares of this side.
+_POINT_SIDE = 6
 
 
 class Tile(NamedTuple):
@@ -65,8 +67,11 @@ def to_scene(found: Detections, tile: Tile) -> Detections:
     return found[_depth(found, tile) >= -tile.margin]
 
 
-def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
-    """Join what `to_scene` kept, best first, without the objects that two tiles both found."""
+def merge(parts: Sequence[tuple[Tile, Detections]], zoom: float = 1) -> Detections:
+    """Join what `to_scene` kept, best first, without the objects that two tiles both found.
+
+    `zoom` is the model's pixels for each of the image's.
+    """
     found = Detections.join([part for _, part in parts])
     order = np.argsort(-found.scores, kind="stable")
     if len(parts) < 2:
@@ -76,7 +81,7 @@ def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
     found = found[order]
 
     # Only boxes that reach a seam's margin can be repeats, and an index pairs them with neighbours.
-    sized = found.sized(1.5 * parts[0][0].margin)
+    sized = found.sized(_POINT_SIDE / zoom)
     near = np.flatnonzero(depths <= parts[0][0].margin + sized.sides.max(axis=1))
     rows, columns, iou = sized[near].overlaps(sized[near])
     better, worse = near[rows], near[columns]
@@ -90,6 +95,14 @@ def merge(parts: Sequence[tuple[Tile, Detections]]) -> Detections:
     for first, second in sorted(zip(better[repeats].tolist(), worse[repeats].tolist())):
         kept[second] &= not kept[first]
     return found[kept]
+
+
+def in_parts(
+    detect: Callable[[np.ndarray], Detections], pixels: np.ndarray, size: int, overlap: int
+) -> Detections:
+    """For one tile that has turned out too much for the network."""
+    parts = plan_tiles(pixels.shape[1], len(pixels), size, overlap)
+    return merge([(part, to_scene(detect(pixels[part.window.slices]), part)) for part in parts])
 
 
 def _depth(found: Detections, tile: Tile) -> np.ndarray:

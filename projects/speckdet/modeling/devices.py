@@ -29,6 +29,11 @@ def choose_device(name: str = "auto") -> torch.device:
     usable = kind == "cuda" and (number or "0") in map(str, range(torch.cuda.device_count()))
     if name != "cpu" and not usable:
         raise SpeckDetError(f"The device {name} is not available. Use auto, cpu or a present GPU.")
+    if number and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        raise SpeckDetError(
+            f"Each process needs a GPU of its own, so the device can't be {name}. Use cuda, and "
+            "choose GPUs with CUDA_VISIBLE_DEVICES."
+        )
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     return torch.device(name)

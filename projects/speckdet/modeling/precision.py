@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import nn
@@ -12,6 +13,7 @@ from torch.utils._pytree import tree_map_only
 
 #: These report the capability of cards with tensor cores, have none, and give NaN in float16.
 _NO_FLOAT16 = re.compile(r"GTX 16\d\d|\bT\d{3,4}\b|MX ?[45]50|CMP 30HX")
+_HANDLES: WeakKeyDictionary[nn.Module, tuple[Any, ...]] = WeakKeyDictionary()
 
 
 def native_half(device: torch.device) -> torch.dtype | None:
@@ -45,8 +47,12 @@ def accelerate(
     layout = torch.contiguous_format if slow else torch.channels_last
     model.to(device, memory_format=layout)  # type: ignore[call-overload]
     backbone, hooks = model.get_submodule("backbone"), _BackboneHooks(device.type, half, layout)
-    backbone.register_forward_pre_hook(hooks.before)
-    backbone.register_forward_hook(hooks.after, always_call=True)
+    for handle in _HANDLES.pop(backbone, ()):  # Two pairs would leave autocast on for the heads.
+        handle.remove()
+    _HANDLES[backbone] = (
+        backbone.register_forward_pre_hook(hooks.before),
+        backbone.register_forward_hook(hooks.after, always_call=True),
+    )
     return half
 
 

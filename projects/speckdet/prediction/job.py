@@ -127,7 +127,9 @@ class Job:
                 raise errors[0]
             for _, other in shares[1:] if overview else ():
                 other.paint_onto(overview)
-            found = merge([tile for tiles, _ in shares for tile in tiles]).centred_in(view.area)
+            found = merge(
+                [tile for tiles, _ in shares for tile in tiles], min(view.zoom)
+            ).centred_in(view.area)
             return self._write(task, view, found, overview)
         except SpeckDetError as error:
             return _failure(task[0], error)

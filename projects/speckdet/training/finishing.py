@@ -29,9 +29,10 @@ from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_model, load_weights, read_model, save_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
+from speckdet.own_files import REPORT_NAME
 from speckdet.training.mappers import reads_whole_images
 from speckdet.training.plan import Plan
-from speckdet.visualization.report import REPORT_NAME, write_report
+from speckdet.visualization.report import write_report
 
 logger = logging.getLogger(__name__)
 

@@ -75,9 +75,7 @@ class KeepBest(HookBase):
         cfg, info = self._plan.cfg, self._plan.info
         model = self.trainer.build_model(cfg)
         model.load_state_dict(weights)
-        runner = Runner(
-            TorchNetwork(model, str(self.trainer.device), cfg.train.mixed_precision), info
-        )
+        runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
         evaluation = run_and_score(
             runner, self._plan.division.val, info.classes, "Validating", self._plan.options
         )

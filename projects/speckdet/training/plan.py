@@ -21,7 +21,7 @@ from speckdet.data.division import Division, divide, fingerprint, image_marks, r
 from speckdet.data.loading.crops import CropSampler
 from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.loading.mapper import SceneMapper
-from speckdet.data.spacing import point_side
+from speckdet.data.spacing import point_gaps, point_side
 from speckdet.data.statistics import learn_needs
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.view import MAX_ZOOM, MIN_ZOOM, View, log_notes
@@ -29,6 +29,7 @@ from speckdet.inference.options import Options
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 from speckdet.structures.kinds import KIND_NAMES
+from speckdet.structures.labels import Labels
 from speckdet.training.mappers import (
     channel_order,
     check_readable,
@@ -95,8 +96,8 @@ def make_plan(
         needs, views = learn_needs(division.train, stated, bands, optional)
     check_readable(mapper, needs.scaling)
     log_notes(views)
-    object_sides = _object_sides(division.train, views)
-    facts = {
+    object_sides, gaps = _measured(division.train, views)
+    facts: dict[str, Any] = {
         "classes": np.concatenate([sample.labels.objects.classes for sample in division.train]),
         "images": len(division.train),
         "shape": dataset.shape,
@@ -111,7 +112,7 @@ def make_plan(
     if zoom != 1:
         why = "as the mapper makes them" if whole else "data.zoom"
         logger.info("The model works on images at %g times their size (%s).", zoom, why)
-    object_sides = zoom * object_sides
+    object_sides, facts["gaps"] = zoom * object_sides, None if gaps is None else zoom * gaps
     fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides, **facts)
     _check_batch(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes, cfg.dataloader.disk_cache_megabytes)
@@ -144,11 +145,21 @@ def _check_shape(cfg: DictConfig, dataset: Dataset) -> None:
         )
 
 
-def _object_sides(samples: Sequence[Sample], views: Sequence[View]) -> np.ndarray:
-    """(N, 2), at the model's resolution."""
+def _measured(
+    samples: Sequence[Sample], views: Sequence[View]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """At the model's resolution: the objects' (N, 2) sides, and for points the gaps between
+    them.
+    """
     objects = [sample.labels.objects.scale(*view.zoom) for sample, view in zip(samples, views)]
-    side = point_side(own.centres for own in objects) if objects[0].kind == "point" else 0
-    return np.concatenate([own.sized(side).sides for own in objects])
+    everything = Labels.join(objects)
+    if everything.kind == "point":
+        gaps = point_gaps(own.centres for own in objects)
+        return np.full((len(everything), 2), point_side(gaps)), gaps
+    if everything.kind == "oriented":  # Its own sides, with the more level one first.
+        sides, angles = everything.rotated[:, 2:4], everything.rotated[:, 4:]
+        return np.where(abs(angles) <= 45, sides, sides[:, ::-1]), None
+    return everything.sides, None
 
 
 def fitted_model(config: str, source: str, *overrides: str) -> DictConfig:
@@ -156,7 +167,7 @@ def fitted_model(config: str, source: str, *overrides: str) -> DictConfig:
 
     Pass `train.max_iter` and `dataloader.batch_size` as overrides: some models depend on them.
     """
-    cfg = load_config(config, ["data.val_split=None", *overrides])
+    cfg = load_config(config, ["data.val_split=None", "data.zoom=1", *overrides])
     set_text(cfg, "data.source", source)
     return DictConfig(resolved(make_plan(cfg).cfg.model), flags={"allow_objects": True})
 

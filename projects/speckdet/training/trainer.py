@@ -53,6 +53,8 @@ from speckdet.training.sources import open_scored, statements
 from speckdet.training.stepping import DivergedError, Stepper
 
 logger = logging.getLogger(__name__)
+#: In steps. Other processes hear of a request to stop only when losses are read.
+_MOST_LAG = 20
 
 
 class Trainer(DefaultTrainer):
@@ -248,7 +250,7 @@ class Trainer(DefaultTrainer):
         self.storage.put_scalars(data_time=data_time, time=time.perf_counter() - started)
 
     def catch_up(self) -> None:
-        """Put the latest losses into the event storage. On a GPU they lag by up to `log_period`
+        """Put the latest losses into the event storage. On a GPU they lag by up to 20
         steps, since reading them makes it wait. It raises if the run has diverged.
         """
         others_stop, alone = self._stepper.catch_up(), comm.get_world_size() == 1
@@ -260,7 +262,9 @@ class Trainer(DefaultTrainer):
         done = self.state.steps_done
         return (
             self.device.type == "cpu"
+            or (self.stop_requested > 0 and comm.get_world_size() == 1)
             or done % self.cfg.train.log_period == 0
+            or done % _MOST_LAG == 0
             or done in (self.start_iter + 1, self.max_iter)
             or self.keep_best.is_due()
         )

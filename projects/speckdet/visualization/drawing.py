@@ -4,6 +4,7 @@ Images are (H, W, 3) uint8 RGB.
 """
 
 import colorsys
+import io
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
@@ -116,7 +117,9 @@ def encode(image: np.ndarray, suffix: str) -> bytes:
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
     ]
-    return cv2.imencode(suffix, image[..., ::-1], jpeg if suffix == ".jpg" else [])[1].tobytes()
+    return cv2.imencode(
+        suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR), jpeg if suffix == ".jpg" else []
+    )[1].tobytes()
 
 
 def save_picture(path: Path, image: np.ndarray) -> None:
@@ -126,10 +129,15 @@ def save_picture(path: Path, image: np.ndarray) -> None:
 class Overview:
     """A picture of a whole image, pieced together from its tiles as they pass."""
 
-    def __init__(self, width: int, height: int):
+    def __init__(self, width: int, height: int, packed: bytes | None = None):
         self._zoom = min(1, SHRINK_TO / max(width, height))
         shape = [max(1, round(side * self._zoom)) for side in (height, width)]
         self._image = np.zeros((*shape, 3), np.uint8)
+        if packed:
+            self._image[:] = np.asarray(Image.open(io.BytesIO(packed)))
+
+    def packed(self) -> bytes:
+        return encode(self._image, ".jpg")
 
     def add(self, tile: Tile, pixels: np.ndarray, valid: np.ndarray | None) -> None:
         """Each tile fills its own core, so several threads may add theirs in any order."""

@@ -12,11 +12,11 @@ from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix
 from speckdet.evaluation.scoring import Evaluation, percent
 from speckdet.files import write_bytes
 from speckdet.imagery.view import View
+from speckdet.own_files import REPORT_NAME
 from speckdet.structures.sizes import SIZE_NAMES
 from speckdet.visualization.charts import line_chart
 from speckdet.visualization.gallery import gallery
 
-REPORT_NAME = "report.html"
 #: With more classes than this, the confusion matrix and the curves show the most frequent.
 MAX_CLASSES_SHOWN = 40
 _CURVES = {

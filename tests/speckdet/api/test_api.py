@@ -7,6 +7,7 @@ import shlex
 
 import numpy as np
 import pytest
+import rasterio
 import shapely
 
 import speckdet
@@ -106,3 +107,12 @@ def test_a_duration_is_rough():
         "about 9 minutes",
         "about 2 hours",
     ]
+
+
+def test_findings_hold_neither_an_array_nor_an_open_file(tmp_path):
+    image = spots(BOXES, 900, 800)
+    with rasterio.open(write_raster(tmp_path / "a.tif", image)) as file:
+        results = [spot_detector()(image), spot_detector()(file)]
+    for found in results:
+        assert len(packed := pickle.dumps(found)) < image.nbytes / 50
+        assert np.asarray(pickle.loads(packed).draw())[15, 15, 0] > 200

@@ -176,3 +176,11 @@ def test_a_very_fine_scene_is_shrunk_while_it_is_read(monkeypatch):
         image, np.broadcast_to(np.arange(2000)[:, None] > 1900, image.shape)
     )
     np.testing.assert_allclose(boxes_of(spot_detector()(hidden, zoom=0.1, tile=128)), boxes, atol=6)
+
+
+def test_a_tile_with_more_objects_than_the_models_limit_is_counted_in_full():
+    boxes = [(x, y, x + 2, y + 2) for x in range(0, 400, 6) for y in range(0, 300, 6)]
+    detector = spot_detector(architecture={"heads": [{"max_detections": 1000}]})
+    find = detector.network._find
+    detector.network._find = lambda tile: find(tile)[:1000]
+    assert len(detector(spots(boxes, 400, 300))) == len(boxes) > 3000

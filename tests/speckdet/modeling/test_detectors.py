@@ -128,6 +128,7 @@ def test_each_process_under_torchrun_has_its_own_gpu(monkeypatch):
 def test_precision_replaces_no_method_and_ends_with_the_backbone():
     model = untrained_model(load_config("dcn_yolo/lite"), 3).eval()
     accelerate(model, CPU, torch.bfloat16)
+    accelerate(model, CPU, torch.bfloat16)
     assert "forward" not in vars(model.backbone)
     assert {map.dtype for map in model.backbone(torch.zeros(1, 3, 32, 32)).values()} == {
         torch.float32

@@ -132,7 +132,9 @@ def annotation(entry: dict[str, Any], name: str, where: str) -> Annotation:
         outline = turned(outline, numbers([attributes["rotation"]])[0])
     rings = entry.get("segmentation")
     rings = rings if isinstance(rings, list) else ()
-    return Annotation(outline, name, ignored, where, area, False, rings, point)
+    return Annotation(
+        outline, name, ignored, where, area, entry.get("oriented") is True, rings, point
+    )
 
 
 def _keypoint(values: Any) -> Sequence[float]:

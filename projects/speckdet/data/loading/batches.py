@@ -79,7 +79,8 @@ class Crops:
         with closing(in_workers(make, start, workers)) as made:
             sent: Iterator[Any] = map(send, count(start), made)
             first = next(sent)  # The workers are forked before there is another thread.
-            with closing(read_ahead(sent, 2 * transfer.overlaps)) as rest:
+            # Without workers, that thread would read scenes that validation reads too.
+            with closing(read_ahead(sent, 2 if transfer.overlaps and workers else 0)) as rest:
                 for packed, moving in chain([first], rest):
                     pixels, *columns = transfer.finish(moving)
                     yield unpack(packed, pixels, dict(zip(packed.columns, columns)))

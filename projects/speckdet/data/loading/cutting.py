@@ -47,7 +47,7 @@ def cut_upright(
         corner = (target - origin - rng.uniform(0.1, 0.9, 2) * span).round().clip(0, bounds - span)
     window = Window(*(origin + corner).astype(int).tolist(), *span.tolist())
     pixels, labels = _visible(
-        images.read(cut.image, window), cut.labels.shift(-window.x, -window.y)
+        images.read(cut.image, window), _near(cut.labels, window).shift(-window.x, -window.y)
     )
     if (across, down) == (1, 1):
         return Crop(pixels, labels)
@@ -105,7 +105,8 @@ def cut_turned(images: ImageCache, cut: Cut, linear: np.ndarray, centre: np.ndar
         np.maximum(centre - reach, 0).astype(int),
         np.minimum(centre + reach + 1, bounds).astype(int),
     )
-    pixels = images.read(cut.image, Window(*low.tolist(), *(high - low).tolist()))
+    window = Window(*low.tolist(), *(high - low).tolist())
+    pixels, near = images.read(cut.image, window), _near(cut.labels, window)
     matrix = np.column_stack([linear, middle - linear @ centre])
     steps = np.ones(2)
     if min(view.zoom) < 1:
@@ -123,10 +124,18 @@ def cut_turned(images: ImageCache, cut: Cut, linear: np.ndarray, centre: np.ndar
         )
         for first in range(0, pixels.shape[2], 4)  # It takes at most four bands at a time.
     ]
-    labels = cut.labels.transform_inscribed(matrix)
+    labels = near.transform_inscribed(matrix)
     if labels.ignored.any():  # All of a region has to be painted over, its corners too.
-        labels = Labels.join([labels.objects, cut.labels[cut.labels.ignored].transform(matrix)])
+        labels = Labels.join([labels.objects, near[near.ignored].transform(matrix)])
     return _visible(parts[0] if len(parts) == 1 else np.dstack(parts), labels)
+
+
+def _near(labels: Labels, window: Window) -> Labels:
+    """Moving all the labels of a large scene would take longer than cutting the piece."""
+    if len(labels) < 300:
+        return labels
+    (x0, y0, x1, y1), (left, top, right, bottom) = labels.boxes.T, window.bounds
+    return labels[np.flatnonzero((x1 >= left) & (x0 <= right) & (y1 >= top) & (y0 <= bottom))]
 
 
 def _visible(pixels: np.ndarray, labels: Labels) -> Crop:
@@ -144,6 +153,17 @@ def _erased(pixels: np.ndarray, regions: Labels, objects: Labels) -> np.ndarray:
         return pixels
     erased = np.zeros(pixels.shape[:2], bool)
     for shapes, value in ((regions, True), (objects, False)):
+        if shapes.kind == "oriented":
+            erased[oriented_mask(shapes, erased.shape)] = value
+            continue
         for x0, y0, x1, y1 in shapes.sized(_POINT_SIDE).pixel_bounds.clip(0).tolist():
             erased[y0:y1, x0:x1] = value
     return np.where(erased[..., None], np.median(pixels, axis=(0, 1)).astype(pixels.dtype), pixels)
+
+
+def oriented_mask(shapes: Labels, size: tuple[int, ...]) -> np.ndarray:
+    """(H, W) bool: the pixels that these boxes cover."""
+    mask = np.zeros(size[:2], np.uint8)
+    for corners in (16 * (shapes.corners - 0.5)).round().astype(np.int32):
+        cv2.fillConvexPoly(mask, corners, 1, shift=4)
+    return mask > 0

@@ -50,9 +50,17 @@ def fit_point_size(sides: np.ndarray) -> float:
     return round(float(np.median(sides)), 1)
 
 
-def fit_nms_threshold(sides: np.ndarray, boxes: float, points: float, shape: str = "box") -> float:
-    """Nothing but their distance tells two points apart, so they are kept further apart."""
-    return points if shape == "point" else boxes
+def fit_nms_threshold(
+    sides: np.ndarray, boxes: float, points: float, gaps: np.ndarray | None = None
+) -> float:
+    """Points, which come with their `gaps`, are kept further apart than boxes. But all except the
+    closest few of the labelled ones have to pass.
+    """
+    if gaps is None:
+        return boxes
+    side, gap = fit_point_size(sides), np.percentile(gaps, 100 - _MOST, method="lower")
+    shared = np.maximum(side - gap * np.array([0.9, 0.45]), 0).prod()  # At a usual bearing.
+    return round(float(np.clip(shared / (2 * side**2 - shared), points, 0.65)), 2)
 
 
 def _length(sides: np.ndarray, classes: ArrayLike) -> float:

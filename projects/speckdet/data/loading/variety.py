@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.cutting import Crop
+from speckdet.data.loading.cutting import Crop, oriented_mask
 from speckdet.structures.labels import Labels
 
 #: In px: the ground that comes along with a pasted object, and over which it fades.
@@ -66,6 +67,9 @@ def pasted(crop: Crop, chip: Crop, rng: np.random.Generator) -> Crop:
     step = (difference * (1 - alpha)).sum(axis=(0, 1)) / (1 - alpha).sum()
     if abs(step).max() > OTHER_GROUND * (abs(ground.mean()) + 20):
         return crop
+    if chip.labels.kind == "oriented":  # Its neighbours show in the corners, with no labels.
+        own = oriented_mask(chip.labels, chip.pixels.shape).astype(np.float32)
+        alpha = alpha * cv2.blur(own, (3, 3))[..., None]
     ground += alpha * (difference - 0.7 * step)
     return Crop(crop.pixels, Labels.join([crop.labels, added]))
 

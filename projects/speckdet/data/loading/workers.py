@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from itertools import count, cycle
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from pickle import dumps, loads
 from typing import Any, TypeVar
 
@@ -30,8 +31,9 @@ def in_workers(make: Callable[[int], T], start: int, workers: int) -> Generator[
     """
     if not workers:
         yield from map(make, count(start))
-    context, pipes, processes = multiprocessing.get_context("fork"), list[Any](), []
-    threads = cv2.getNumThreads()
+    context, pipes, processes = multiprocessing.get_context("fork"), list[Any](), list[Any]()
+    # This also runs at exit, before Python would wait for workers that ignore its SIGTERM.
+    stop, threads = Finalize(None, _stop, (processes, pipes), exitpriority=0), cv2.getNumThreads()
     cv2.setNumThreads(0)  # A fork has none of its parent's threads, and would wait for them.
     try:
         for number in range(workers):
@@ -60,11 +62,15 @@ def in_workers(make: Callable[[int], T], start: int, workers: int) -> Generator[
             with suppress(ConnectionError):  # Its next turn reports that.
                 pipe.send_bytes(b"")
     finally:
-        for process in processes:
-            process.kill()
-            process.join()
-        for pipe in pipes:
-            pipe.close()
+        stop()
+
+
+def _stop(processes: list[Any], pipes: list[Any]) -> None:
+    for process in processes:
+        process.kill()
+        process.join()
+    for pipe in pipes:
+        pipe.close()
 
 
 def _work(make: Callable[[int], object], steps: count, pipe: Connection, others: list[Any]) -> None:

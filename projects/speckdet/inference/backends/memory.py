@@ -7,7 +7,7 @@ import numpy as np
 
 from speckdet.errors import SpeckDetError
 from speckdet.inference.backends import Network
-from speckdet.inference.tiling import ALIGNMENT, merge, plan_tiles, to_scene
+from speckdet.inference.tiling import ALIGNMENT, in_parts
 from speckdet.structures.detections import Detections
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,14 @@ class WithinMemory:
             half = len(tiles) // 2
             return self(tiles[:half], threshold) + self(tiles[half:], threshold)
         if side > self._side:
-            return [self._in_parts(tiles[0], threshold)]
+            return [
+                in_parts(
+                    lambda part: self([part], threshold)[0],
+                    tiles[0],
+                    int(self._side),
+                    self._overlap,
+                )
+            ]
         try:
             return self._network(tiles, threshold)
         except MemoryError:
@@ -52,8 +59,3 @@ class WithinMemory:
                 "--device cpu."
             ) from None
         logger.warning("The GPU is out of memory, so it now takes tiles of %d px.", self._side)
-
-    def _in_parts(self, pixels: np.ndarray, threshold: float) -> Detections:
-        parts = plan_tiles(pixels.shape[1], len(pixels), int(self._side), self._overlap)
-        found = (self([pixels[part.window.slices]], threshold)[0] for part in parts)
-        return merge([(part, to_scene(own, part)) for part, own in zip(parts, found)])

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from speckdet.evaluation.coco_results import coco_results
 from speckdet.prediction.result import Result
+from speckdet.structures.coco import coco_results
 
 
 def write(path: Path, result: Result) -> None:

@@ -224,5 +224,5 @@ def test_the_coco_copy_keeps_the_shape(shape, cli, tmp_path):
         ).json["shape"]
         == shape
     )
-    copy = open_dataset(tmp_path / "coco", LabelOptions(model_shape=shape)).split("train")[0]
+    copy = open_dataset(tmp_path / "coco").split("train")[0]
     np.testing.assert_allclose(copy.labels.geometry, expected.geometry, atol=1e-3)

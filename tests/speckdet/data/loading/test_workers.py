@@ -146,3 +146,8 @@ class TestFaults:
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.05)
         return others
+
+
+def test_a_program_that_leaves_the_loader_open_still_ends():
+    program = "from speckdet.data.loading.workers import *; it = in_workers(int, 0, 2); next(it)"
+    subprocess.run([sys.executable, "-c", program], timeout=60, check=True)

@@ -1,0 +1,45 @@
+"""Looking again at a tile that is so crowded that the model's limits may have cut its count."""
+
+from typing import Any
+
+import numpy as np
+
+from speckdet.inference.backends import Network
+from speckdet.inference.tiling import ALIGNMENT, in_parts
+from speckdet.structures.detections import Detections
+
+_LIMITS = ("max_detections", "max_detections_per_image", "test_topk_per_image")
+#: Each object takes several of a model's candidates before NMS, which are limited too.
+_CROWDED = 4000
+#: A lower limit is someone's choice.
+_LEAST_LIMIT = 1000
+#: Under this threshold a model is being scored, and most of what it reports is no object.
+_LEAST_THRESHOLD = 0.1
+
+
+class Recounting:
+    def __init__(self, network: Network, architecture: dict[str, Any], overlap: int):
+        self._network, self._overlap = network, overlap
+        self.batch_pixels, self.threads = network.batch_pixels, network.threads
+        self._crowded = max(_LEAST_LIMIT, min([_CROWDED, *_limits(architecture)]))
+
+    def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
+        results = self._network(tiles, threshold)
+        for row, (tile, found) in enumerate(zip(tiles, results)):
+            size = (max(tile.shape[:2]) + self._overlap) // 2 + ALIGNMENT
+            if (
+                threshold >= _LEAST_THRESHOLD
+                and self._overlap + 2 * ALIGNMENT <= size < max(tile.shape[:2])
+                and (found.scores >= threshold).sum() >= self._crowded
+            ):
+                results[row] = in_parts(
+                    lambda part: self([part], threshold)[0], tile, size, self._overlap
+                )
+        return results
+
+
+def _limits(node: Any) -> list[int]:
+    if isinstance(node, dict):
+        own = [node[key] for key in _LIMITS if isinstance(node.get(key), int) and node[key] > 0]
+        return own + _limits(list(node.values()))
+    return [limit for child in node for limit in _limits(child)] if isinstance(node, list) else []
