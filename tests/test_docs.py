@@ -7,45 +7,103 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyogrio.raw
 import pytest
+import shapely
 
-from speckdet.data.synthetic import generate_scene
-from support.datasets import write_raster
+from speckdet.cli.arguments import _COMMANDS, parse
+from speckdet.data.synthetic import CLASSES, generate_scene
+from support.datasets import UTM, write_raster
 from support.models import QUICK
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "datasets/README.md", *ROOT.glob("projects/*/*/*.md")]
+OTHER_PAGES = [*ROOT.glob("C*.md"), ROOT / "datasets/README.md", *ROOT.glob("projects/*/*/*.md")]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+def examples(page):
+    return re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.S)
+
+
+def write_layer(path, boxes, **fields):
+    polygons = shapely.transform(
+        shapely.box(*np.transpose(boxes)), lambda xy: np.column_stack(UTM @ tuple(xy.T))
+    )
+    columns = [np.array(values, object) for values in fields.values()]
+    pyogrio.raw.write(
+        path,
+        shapely.to_wkb(polygons),
+        columns,
+        list(fields),
+        geometry_type="Polygon",
+        crs="EPSG:32633",
+    )
+
+
+def draw_in_qgis():
+    pixels, boxes, classes = generate_scene(7, 400)
+    write_raster(Path("airfield/scene.tif"), pixels)
+    write_layer("airfield/labels.gpkg", boxes, **{"class": [CLASSES[k] for k in classes]})
+    write_layer("airfield/aoi.gpkg", [[0, 0, 400, 300]])
+    write_layer("districts.gpkg", [[0, 0, 400, 200], [0, 200, 400, 400]], name=["north", "south"])
+
+
+def download_aitod(scenes, cli):
+    for split, own in (("trainval", "train"), ("test", "test")):
+        for part in ("images", "labels"):
+            Path(f"few/{part}/{split}").mkdir(parents=True)
+            for path in sorted((scenes / part / own).iterdir())[: 1 if split == "test" else 4]:
+                shutil.copy(path, f"few/{part}/{split}")
+    cli("check", "few", "--output", "datasets/aitod")
+    for path in Path("datasets/aitod/annotations").iterdir():
+        path.rename(path.with_stem(f"aitodv2_{path.stem}"))
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem not in ("architecture", "benchmarks", "papers")],
+    [page for page in PAGES if examples(page) and page.stem != "benchmarks"],
     ids=lambda page: page.stem,
 )
 def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("DETECTRON2_DATASETS", raising=False)
     shutil.copytree(scenes, "my-data")
     write_raster(tmp_path / "scene.tif", generate_scene(999)[0])
-    if page.stem != "README":
+    quick = QUICK
+    if page.stem == "for-analysts":
+        draw_in_qgis()
+    elif page.stem == "for-researchers":
+        download_aitod(scenes, cli)
+        # Without trained weights, fixed statistics overflow, and the many proposals take long.
+        quick = [
+            *QUICK,
+            "train.max_iter=1",
+            "optimizer.lr=0",
+            "model.roi_heads.batch_size_per_image=16",
+        ]
+    elif page.stem != "README":
         shutil.copytree(runs("dcedet/lite"), "runs/mine")
-    commands = [
-        shlex.split(line, comments=True)
-        for block in blocks(page, "sh")
-        for line in block.splitlines()
-    ]
-    assert commands or blocks(page, "python")
-    for program, *arguments in commands:
-        if program == "speckdet":
-            cli(*arguments, *QUICK * (arguments[0] == "train"))
-        elif program == "python":
-            subprocess.run([sys.executable, ROOT / arguments[0], *arguments[1:]], check=True)
-    for block in blocks(page, "python"):
-        exec(block, {})
+    for language, block in examples(page):
+        if saved := re.match(r"# (\w+\.py)\n", block):
+            Path(saved[1]).write_text(block)
+        elif language == "python":
+            exec(block, {})
+        for line in block.splitlines() if language == "sh" else ():
+            program, *arguments = shlex.split(line, comments=True)
+            if program == "speckdet":
+                cli(*arguments, *(quick if arguments[0] == "train" else []))
+            elif program == "python":
+                subprocess.run([sys.executable, ROOT / arguments[0], *arguments[1:]], check=True)
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_every_command_and_flag_is_in_the_manual(command, capsys):
+    with pytest.raises(SystemExit):
+        parse([command, "--help"])
+    flags = set(re.findall(r"--[\w-]+", capsys.readouterr().out)) - {"--help"}
+    page = (ROOT / "docs/commands.md").read_text()
+    assert f"| `{command}" in page and not {flag for flag in flags if flag not in page}
 
 
 @pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=lambda page: page.stem)

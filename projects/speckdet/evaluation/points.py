@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels
 
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # detections, objects and distances
-_MOST_SEARCHED = 100
+#: How many pairs a search for a free object looks at, and a search for the nearest pairs. Only a
+#: crowd that is denser than the match distance reaches these, and they keep its time linear.
+_MOST_MOVED, _MOST_SEARCHED = 1000, 100
 
 
 def match_points(
@@ -78,7 +81,7 @@ def _most_pairs(pairs: Pairs, detections: int, objects: int) -> tuple[np.ndarray
     )
     for start in np.unique(pairs[0]).tolist():
         reached_from, queue, free = {}, [start], -1
-        for row in queue:
+        for row in islice(queue, _MOST_MOVED):
             for column in reachable[starts[row] : starts[row + 1]]:
                 if not (contested[column] or column in reached_from):
                     reached_from[column] = row
@@ -101,8 +104,7 @@ def _most_pairs(pairs: Pairs, detections: int, objects: int) -> tuple[np.ndarray
 def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray) -> list[float]:
     """Gives every row a column, with the least sum, by the Hungarian method's shortest paths.
 
-    In a crowd that is denser than the match distance, a row may find a column only by moving a long
-    chain of others. Such a row is left out, which keeps the time linear.
+    A row whose search is too long is left out.
     """
     options = defaultdict(list)
     for row, column, distance in zip(rows.tolist(), columns.tolist(), distances.tolist()):
@@ -113,7 +115,7 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
         heap = [(distance + prices[column], column, start, distance) for column, distance in own]
         heapify(heap)
         settled: dict[int, tuple[float, int, float]] = {}
-        while len(settled) < _MOST_SEARCHED:
+        while heap and len(settled) < _MOST_SEARCHED:
             cost, column, row, distance = heappop(heap)
             if column not in settled:
                 settled[column] = cost, row, distance

@@ -4,6 +4,8 @@ from .common.robust import data, dataloader, lr_multiplier, model, optimizer, tr
 
 data.update(resolution=1.0, zoom=0.5)
 data.fit.update(strides=[4], crop_size=96, batch_size=16)
-dataloader.crops.update(object_share=0.65, mosaic=0.15)
+dataloader.crops.update(object_share=0.5, mosaic=0.15)
 dataloader.crops.variety.paste = 0.3
+# A turbine is long and thin, so the box of a turned one is a poor estimate.
+dataloader.crops.variety.augmentation.rotation = 0.15
 train.max_iter = 6000
