@@ -13,7 +13,7 @@ T = TypeVar("T")
 TRAINING_MODULES = ("torch", "torchvision", "detectron2", "omegaconf", "fvcore")
 TRAINING_INSTALL = (
     "needs the training install, with PyTorch and Detectron2. In a clone of SpeckDet, run `make` "
-    "and use .conda/bin/speckdet; its README has other ways."
+    "and use .conda/bin/speckdet; docs/install.md has other ways."
 )
 
 

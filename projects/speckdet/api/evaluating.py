@@ -15,7 +15,7 @@ from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.choosing import only_classes, split_to_score
 from speckdet.evaluation.corruptions import score_corruptions
-from speckdet.evaluation.evaluate import run_and_score, with_counts
+from speckdet.evaluation.evaluate import run_and_score, thresholds_for, with_counts
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.files import write_json
 from speckdet.imagery.view import log_notes
@@ -118,12 +118,13 @@ def evaluate(
         history, degraded = read_metrics(source) if is_run else [], metrics.get("corruptions", [])
         title = f"{source.resolve().name} on {dataset.root.name}, {split} split"
         results = _results(dataset, split, samples, evaluation)
+        cuts = thresholds_for(runner, dataset.classes, threshold)
         files.write(
             {
                 _DETECTIONS: lambda path: write_json(path, results),
                 _SCORES: lambda path: write_json(path, metrics, indent=1),
                 REPORT_NAME: lambda path: write_report(
-                    path, title, evaluation, views, history, degraded
+                    path, title, evaluation, views, history, degraded, cuts
                 ),
             }
         )

@@ -195,6 +195,16 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="key=value",
+        help="changes to the config, such as train.max_iter=2000 for the number of steps",
+    )
+
+
 def _train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config",
@@ -202,7 +212,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
         metavar="CONFIG",
         help=f"{_CONFIG}, or a run folder to resume (default: {DEFAULT_CONFIG})",
     )
-    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+    _overrides(parser)
     parser.add_argument("--data", help=_DATA)
     parser.add_argument("--output", metavar="RUN", help="the folder for the run")
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
@@ -295,13 +305,13 @@ def _export(parser: argparse.ArgumentParser) -> None:
 
 def _profile(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help=_CONFIG)
-    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+    _overrides(parser)
     parser.add_argument("--size", type=number(int, 32, 4096), default=800, metavar="PX")
     parser.add_argument("--classes", type=number(int, 1, 10_000), default=8, metavar="N")
 
 
 def _demo(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", default=[], metavar="key=value")
+    _overrides(parser)
     parser.add_argument("--output", type=Path, default=Path("runs/demo"), metavar="DIR")
 
 

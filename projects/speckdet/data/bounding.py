@@ -10,7 +10,7 @@ from speckdet.data.areas import Area, area_on, areas_in, is_area_name, read_area
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.label_files import is_area_file
 from speckdet.data.formats.label_file import LabelFile
-from speckdet.data.problems import Problems
+from speckdet.data.problems import Problems, Severity
 from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.footprints import outline
@@ -72,7 +72,7 @@ def within_areas(
             problems.report("bad-image", record.image, str(error))
             continue
         if area.area < 1:
-            outside.append(record.image)
+            outside.append(record)
         else:
             shares.append(area.area / outline(scene).area)
             whole = outline(scene).area - area.area < 1
@@ -82,11 +82,28 @@ def within_areas(
         percent = 100 * fmean(shares)
         logger.info("The area of interest covers %.0f %% of %d image(s).", percent, len(shares))
     if outside:
-        message = (
-            f"{len(outside)} image(s) left out, such as {outside[0].name}: they lie outside the "
-            "area of interest."
-        )
-        problems.report(
-            "outside-area", index.root, message, severity="repaired" if kept else "error"
-        )
+        _report_outside(outside, kept, index, problems)
     return kept
+
+
+def _report_outside(
+    outside: Sequence[Record], kept: Sequence[Record], index: FileIndex, problems: Problems
+) -> None:
+    remedy = (
+        "Add polygons for them to the area, or give them one of their own, in a file named aoi "
+        "in their folder."
+    )
+    labelled = [record for record in outside if record.entry.annotations]
+    message = (
+        f"{len(outside)} image(s) left out, such as {(labelled or outside)[0].image.name}: they "
+        f"lie "
+        "outside the area of interest."
+    )
+    if labelled:
+        message += f" {len(labelled)} of them have labels, which are not used. {remedy}"
+    severity: Severity = "error" if not kept else "warning" if labelled else "repaired"
+    problems.report("outside-area", index.root, message, severity=severity)
+    lost = {index.split_of(r.image) for r in labelled} - {index.split_of(r.image) for r in kept}
+    for split in sorted(filter(None, lost)) if kept else ():
+        message = f"every image of its {split} split lies outside the area of interest. {remedy}"
+        problems.report("outside-area", index.root, message, split=split)

@@ -62,8 +62,10 @@ def check(
                 continue
             scene = index.scene(record.image)
             _check_size(record, scene, split, problems)
-            truth = classes.labels(record.entry, shape, scene.width, scene.height)
+            aspect = scene.aspect if shape == "oriented" and record.is_on_ground else 1
+            truth = classes.labels(record.entry, shape, scene.width, scene.height, aspect)
             labels = _repair(truth, record, scene, split, problems)
+            _check_doubles(labels, record, split, problems)
             image_id = position if record.entry.id is None else record.entry.id
             sample = Sample(
                 scene, image_id, digest[0], labels, truth, digest[1], match_distance=distance
@@ -79,7 +81,7 @@ def check(
 
 def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> Sample:
     objects = sample.labels.objects
-    if record.file and record.file.layers and len(objects) > 2:
+    if record.is_on_ground and len(objects) > 2:
         # People draw the outline of what they have labelled, and call it anything.
         largest = objects.areas.argmax()
         holds = len(objects.centred_in(shapely.Polygon(objects.corners[largest]))) - 1
@@ -109,15 +111,34 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
 def _check_spread(sample: Sample, record: Record, split: str, problems: Problems) -> None:
     objects, scene = sample.labels.objects, sample.scene
     is_tile = max(scene.width, scene.height) <= 256  # People label those whole.
-    if record.file and record.file.layers and len(objects) >= 30 and not is_tile:
+    if record.is_on_ground and len(objects) >= 30 and not is_tile:
         share = np.ptp(objects.corners, axis=(0, 1)).prod() / (scene.width * scene.height)
         if share < 0.6:
             message = (
                 f"its labels span only {share:.0%} of it. If the rest has objects too, they "
-                "will be "
-                "learned as background: draw the part that you labelled, and pass it with --aoi."
+                "will be learned as background: draw the part that you labelled, and pass it with "
+                "--aoi."
             )
             problems.report("partly-labelled", sample.path, message, "", split, "warning")
+
+
+def _check_doubles(labels: Labels, record: Record, split: str, problems: Problems) -> None:
+    """They come of pasting detections over labels. Which of the two is better, we can't know."""
+    if not record.is_on_ground:
+        return
+    objects = labels.objects.sized(8)
+    first, second, iou = objects.overlaps(objects)
+    doubled = second[
+        (first < second) & (iou > 0.65) & (objects.classes[first] == objects.classes[second])
+    ]
+    if len(doubled):
+        x, y = objects.centres[doubled[0]]
+        message = (
+            f"{len(set(doubled))} object(s) on {record.image.name} seem to be labelled twice, such "
+            f"as "
+            f"the one at pixel {x:.0f}, {y:.0f}. Delete one shape of each pair."
+        )
+        problems.report("labelled-twice", record.source, message, "", split, "warning")
 
 
 def _check_class_names(
@@ -205,7 +226,8 @@ def _check_box_convention(
     lost = fractional = 0
     for sample in samples:
         truth, scene = sample.truth, sample.scene
-        lost += int((truth.share_inside(scene.width, scene.height) <= 0.5).sum())
+        is_point = (truth.sides == 0).all(axis=1) & (truth.kind != "point")  # Reported as such.
+        lost += int((truth.share_inside(scene.width, scene.height)[~is_point] <= 0.5).sum())
         fractional += int((truth.corners <= 2).all(axis=(1, 2)).sum())
     for count, cause in (
         (lost, "are empty or mostly outside their image. Check for corners in place of sizes"),

@@ -12,6 +12,7 @@ from speckdet.data.formats.label_file import Annotation, ImageEntry, LabelFile
 from speckdet.structures import rotated
 from speckdet.structures.kinds import Kind
 from speckdet.structures.labels import ANY_CLASS, Labels
+from speckdet.structures.shapes import Shapes
 
 
 class Classes(NamedTuple):
@@ -32,8 +33,12 @@ class Classes(NamedTuple):
         numbers = {key: number for number, key in enumerate(first)}
         return cls(list(first.values()), {name: numbers[class_key(name)] for name in spellings})
 
-    def labels(self, image: ImageEntry, shape: Kind, width: int = 1, height: int = 1) -> Labels:
-        """An image's annotations as they are written, in its pixels."""
+    def labels(
+        self, image: ImageEntry, shape: Kind, width: int = 1, height: int = 1, aspect: float = 1
+    ) -> Labels:
+        """An image's annotations as they are written, in its pixels. `aspect` is how much wider
+        than high a pixel was, where they were drawn.
+        """
         rows, factors = image.annotations, (width, height) if image.relative else (1, 1)
         labels = Labels.from_outlines(
             [
@@ -47,7 +52,7 @@ class Classes(NamedTuple):
             # Six decimals can't say 8 px exactly, and 8.0001 px is another size class.
             labels = labels.scale(width, height).round(2)
         if shape == "oriented":
-            labels = labels.as_kind(shape).with_geometry(_oriented(labels, rows, factors))
+            labels = labels.as_kind(shape).with_geometry(_oriented(labels, rows, factors, aspect))
             return labels.with_fields(stated_areas=labels.areas.round(4))
         stated = np.array([row.area for row in rows])
         # A mask fills some of its box. Tools also write the image's area, or a fraction of it.
@@ -55,13 +60,16 @@ class Classes(NamedTuple):
         return labels.with_fields(stated_areas=np.where(sound, stated, labels.areas)).as_kind(shape)
 
 
-def _oriented(upright: Labels, rows: Sequence[Annotation], factors: tuple[int, int]) -> np.ndarray:
+def _oriented(
+    upright: Labels, rows: Sequence[Annotation], factors: tuple[int, int], aspect: float
+) -> np.ndarray:
     """The least rectangle around each polygon. Other rows stay as they are in `upright`."""
     geometry = upright.as_kind("oriented").rotated.copy()
     polygons = {n: points for n, row in enumerate(rows) if len(points := _polygon(row)) > 2}
     points = np.vstack([np.zeros((0, 2)), *polygons.values()]) * factors
     owners = np.repeat(np.arange(len(polygons)), [len(own) for own in polygons.values()])
-    geometry[list(polygons)] = rotated.around(points, owners).round(4)
+    drawn = Shapes(rotated.around(points * (aspect, 1), owners))
+    geometry[list(polygons)] = drawn.scale(1 / aspect, 1).rotated.round(4)
     return geometry
 
 

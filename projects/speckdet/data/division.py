@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import shapely
 
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.hold_out import SEED, hold_out
+from speckdet.data.hold_out import SEED, hold_out, hold_out_again
 from speckdet.data.leaks import ground_of, without_leaks
 from speckdet.errors import SpeckDetError
 
@@ -23,9 +23,11 @@ def divide(
     train_split: str = "train",
     val_split: str | None = "val",
     find_leaks: bool = True,
+    held_before: Sequence[Sample] = (),
 ) -> Division:
     """No training image has the pixels of a validation or test image. With `find_leaks`, none is
     a near copy of one or shows its ground either. What is left out joins the set's problems.
+    Where some must be held out, `held_before` are the first choice.
     """
     train, val, unseen, to_hold_out = _splits(dataset, train_split, val_split)
     find_leaks = find_leaks and not dataset.is_benchmark
@@ -38,7 +40,8 @@ def divide(
         )
     if not to_hold_out:
         return Division(train, val, False)
-    train, val = hold_out(train, keep_groups=find_leaks)
+    again = hold_out_again(train, list(held_before), find_leaks) if held_before else None
+    train, val = again or hold_out(train, keep_groups=find_leaks)
     return Division(train, val, bool(val))
 
 

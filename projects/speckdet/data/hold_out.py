@@ -8,7 +8,8 @@ import numpy as np
 import shapely
 
 from speckdet.data.dataset import Sample
-from speckdet.data.leaks import area_of, copies, gap_for, overlap
+from speckdet.data.leaks import area_of, copies, gap_for, overlap, without_leaks
+from speckdet.data.problems import Problems
 from speckdet.imagery.footprints import between, moved, neighbours, outline
 from speckdet.structures.groups import groups
 
@@ -49,6 +50,23 @@ def hold_out(samples: list[Sample], keep_groups: bool) -> Parts:
     val += _first_share([group for group in ordered if not _objects(group)], 0, 0)
     chosen = {id(sample) for sample in val}
     return [s for s in samples if id(s) not in chosen], [s for s in samples if id(s) in chosen]
+
+
+def hold_out_again(samples: list[Sample], val: list[Sample], find_leaks: bool) -> Parts | None:
+    """Train on all but `val`, which is some of these images or parts of them. None if that leaves
+    a side with no objects.
+    """
+    held, gap = {sample.path: area_of(sample) for sample in val}, gap_for(samples)
+    train = [sample for sample in samples if sample.path not in held]
+    train = without_leaks(train, val, Problems()) if find_leaks else train
+    for sample in (sample for sample in samples if sample.path in held):
+        train += _apart_from(held[sample.path], sample, gap)
+    return (train, val) if _objects(val) and _objects(train) else None
+
+
+def _apart_from(held: shapely.Geometry, sample: Sample, gap: float) -> list[Sample]:
+    rest = area_of(sample).difference(held.buffer(gap, join_style="mitre"))
+    return [sample.within(rest)] if rest.area > gap**2 else []
 
 
 def _ground_links(samples: Sequence[Sample]) -> Iterator[tuple[int, int]]:
@@ -116,8 +134,7 @@ def _blocks(samples: list[Sample], group: list[Sample]) -> Parts:
             train.append(sample)
             continue
         own = moved(held, frame, sample.scene) if maps else held
-        rest = area_of(sample).difference(own.buffer(gap, join_style="mitre"))
         part = own.intersection(area_of(sample)).intersection(outline(sample.scene)).buffer(0)
-        train += [sample.within(rest)] if rest.area > gap**2 else []
+        train += _apart_from(own, sample, gap)
         val += [sample.within(part)] if part.area > gap**2 else []
     return (train, val) if _objects(val) and _objects(train) else (samples, [])

@@ -159,8 +159,8 @@ def _place_file(
             file.report(
                 "unreadable-labels",
                 f"none of its shapes lies on a georeferenced scene. Check that its CRS "
-                f"({layer.crs.to_string()[:60]}) is the one it was drawn in, and that the scenes "
-                "are in the same folder.",
+                f"({layer.crs.to_string()[:60]}) is the one it was drawn in, that x and y are not "
+                "swapped, and that the scenes are in the same folder.",
             )
     return by_image
 

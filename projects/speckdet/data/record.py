@@ -23,6 +23,11 @@ class Record:
         return self.file is not None and self.entry.labelled
 
     @property
+    def is_on_ground(self) -> bool:
+        """Whether its labels were drawn on a map, and not on its pixels."""
+        return bool(self.file and self.file.layers)
+
+    @property
     def source(self) -> Path:
         """The file to name in a message about its labels."""
         return self.file.path if self.file else self.image

@@ -80,6 +80,14 @@ def _require_known(
         )
 
 
+def thresholds_for(
+    runner: Runner, classes: Sequence[str], threshold: float | None = None
+) -> list[float]:
+    """The model's own, for each of the data's classes."""
+    own = dict(zip(_class_numbers(runner.classes, classes), runner.thresholds(threshold)))
+    return [own.get(number, 1.0) for number in range(len(classes))]
+
+
 def with_counts(
     evaluation: Evaluation,
     runner: Runner,
@@ -87,8 +95,7 @@ def with_counts(
     threshold: float | None = None,
 ) -> dict[str, Any]:
     """Its metrics, and the scores at the model's thresholds. `classes` are the data's."""
-    own = dict(zip(_class_numbers(runner.classes, classes), runner.thresholds(threshold)))
-    thresholds = [own.get(number, 1.0) for number in range(len(classes))]
+    thresholds = thresholds_for(runner, classes, threshold)
     return evaluation.metrics | count_scores(
         evaluation.truth, evaluation.found, thresholds, evaluation.match_distance
     )

@@ -28,7 +28,14 @@ class Verdicts(NamedTuple):
 
 
 def best_thresholds(evaluation: Evaluation) -> np.ndarray:
-    return np.nan_to_num([point.threshold for point in evaluation.points], nan=DEFAULT_THRESHOLD)
+    """Halfway from the weakest detection that is best kept to the next. Any score between them
+    does as well on these images, and the middle does best on others.
+    """
+    found = Detections.join(evaluation.found)
+    weakest = np.array([point.threshold for point in evaluation.points], float)
+    below, following = found[found.scores < weakest[found.classes]], np.zeros(len(weakest))
+    np.maximum.at(following, below.classes, below.scores)
+    return np.nan_to_num((weakest + following) / 2, nan=DEFAULT_THRESHOLD)
 
 
 def verdicts(evaluation: Evaluation) -> Iterator[Verdicts]:

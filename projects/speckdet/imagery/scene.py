@@ -135,6 +135,12 @@ class Scene(ABC):
         """Metres on the ground per pixel, across and down, at the centre."""
         return self.ground.resolution_at(self.width / 2, self.height / 2) if self.ground else None
 
+    @property
+    def aspect(self) -> float:
+        """A pixel's width over its height, on the ground. Within 1 %, it counts as square."""
+        across, down = self.resolution or (1, 1)
+        return 1.0 if abs(across / down - 1) < 0.01 else across / down
+
     def windows(self, pixels: int = 2**22) -> Iterator[Window]:
         """Strips that cover the image, of about `pixels` each."""
         rows = max(1, pixels // self.width)

@@ -17,7 +17,7 @@ class ModelInfo:
     architecture: dict[str, Any]
     classes: list[str]
     scaling: Scaling
-    #: Per class, the score with the least oLRP on validation data.
+    #: Per class, the score from which on it did best on validation data.
     thresholds: list[float]
     #: Metres per pixel in training, if every image had a resolution.
     resolution: float | None

@@ -28,7 +28,10 @@ def choose_device(name: str = "auto") -> torch.device:
     kind, _, number = name.partition(":")
     usable = kind == "cuda" and (number or "0") in map(str, range(torch.cuda.device_count()))
     if name != "cpu" and not usable:
-        raise SpeckDetError(f"The device {name} is not available. Use auto, cpu or a present GPU.")
+        raise SpeckDetError(
+            f"The device {name} is not available. Set --device or train.device to auto, cpu or a "
+            f"present GPU."
+        )
     if number and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
         raise SpeckDetError(
             f"Each process needs a GPU of its own, so the device can't be {name}. Use cuda, and "

@@ -13,8 +13,12 @@ _RING = [0, 3, 2, 1, 0]
 _RADIUS, _ECCENTRICITY_SQUARED = 6_378_137, 6.69437999014e-3
 
 
-def pixel_rings(shapes: Shapes) -> np.ndarray:
-    """(N, 5, 2), counter-clockwise on the screen, or (N, 1, 2) for points."""
+def pixel_rings(shapes: Shapes, aspect: float = 1) -> np.ndarray:
+    """(N, 5, 2), counter-clockwise on the screen, or (N, 1, 2) for points. Oriented boxes have
+    right angles where a pixel is `aspect` times as wide as it is high.
+    """
+    if shapes.kind == "oriented":
+        return shapes.scale(aspect, 1).corners[:, _RING] / (aspect, 1)
     return shapes.centres[:, None] if shapes.kind == "point" else shapes.corners[:, _RING]
 
 
@@ -25,7 +29,7 @@ def lonlat_rings(shapes: Shapes, scene: Scene) -> np.ndarray:
     """
     assert scene.ground is not None
     try:
-        rings = scene.ground.to_lonlat(pixel_rings(shapes)[:, :4])
+        rings = scene.ground.to_lonlat(pixel_rings(shapes, scene.aspect)[:, :4])
     except ValueError as error:
         raise SpeckDetError(
             f"{scene.name}: its coordinates can't be turned into longitude and latitude ({error}). "

@@ -59,8 +59,8 @@ def _training_images(plan: Plan) -> Listing:
     if len(kept) < len(images) and cfg.dataloader.train.get("sampler"):
         raise SpeckDetError(
             f"The loader's sampler counts on all {len(images)} images, but only {len(kept)} "
-            "are for "
-            "training. Name a validation set in dataloader.test, and set data.find_leaks=False."
+            "are for training. Name a validation set in dataloader.test, and set "
+            "data.find_leaks=False."
         )
     return kept
 

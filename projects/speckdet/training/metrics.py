@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
 from statistics import fmean, median
@@ -10,6 +11,7 @@ from typing import Any
 
 from detectron2.engine import HookBase, PeriodicWriter
 from detectron2.utils.events import EventWriter, get_event_storage
+from fvcore.common.history_buffer import HistoryBuffer
 
 from speckdet import progress
 from speckdet.files import write_bytes
@@ -20,30 +22,39 @@ _TRIAL_SECONDS = 5
 
 
 class MetricsWriter(EventWriter):
-    """Writes each scalar's mean since the last line."""
+    """Writes each scalar's mean since it was last written. One that is not to be smoothed, such
+    as a score, gets its latest value, at its own step.
+    """
 
     def __init__(self, folder: Path):
-        self._folder, self._written = folder, -1
+        self._folder = folder
+        self._written: dict[str, int] = {}
         self._board: Any = None
 
     def write(self) -> None:
-        new = {
-            name: list(takewhile(lambda entry: entry[1] > self._written, reversed(own.values())))
-            for name, own in get_event_storage().histories().items()
-        }
+        storage = get_event_storage()
+        rows: dict[int, dict[str, float]] = defaultdict(dict)
+        new = {name: self._unwritten(name, own) for name, own in storage.histories().items()}
         if not (steps := [step for entries in new.values() for _, step in entries]):
             return
         if self._board is None:
             self._start(min(steps))
-        finite = {
-            name: [v for v, _ in entries if math.isfinite(v)] for name, entries in new.items()
-        }
-        means = {name: fmean(values) for name, values in finite.items() if values}
-        self._written = max(steps)
+        for name, entries in new.items():
+            if finite := [entry for entry in entries if math.isfinite(entry[0])]:
+                if storage.smoothing_hints()[name]:
+                    rows[max(steps)][name] = fmean(value for value, _ in finite)
+                else:
+                    rows[finite[0][1]][name] = finite[0][0]
         with (self._folder / METRICS_NAME).open("a") as file:
-            file.write(json.dumps({"iteration": self._written, **means}) + "\n")
-        for name, value in means.items():
-            self._board.add_scalar(name, value, self._written)
+            for step, row in sorted(rows.items()):
+                file.write(json.dumps({"iteration": step, **row}) + "\n")
+                for name, value in row.items():
+                    self._board.add_scalar(name, value, step)
+
+    def _unwritten(self, name: str, history: HistoryBuffer) -> list[tuple[float, int]]:
+        """Values and their steps, the latest first."""
+        since, self._written[name] = self._written.get(name, -1), history.values()[-1][1]
+        return list(takewhile(lambda entry: entry[1] > since, reversed(history.values())))
 
     def close(self) -> None:
         if self._board:

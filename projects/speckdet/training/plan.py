@@ -30,6 +30,7 @@ from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.labels import Labels
+from speckdet.training.earlier_run import held_out_by, warn_if_seen
 from speckdet.training.mappers import (
     channel_order,
     check_readable,
@@ -76,14 +77,18 @@ def make_plan(
     """Reads and checks the data, and fills in `cfg`. A run that goes on passes its `record`."""
     fill_in(cfg, common("base"))
     _check_settings(cfg)
+    is_own = dataset is None  # One that is handed in is only fitted to, and not trained on.
     data, dataset = cfg.data, dataset or open_data(cfg, ask=record is None)
     _check_shape(cfg, dataset)
     division = recorded_division(dataset, record) if record else None
     if not (record and division and fingerprint(division.train) == record["data"]["train"]):
-        division = divide(dataset, data.train_split, data.val_split, data.find_leaks)
+        held = held_out_by(start := cfg.train.init_checkpoint, dataset)
+        division = divide(dataset, data.train_split, data.val_split, data.find_leaks, held)
+        warn_if_seen(start, division, held)
     if whole := reads_whole_images(cfg):
         division = division._replace(train=whole_images(division.train))
-    _log_data(dataset, division, wants_validation=data.val_split is not None)
+    if is_own:
+        _log_data(dataset, division, wants_validation=data.val_split is not None)
 
     mapper, stated = mapper_of(cfg, "train"), statements(cfg)
     if whole and not isinstance(mapper, SceneMapper):

@@ -142,8 +142,9 @@ class Trainer(DefaultTrainer):
             self.keep_best,
             RunTest(self.keep_best.is_due) if self._has_own_test(self.cfg) else None,
             ShowProgress(settings.log_period) if first else None,
-            WriteMetrics(self.build_writers(), settings.log_period) if first else None,
             SaveCheckpoints(self.state, self.folder, settings.checkpoint_minutes, period),
+            # Last, as in Detectron2, whose users put their own hooks before the last.
+            WriteMetrics(self.build_writers(), settings.log_period) if first else None,
         ]
 
     @classmethod
@@ -161,6 +162,7 @@ class Trainer(DefaultTrainer):
         if not (source := cfg.train.init_checkpoint or cfg.train.output_dir):
             raise SpeckDetError("There is no model to score. Set train.init_checkpoint.")
         model, info = configured_model(cfg, source, cls.build_model)
+        logger.info("Scoring the weights of %s", source)
         (dataset, wanted), record = open_scored(cfg), Path(source) / RUN_RECORD
         run = read_run_record(record) if record.exists() else None
         fit = Fit(cfg, info, statements(cfg), split_to_score(dataset, wanted, info, run)[1])

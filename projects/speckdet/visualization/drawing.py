@@ -57,9 +57,15 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
 def draw_outlines(image: np.ndarray, layers: Sequence[Layer], zoom: float) -> None:
     """In place, just outside each shape, on an image `zoom` times the shapes' scale."""
     for layer, ring in product(layers, range(2 if zoom >= 3 else 1)):
-        rings = _outlines(layer.shapes.scale(zoom, zoom), ring, zoom).astype(np.int32)
-        for start in range(0, len(rings), 10_000):
-            cv2.polylines(image, list(rings[start : start + 10_000]), True, layer.colour)
+        shapes = layer.shapes.scale(zoom, zoom)
+        _draw(image, _outlines(shapes, ring, zoom), layer.colour)
+        if shapes.kind == "point":  # A dark rim, or the small ring is lost on a bright object.
+            _draw(image, _outlines(shapes, ring + 1, zoom), (0, 0, 0))
+
+
+def _draw(image: np.ndarray, outlines: np.ndarray, colour: Colour) -> None:
+    for start in range(0, len(outlines), 10_000):
+        cv2.polylines(image, list(outlines[start : start + 10_000].astype(np.int32)), True, colour)
 
 
 def _outlines(shapes: Shapes, ring: int, zoom: float) -> np.ndarray:

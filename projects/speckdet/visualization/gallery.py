@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
+import shapely
 
 from speckdet.evaluation.mistakes import Verdicts
 from speckdet.imagery.scene import Scene, Window
@@ -35,6 +36,8 @@ def gallery(
         classes = np.hstack([alarms.classes, misses.classes])
         points = np.vstack([_centres(alarms, view.scene), _centres(misses, view.scene)])
         for tile in plan_tiles(view.scene.width, view.scene.height, WINDOW, 0):
+            if view.area is not None and not view.area.intersects(shapely.box(*tile.window.bounds)):
+                continue
             inside = classes[_within(points, tile.window)].tolist()
             totals[number, tile.window] = len(inside)
             for k in inside:
@@ -58,6 +61,9 @@ def gallery(
 def _card(view: View, image: Verdicts, window: Window) -> dict[str, Any]:
     with view.scene as scene:
         pixels = to_rgb(view.read(window).pixels)
+    if view.area is not None:
+        y, x = np.mgrid[window.slices] + 0.5
+        pixels = np.where(shapely.intersects_xy(view.area, x, y)[..., None], pixels, pixels // 3)
 
     def rows(shapes: Shapes, *columns: np.ndarray) -> list[list[float]]:
         own = shapes.shift(-window.x, -window.y)

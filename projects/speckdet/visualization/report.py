@@ -34,8 +34,11 @@ def write_report(
     views: Sequence[View],
     history: Sequence[Mapping[str, float]] = (),
     corruptions: Sequence[Mapping[str, Any]] = (),
+    thresholds: Sequence[float] | None = None,
 ) -> None:
-    """`history` holds the lines of a run's metrics. A run without validation has only those."""
+    """`history` holds the lines of a run's metrics. A run without validation has only those.
+    The model's `thresholds` are by default the best for this evaluation, as they are in training.
+    """
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("speckdet.visualization", "page"),
         autoescape=True,
@@ -45,7 +48,7 @@ def write_report(
     page = templates.get_template(REPORT_NAME).render(
         title=title,
         training=_training_charts(history),
-        scores=evaluation and _scores(evaluation, views),
+        scores=evaluation and _scores(evaluation, views, thresholds),
         corruptions=corruptions,
         sizes=SIZE_NAMES,
     )
@@ -66,10 +69,12 @@ def _training_charts(history: Sequence[Mapping[str, float]]) -> list[dict[str, A
     return charts
 
 
-def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
+def _scores(
+    evaluation: Evaluation, views: Sequence[View], own: Sequence[float] | None
+) -> dict[str, Any]:
     cut = without_limit(evaluation)
     images, uncapped = list(cut.verdicts()), cut.evaluation
-    thresholds = best_thresholds(uncapped)
+    thresholds = best_thresholds(uncapped) if own is None else np.array(own)
     matrix, metrics = (
         confusion_matrix(images, thresholds, evaluation.match_distance),
         evaluation.metrics,
@@ -79,18 +84,20 @@ def _scores(evaluation: Evaluation, views: Sequence[View]) -> dict[str, Any]:
 
     rows = []
     for k, name in enumerate(evaluation.classes):
-        hits, point = matrix[k, k], uncapped.points[k]
+        hits = matrix[k, k]
         rows.append(
             {
                 **metrics["classes"][name],
                 "name": name,
                 "objects": objects[k],
                 "by_size": [percent(precision[:, :, k, a]) for a in range(1, precision.shape[3])],
-                "parts": [percent(part) for part in point[:4]],
+                "parts": [percent(part) for part in uncapped.points[k][:4]],
                 "cut": thresholds[k],
                 "precision": 100 * hits / reported[k] if reported[k] else None,
                 "recall": 100 * hits / objects[k] if objects[k] else None,
                 "f1": 200 * hits / (objects[k] + reported[k]) if objects[k] else None,
+                "counts": [hits, reported[k] - hits, objects[k] - hits],
+                "count_error": 100 * (reported[k] / objects[k] - 1) if objects[k] else None,
             }
         )
     shown = sorted(np.argsort(-objects[:-1], kind="stable")[:MAX_CLASSES_SHOWN].tolist())

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import cv2
 import numpy as np
 import pyogrio.raw
@@ -12,8 +15,10 @@ from speckdet.data.near_copies import near_copies, thumbnail, thumbnail_strip
 from speckdet.data.opening import open_dataset
 from speckdet.imagery.scene import Patch
 from speckdet.structures.groups import groups
+from speckdet.training.plan import make_plan
 from support import drawn
 from support.datasets import features, noise, problems, write, write_image, write_raster
+from support.models import QUICK, quick_config
 
 ONE_BOX = "0 .5 .5 .1 .1"
 
@@ -166,6 +171,27 @@ def test_blocks_of_ground_are_held_out_with_a_gap(corners, side, tmp_path):
         for part in (train, val)
     ]
     assert shapely.distance(*grounds) > 9.9
+
+
+@pytest.mark.trains
+def test_fine_tuning_on_corrected_labels_holds_out_the_same_ground(cli, tmp_path, caplog):
+    write_tiles(data := tmp_path / "data", {"a": (0, 0)}, 600)
+    cli("train", "--data", data, "--output", tmp_path / "first", *QUICK, "train.max_iter=1")
+    first = divide(open_dataset(data))
+    (path,) = data.glob("*.geojson")
+    document = json.loads(path.read_text())
+    write(path, document | {"features": document["features"][40:]})
+
+    def division(start):
+        return make_plan(
+            quick_config("specknet/base", data, "", f"train.init_checkpoint={start}")
+        ).division
+
+    (train,), (val,), _ = division(tmp_path / "first")
+    assert val.area.equals(first.val[0].area) and val.area.distance(train.area) > 9.9
+    assert "flatter" not in caplog.text
+    _, (val,), _ = division(shutil.copy(tmp_path / "first/model.safetensors", tmp_path))
+    assert val.area.intersection(first.train[0].area).area and "flatter" in caplog.text
 
 
 def test_tiles_that_overlap(cli, tmp_path):

@@ -9,6 +9,7 @@ import shapely
 from rasterio import Affine
 
 from speckdet import Detector, SpeckDetError
+from speckdet.data.division import divide
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.data.summary import summarize
@@ -16,6 +17,7 @@ from speckdet.imagery.dates import dates_in_names
 from speckdet.inference.options import Options
 from speckdet.prediction.job import Outputs
 from speckdet.prediction.predict import predict_all
+from speckdet.prediction.rings import lonlat_rings, measures
 from speckdet.structures.labels import Labels
 from speckdet.training.plan import make_plan
 from support import datasets as sets
@@ -304,3 +306,39 @@ def test_labels_in_one_corner_of_a_scene(step, warned, tmp_path):
         tmp_path / "scene.geojson", features([{}] * 36, [(x, y, x + 8, y + 8) for x, y in corners])
     )
     assert ("partly-labelled" in {p.kind for p in open_dataset(tmp_path).problems}) == warned
+
+
+@pytest.mark.parametrize("heading", [0, 30, 45, 75, 120])
+def test_a_turned_rectangle_keeps_its_size_on_narrow_pixels(heading, tmp_path):
+    grid = Affine(1e-5, 0, 14.999, 0, -1e-5, 60.001)
+    write_raster(tmp_path / "a.tif", noise(0, 200, 200), "EPSG:4326", grid)
+    x, y = pyproj.Transformer.from_crs(4326, 32633, always_xy=True).transform(15, 60)
+    document = features([{}])
+    ship = shapely.affinity.rotate(shapely.box(x - 3, y - 12, x + 3, y + 12), -heading)
+    document["features"][0]["geometry"] = ship.__geo_interface__
+    write(tmp_path / "a.geojson", document)
+    (sample,) = open_dataset(tmp_path, LabelOptions(shape="oriented")).split("train")
+    found = measures(lonlat_rings(sample.truth, sample.scene))
+    assert np.hstack(list(found.values())) == pytest.approx([24, 6, heading], abs=0.05)
+
+
+def test_an_area_that_would_lose_a_split_is_an_error(tmp_path):
+    apron_with(tmp_path, [{"class": "airplane"}] * 9)
+    write(tmp_path / "aoi.geojson", features([{}], LEFT))
+    far = drawn.METRE @ Affine.translation(5000, 0)
+    write_raster(tmp_path / "val/far.tif", noise(0, 100, 100), transform=far)
+    write(
+        tmp_path / "val/far.geojson",
+        features([{"class": "airplane"}], [(505010, 3999950, 505020, 3999960)]),
+    )
+    with pytest.raises(SpeckDetError, match=r"its val split lies outside.*Add polygons"):
+        divide(open_dataset(tmp_path))
+    write(tmp_path / "val/aoi.geojson", features([{}], [(505000, 3999900, 505100, 4000000)]))
+    assert [sample.path.name for sample in divide(open_dataset(tmp_path)).val] == ["far.tif"]
+
+
+def test_a_detection_pasted_over_its_label_is_pointed_out(tmp_path):
+    write_raster(tmp_path / "scene.tif", drawn.apron(), transform=drawn.METRE)
+    boxes = [*drawn.PLANES, np.add(drawn.PLANES[0], 0.7).tolist()]
+    write(tmp_path / "scene.geojson", features([{"class": "airplane"}] * 10, boxes))
+    assert sets.problems(open_dataset(tmp_path)) == [("warning", "labelled-twice")]

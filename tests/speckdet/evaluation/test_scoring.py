@@ -17,7 +17,7 @@ from pycocotools.cocoeval import COCOeval
 from speckdet.evaluation.coco_results import score_files
 from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluator import AITODEvaluator
-from speckdet.evaluation.mistakes import confusion_matrix, verdicts
+from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix, verdicts
 from speckdet.evaluation.scoring import score
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import ANY_CLASS, Labels
@@ -207,3 +207,11 @@ def test_the_limit_does_not_choose_a_dense_scenes_threshold(caplog):
     assert "over 1500 objects" in caplog.text and evaluation.points[0].threshold > 0.7
     whole = without_limit(evaluation).evaluation
     assert (whole.metrics["AP"], whole.points[0].threshold) == pytest.approx((100, 0.4))
+
+
+def test_a_threshold_lies_midway_between_the_last_hit_and_the_first_false_alarm():
+    boxes = [(x, 0, x + 8, 8) for x in (0, 20, 40, 60)]
+    found = Detections(np.array(boxes, float), np.array([0.9, 0.8, 0.2, 0.1]), np.zeros(4, int))
+    evaluation = score([Labels(boxes[:2])], [found], ["seen", "absent"])
+    assert best_thresholds(evaluation) == pytest.approx([0.5, 0.5])
+    assert best_thresholds(score([Labels(boxes[:3])], [found], ["seen"])) == pytest.approx([0.15])

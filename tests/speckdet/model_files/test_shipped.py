@@ -11,14 +11,30 @@ import pytest
 import rasterio
 
 from speckdet import Detector, SpeckDetError
+from speckdet.config.loading import load_config
 from speckdet.model_files.lookup import find_model, shipped_models
+from speckdet.training.configured import configured_model
 from support.datasets import write, write_raster
 
+NAMES = ["airplanes", "cars", "sentinel2-ships", "urban-trees", "wind-turbines"]
 
-@pytest.mark.parametrize("name", ["airplanes", "sentinel2-ships"])
+
+def test_all_are_listed(cli):
+    listed = cli("models", "--json").json["models"]
+    assert list(listed) == NAMES and listed["urban-trees"]["shape"] == "point"
+    assert all(model["summary"].startswith("Finds") for model in listed.values())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_fits_its_config(name):
+    model, info = configured_model(load_config(f"specknet/{name.replace('-', '_')}"), name)
+    assert model.point_size == info.architecture["point_size"]
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_each_is_small_and_its_card_has_its_threshold(name):
     path = shipped_models()[name]
-    assert path.stat().st_size < 6e6
+    assert path.stat().st_size < 3e6
     (threshold,) = Detector.load(name).info.thresholds
     assert f"| Threshold | {threshold:.2f}" in path.with_suffix(".md").read_text()
 

@@ -66,24 +66,39 @@ def test_an_object_in_two_scenes_stands_once(kind, overlap, tmp_path):
         (32633, Affine(0.5, 0, 780_000, 0, -0.5, 7_000_000)),
         (3857, Affine(1, 0, 1e6, 0, -1, 8.4e6)),
         (4326, Affine(1e-5, 0, 179.9995, 0, -5e-6, 60)),
+        (4326, Affine(1e-5, 0, 10, 0, -1e-5, 60)),
     ],
-    ids=["north up", "south up", "turned", "grid north is not north", "Web Mercator", "across 180"],
+    ids=[
+        "north up",
+        "south up",
+        "turned",
+        "grid north is not north",
+        "Web Mercator",
+        "across 180",
+        "narrow pixels",
+    ],
 )
 def test_length_width_and_heading_are_those_on_the_ground(crs, transform, tmp_path):
     scene = write_raster(
         tmp_path / "a.tif", bars([[50, 40, 22, 6, 35]], 100, 90), f"EPSG:{crs}", transform
     )
     found = bar_detector("oriented")(scene, resample=False)
-    (feature,), (corners,) = found.__geo_interface__["features"], found.corners
+    (feature,) = found.__geo_interface__["features"]
     to_lonlat = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
-    middles = (corners + np.roll(corners, 1, axis=0)) / 2
-    stern, left, bow, right = (to_lonlat.transform(*transform @ tuple(point)) for point in middles)
+    corners = np.array([to_lonlat.transform(*transform @ tuple(xy)) for xy in found.corners[0]])
+    corners[:, 0] %= 360
+    stern, bow = corners[[0, 3]].mean(axis=0), corners[[1, 2]].mean(axis=0)
+    area = abs(pyproj.Geod(ellps="WGS84").polygon_area_perimeter(*corners.T)[0])
     heading, _, length = pyproj.Geod(ellps="WGS84").inv(*stern, *bow)
-    width = pyproj.Geod(ellps="WGS84").inv(*left, *right)[2]
+    width = area / length
     own = feature["properties"]
     assert [own["heading"], own["length_m"], own["width_m"]] == pytest.approx(
         [heading % 180, length, width], abs=0.02
     )
+    if feature["geometry"]["type"] == "Polygon":
+        ring = np.array(feature["geometry"]["coordinates"][0])
+        sides = pyproj.Geod(ellps="WGS84").line_lengths(*ring.T)
+        assert sorted(sides) == pytest.approx([width, width, length, length], abs=0.03)
     if transform is UTM:
         assert own["heading"] == pytest.approx(55, abs=1)
 

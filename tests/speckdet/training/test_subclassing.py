@@ -7,13 +7,14 @@ import torch
 from detectron2.config import LazyCall as L
 from detectron2.data import DatasetCatalog, DatasetMapper, build_detection_train_loader
 from detectron2.data import transforms as T
-from detectron2.engine import hooks
+from detectron2.engine import HookBase, hooks
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils.events import CommonMetricPrinter, JSONWriter
 
 from speckdet import SpeckDetError
 from speckdet.data.catalog import register
 from speckdet.data.loading.mapper import SceneMapper
+from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
 from speckdet.training.run import train_config
@@ -86,6 +87,25 @@ def test_test_gives_the_validations_scores(runs, scenes, tmp_path):
 def test_without_any_hook_there_is_still_a_model_file(scenes, tmp_path):
     bare = type("Bare", (Trainer,), {"build_hooks": lambda _: []})
     assert bare(quick_config("dcn_yolo/lite", scenes, tmp_path)).train() and read_model(tmp_path)
+
+
+@pytest.mark.parametrize("place", [-1, 99], ids=["before the writer", "after it"])
+def test_a_hooks_scores_are_written_as_they_are(place, scenes, tmp_path):
+    class Scoring(HookBase):
+        def after_step(self):
+            if self.trainer.iter % 2:
+                self.trainer.storage.put_scalar("own", self.trainer.iter**2, smoothing_hint=False)
+
+    class Own(Trainer):
+        def build_hooks(self):
+            own = super().build_hooks()
+            own.insert(place, Scoring())
+            return own
+
+    settings = ["train.max_iter=4", "train.log_period=2", "data.val_split=None"]
+    Own(quick_config("dcn_yolo/lite", scenes, tmp_path, *settings)).train()
+    rows = read_metrics(tmp_path)
+    assert [(row["iteration"], row["own"]) for row in rows if "own" in row] == [(1, 1), (3, 9)]
 
 
 def test_a_loader_that_reads_what_is_held_out_is_stopped(scenes, tmp_path):

@@ -68,7 +68,9 @@ def report(tmp_path_factory):
     ]
     evaluation = score([sample.truth for sample in samples], found, HOSTILE)
     history = [{"iteration": step, "total_loss": 1 / (step + 1), "lr": 0.01} for step in range(500)]
-    write_report(root / "report.html", HOSTILE[0], evaluation, views(samples), history)
+    write_report(
+        root / "report.html", HOSTILE[0], evaluation, views(samples), history, (), [0.3, 0.5]
+    )
     return root / "report.html"
 
 
@@ -86,12 +88,8 @@ def test_names_stay_text(visit, report):
 
 def test_the_figures(visit, report):
     page = visit(report)
-    assert page.locator("#best tr").nth(1).locator("td").all_inner_texts()[:4] == [
-        "0.400",
-        "66.7",
-        "100.0",
-        "80.0",
-    ]
+    figures = page.locator("#counts tr").nth(1).locator("td").all_inner_texts()
+    assert figures == ["0.300", "66.7", "100.0", "80.0", "2", "1", "0", "50.0"]
     assert page.locator("#confusion td").all_inner_texts() == [
         "2",
         "0",
@@ -164,7 +162,7 @@ def test_a_crowded_scenes_found_objects_are_no_misses(visit, tmp_path):
     )
     page = visit(tmp_path / "report.html")
     assert tallies(page) == ["hits 2000 · false alarms 0 · misses 0"]
-    assert page.locator("#best td").all_inner_texts()[:3] == ["0.500", "100.0", "100.0"]
+    assert page.locator("#counts td").all_inner_texts()[:3] == ["0.250", "100.0", "100.0"]
     assert page.locator("#dense").is_visible()
 
 

@@ -17,7 +17,10 @@ def write(path: Path, result: Result) -> None:
     systems = {part.scene.ground.crs for part in result.parts if part.scene.ground}
     crs = systems.pop() if len(systems) == 1 else LONLAT
     rings = np.concatenate(
-        [points_to_ground(pixel_rings(found), scene, crs) for scene, found, _ in result.parts]
+        [
+            points_to_ground(pixel_rings(found, scene.aspect), scene, crs)
+            for scene, found, _ in result.parts
+        ]
     )
     tables = [spread(columns) for columns, _ in result.chunks()]
     columns = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
