@@ -75,9 +75,7 @@ if __name__ == "__main__":
         )
         print(
             f"{objects} objects: stock {stock_time:.2f} s and {stock_memory:.0f} MB, ours "
-            f"{time_:.2f} s "
-            f"and {memory:.0f} MB: {stock_time / time_:.1f} x as fast in "
-            f"1/{stock_memory / memory:.1f} "
-            "of the memory"
+            f"{time_:.2f} s and {memory:.0f} MB: {stock_time / time_:.1f} x as fast in "
+            f"1/{stock_memory / memory:.1f} of the memory"
         )
     infer()

@@ -9,7 +9,7 @@ from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 GPU = torch.device("cuda", 0)
@@ -127,6 +127,17 @@ def _on_the_cpu(generator):
     return Generator
 
 
+def _unwatched(export):
+    """The tracer passes its own values to operators, which the two modes can't hand on."""
+
+    def run(model, example, *args, **kwargs):
+        assert not any(map(on_gpu, tensors(example, list(model.state_dict().values()))))
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
+            return export(model, example, *args, **kwargs)
+
+    return run
+
+
 @contextmanager
 def stand_in_gpu():
     """Yields the waits so far, by their cause."""
@@ -138,6 +149,7 @@ def stand_in_gpu():
         mock.patch("torch.autocast", lambda _, *args, **kwargs: autocast("cpu", *args, **kwargs)),
         mock.patch("torch.amp.GradScaler", lambda _, **kwargs: scaler("cpu", **kwargs)),
         mock.patch("torch.Generator", _on_the_cpu(generator)),
+        mock.patch("torch.onnx.export", _unwatched(torch.onnx.export)),
         operators,
         Calls(operators),
     ):

@@ -96,8 +96,7 @@ def _report_outside(
     labelled = [record for record in outside if record.entry.annotations]
     message = (
         f"{len(outside)} image(s) left out, such as {(labelled or outside)[0].image.name}: they "
-        f"lie "
-        "outside the area of interest."
+        "lie outside the area of interest."
     )
     if labelled:
         message += f" {len(labelled)} of them have labels, which are not used. {remedy}"

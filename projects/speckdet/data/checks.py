@@ -135,8 +135,7 @@ def _check_doubles(labels: Labels, record: Record, split: str, problems: Problem
         x, y = objects.centres[doubled[0]]
         message = (
             f"{len(set(doubled))} object(s) on {record.image.name} seem to be labelled twice, such "
-            f"as "
-            f"the one at pixel {x:.0f}, {y:.0f}. Delete one shape of each pair."
+            f"as the one at pixel {x:.0f}, {y:.0f}. Delete one shape of each pair."
         )
         problems.report("labelled-twice", record.source, message, "", split, "warning")
 

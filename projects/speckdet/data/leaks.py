@@ -33,7 +33,7 @@ def area_of(sample: Sample) -> shapely.Geometry:
 def gap_for(samples: Sequence[Sample]) -> float:
     """In px: with this much between two parts of the ground, nearly no object shows in both."""
     lengths = np.concatenate(
-        [s.labels.objects.sized(_POINT_SIDE).sides.max(axis=1) for s in samples]
+        [np.zeros(0), *(s.labels.objects.sized(_POINT_SIDE).sides.max(axis=1) for s in samples)]
     )
     return float(np.percentile(lengths, 98)) if len(lengths) else 0.0
 

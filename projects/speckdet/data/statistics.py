@@ -161,8 +161,7 @@ def _common_resolution(scenes: Sequence[Scene], stated: Statements) -> float | N
         plain = next(scene for scene in scenes if not scene.resolution)
         raise SpeckDetError(
             f"The images have pixels of {sizes.min():.2g} to {sizes.max():.2g} m, but "
-            f"{plain.name} "
-            "states none. Pass --resolution for it, or data.resample=False to train on each "
-            "as it is."
+            f"{plain.name} states none. Pass --resolution for it, or data.resample=False to "
+            "train on each as it is."
         )
     return None

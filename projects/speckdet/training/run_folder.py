@@ -145,9 +145,8 @@ def check_same_run(path: Path, plan: Plan) -> None:
     if changed := [key for key, value in new["data"].items() if old["data"].get(key) != value]:
         raise SpeckDetError(
             f"{path.parent} was started on other data, or its labels now read differently "
-            "(changed: "
-            f"{', '.join(changed)}). Resume with the same data, or fine-tune from it: train into a "
-            f"new folder with train.init_checkpoint={path.parent}"
+            f"(changed: {', '.join(changed)}). Resume with the same data, or fine-tune from it: "
+            f"train into a new folder with train.init_checkpoint={path.parent}"
         )
     # A setting that the run didn't know had its default.
     defaults = describe(common("base"))

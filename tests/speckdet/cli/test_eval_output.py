@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from speckdet import Detector
 from speckdet.data.division import describe_division, divide, fingerprint, image_marks
 from speckdet.data.opening import open_dataset
+from speckdet.inference.runner import Runner
 from support import datasets as sets
 from support import drawn
 from support.models import spot_detector, spots
@@ -24,7 +24,7 @@ def write_spots(folder, count, **imagery):
 @pytest.fixture
 def run_eval(cli, monkeypatch, tmp_path):
     def run(detector, *flags):
-        monkeypatch.setattr(Detector, "load", lambda *_: detector)
+        monkeypatch.setattr(Runner, "load", lambda *_: detector)
         cli("eval", "model", "--data", tmp_path / "data", "--output", tmp_path / "out", *flags)
         assert (tmp_path / "out/report.html").exists()
         return json.loads((tmp_path / "out/detections.json").read_text())
@@ -58,7 +58,7 @@ def test_only_our_own_files_are_replaced(name, run_eval, cli, tmp_path):
 def test_scoring_images_that_were_trained_on_says_so(cli, monkeypatch, tmp_path):
     write_spots(tmp_path / "val", 3)
     seen = image_marks(open_dataset(tmp_path).split("val")[:2])
-    monkeypatch.setattr(Detector, "load", lambda *_: spot_detector(training_images=seen))
+    monkeypatch.setattr(Runner, "load", lambda *_: spot_detector(training_images=seen))
     result = cli("eval", "model", "--data", tmp_path, "--json")
     assert "trained on 2 of these 3 images" in result.err
     assert [result.json[key] for key in ("hits", "false_alarms", "count_error")] == [3, 3, 100]
@@ -76,5 +76,5 @@ def test_a_clip_of_the_training_scene_says_so_too(cli, monkeypatch, tmp_path):
     record = {"format_version": 2, "data": {}, "config": {"data": {"source": "train"}}}
     record |= describe_division(data, divide(data, val_split=None), "train", None)
     sets.write(tmp_path / "run/run.json", record)
-    monkeypatch.setattr(Detector, "load", lambda *_: spot_detector(training_images=[]))
+    monkeypatch.setattr(Runner, "load", lambda *_: spot_detector(training_images=[]))
     assert "or on their ground" in cli("eval", tmp_path / "run", "--data", tmp_path / "test").err

@@ -18,6 +18,7 @@ from speckdet import SpeckDetError
 from speckdet.data.catalog import register
 from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
 from speckdet.data.registered import listed, open_listed
 from speckdet.training.plan import make_plan
 from support import datasets as sets
@@ -28,7 +29,9 @@ from support.models import quick_config, spots
 def test_there_and_back(write, tmp_path):
     write(tmp_path)
     names = register("back", tmp_path)
-    again = open_listed({name.removeprefix("back_"): listed(name) for name in names})
+    again = open_listed(
+        {name.removeprefix("back_"): listed(name) for name in names}, LabelOptions()
+    )
     assert sets.contents(again) == sets.contents(open_dataset(tmp_path))
     image, blank = DatasetCatalog.get(names[0])[0], np.zeros((sets.HEIGHT, sets.WIDTH, 3), np.uint8)
     assert (

@@ -8,13 +8,14 @@ import pytest
 import shapely
 from rasterio import Affine
 
-from speckdet import Detector, SpeckDetError
+from speckdet import SpeckDetError
 from speckdet.data.division import divide
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.data.summary import summarize
 from speckdet.imagery.dates import dates_in_names
 from speckdet.inference.options import Options
+from speckdet.inference.runner import Runner
 from speckdet.prediction.job import Outputs
 from speckdet.prediction.predict import predict_all
 from speckdet.prediction.rings import lonlat_rings, measures
@@ -208,7 +209,7 @@ def test_nothing_outside_the_area_is_learned_or_scored(preset, cli, tmp_path, mo
     monkeypatch.setattr(crops.images, "read", lambda *a: seen.append(read(*a)) or seen[-1].copy())
     assert sum(len(crops(place).labels) for place in range(60)) > 60
     assert max(window.max() for window in seen) == 130
-    monkeypatch.setattr(Detector, "load", lambda *_: spot_detector())
+    monkeypatch.setattr(Runner, "load", lambda *_: spot_detector())
     scores = cli("eval", "model", "--data", tmp_path, "--json").json
     assert (scores["hits"], scores["false_alarms"], scores["misses"]) == (len(inside), 0, 0)
 
@@ -298,9 +299,9 @@ def test_an_old_copy_of_the_labels_is_not_added_to_them(tmp_path):
         per_scene(tmp_path)
 
 
-@pytest.mark.parametrize(("step", "warned"), [(12, True), (32, False)])
+@pytest.mark.parametrize(("step", "warned"), [(18, True), (50, False)])
 def test_labels_in_one_corner_of_a_scene(step, warned, tmp_path):
-    write_raster(tmp_path / "scene.tif", noise(0, 200, 200), transform=drawn.METRE)
+    write_raster(tmp_path / "scene.tif", noise(0, 300, 300), transform=drawn.METRE)
     corners = [(500005 + step * x, 3999985 - step * y) for x in range(6) for y in range(6)]
     write(
         tmp_path / "scene.geojson", features([{}] * 36, [(x, y, x + 8, y + 8) for x, y in corners])

@@ -65,7 +65,7 @@ def test_detectron2s_own_dataloader(coco, train_net, tmp_path):
     config = stock.write_config(
         tmp_path / "c.py", "retinanet", coco, tmp_path / "run", stock.THEIR_LOADER
     )
-    assert "resizes by about 1.5" in train_net(config).err
+    assert "at 1.5 times their size (as the mapper" in train_net(config).err
     assert (tmp_path / "run/report.html").exists() and read_model(tmp_path / "run")[1].zoom == 1.5
     assert '"bbox/AP"' in (tmp_path / "run/metrics.json").read_text()  # from its COCOEvaluator
     assert "Resuming after step 3" in train_net(config, "--resume").err

@@ -167,7 +167,7 @@ def test_a_run_that_diverges_between_readings_keeps_its_last_good_checkpoint(sce
             super().run_step()
 
     settings = [*ON_GPU, "train.max_iter=30", "+train.checkpointer.period=2"]
-    with stand_in_gpu(), pytest.raises(SpeckDetError, match=r"diverged at step 5.*0000004"):
+    with stand_in_gpu(), pytest.raises(SpeckDetError, match=r"diverged at step 6.*0000004"):
         Spoiled(quick_config("dcn_yolo/lite", scenes, tmp_path, *settings)).train()
     assert checkpoints(tmp_path)[-1].stem.endswith("4")
 

@@ -88,8 +88,7 @@ def _layer(name: str, table: tuple) -> GroundLayer:
     if crs.is_geographic and (abs(shapely.get_coordinates(shapes)) > [540, 90]).any():
         raise SpeckDetError(
             f"its coordinates don't fit its CRS, {meta['crs'][:60]}. Export it with the CRS "
-            "that it "
-            "was drawn in; GeoJSON without one means longitude and latitude."
+            "that it was drawn in; GeoJSON without one means longitude and latitude."
         )
     fields = {field.lower(): column for field, column in zip(meta["fields"], columns)}
     return GroundLayer(name, crs, shapes, fields)

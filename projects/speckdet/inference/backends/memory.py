@@ -55,7 +55,6 @@ class WithinMemory:
         if self._side < self._overlap + 2 * ALIGNMENT:
             raise SpeckDetError(
                 "The GPU is out of memory even for the smallest tile. Free it of other work, or "
-                "pass "
-                "--device cpu."
+                "pass --device cpu."
             ) from None
         logger.warning("The GPU is out of memory, so it now takes tiles of %d px.", self._side)
