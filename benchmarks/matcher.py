@@ -5,7 +5,8 @@ from functools import partial
 import torch
 from detectron2.modeling.matcher import Matcher
 from detectron2.structures import Boxes, pairwise_iou
-from measure import median_seconds, tensor_megabytes, tiny_objects
+from measure import median_seconds
+from torch_parts import tensor_megabytes, tiny_objects
 
 from dcedet import DotDMatcher, NDDMMatcher, NWDRKAMatcher, RFLAMatcher
 from dcedet.matching.windowed import AnchorGrid, WindowedMatcher

@@ -43,4 +43,4 @@ def score_mosaic(truth: Labels, found: Detections) -> dict[str, float]:
     metrics = score(
         [truth[objects == c] for c in every], [found[detections == c] for c in every], ["airplane"]
     ).metrics
-    return {key: metrics[key] for key in ("AP", "AP50")}
+    return {key: metrics[key] for key in ("AP", "AP50") if key in metrics}

@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 import yaml
-from measure import stock_config
 from omegaconf import DictConfig
+from torch_parts import stock_config
 
 from speckdet import Detections, Detector
 from speckdet.config.loading import load_config, set_text

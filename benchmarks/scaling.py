@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from detectron2.structures import Instances
 from detectron2.utils.visualizer import Visualizer
-from measure import median_seconds, tensor_megabytes, tiny_objects
+from measure import median_seconds
+from torch_parts import tensor_megabytes, tiny_objects
 
 from dcn_yolo.context import Context
 from speckdet.data.opening import open_dataset

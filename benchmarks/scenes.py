@@ -69,8 +69,9 @@ def versus(args: argparse.Namespace, scene: Path) -> None:
         figures = in_new_process(run_ours, model, scene)
         features = json.loads((scene.parent / "out/mosaic.geojson").read_text())["features"]
         rows = [feature["properties"] for feature in features]
-        found = one_class(np.array([row["box"] for row in rows]), [row["score"] for row in rows])
-        show(model, figures | f1_of(truth, found))
+        shapes = np.array([row.get("box") or row["point"] for row in rows])
+        found = one_class(shapes, [row["score"] for row in rows])
+        show(model, figures | f1_of(truth.as_kind(found.kind), found))
     script, output = Path(__file__).parent / "peers/run_sahi.py", scene.with_suffix(".json")
     for size in args.slices:
         command = [args.peer_python, script, args.peer_weights, scene, output, f"--slice={size}"]
@@ -102,7 +103,10 @@ def seams(args: argparse.Namespace, scene: Path) -> None:
         for name, tile in (("whole", 4096), ("tiled", None), ("other grid", 800)):
             found = detector(pixels, threshold=0, tile=tile)
             count = len(found.above(detector.info.thresholds))
-            show(f"{model}, {name}", score_mosaic(truth, found) | {"count": count})
+            show(
+                f"{model}, {name}",
+                score_mosaic(truth.as_kind(found.kind), found) | {"count": count},
+            )
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ from statistics import median
 
 import torch
 from detectron2.utils.events import EventStorage
-from measure import in_new_process, median_seconds, process_megabytes, stock_config, tiny_objects
+from measure import in_new_process, median_seconds, process_megabytes
 from omegaconf import DictConfig
+from torch_parts import stock_config, tiny_objects
 
 from speckdet.config.building import build
 from speckdet.config.loading import load_config

@@ -17,9 +17,9 @@ class Transfer:
 
     def start(self, arrays: Sequence[np.ndarray]) -> Moving:
         """From any thread. The arrays may be written again once it returns."""
-        tensors = [torch.from_numpy(array) for array in arrays]
-        if self._stream is None:
-            return [tensor.to(self._device, copy=True) for tensor in tensors], None
+        if self._stream is None:  # NumPy asks for huge pages, so its copy is the faster one.
+            return [torch.from_numpy(array.copy()).to(self._device) for array in arrays], None
+        tensors = map(torch.from_numpy, arrays)
         # Pinning needs a current device, which is the first GPU in a new thread.
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
             moved = [tensor.pin_memory().to(self._device, non_blocking=True) for tensor in tensors]

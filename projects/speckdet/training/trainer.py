@@ -228,6 +228,13 @@ class Trainer(DefaultTrainer):
                 f"Training diverged at step {step + 1}: {error}. {kept}Start a new run with a "
                 "lower optimizer.lr, or with train.clip_grad_norm."
             ) from error
+        except RuntimeError as error:  # PyTorch's loader has no class of its own for this.
+            if not str(error).startswith("DataLoader worker"):
+                raise
+            raise SpeckDetError(
+                "A loader process ended. If the system killed it for lack of memory, lower "
+                "dataloader.train.num_workers. Add --resume to go on."
+            ) from error
         finally:
             if isinstance(self._batches, Generator):
                 self._batches.close()

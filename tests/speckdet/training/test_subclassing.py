@@ -1,6 +1,7 @@
 """`Trainer` as the `DefaultTrainer` that it is."""
 
 import json
+import os
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from detectron2.data import transforms as T
 from detectron2.engine import HookBase, hooks
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils.events import CommonMetricPrinter, JSONWriter
+from torch.utils.data import DataLoader
 
 from speckdet import SpeckDetError
 from speckdet.data.catalog import register
@@ -106,6 +108,16 @@ def test_a_hooks_scores_are_written_as_they_are(place, scenes, tmp_path):
     Own(quick_config("dcn_yolo/lite", scenes, tmp_path, *settings)).train()
     rows = read_metrics(tmp_path)
     assert [(row["iteration"], row["own"]) for row in rows if "own" in row] == [(1, 1), (3, 9)]
+
+
+def test_a_dead_worker_of_pytorchs_loader_gives_a_message(scenes, tmp_path):
+    class Dying(Trainer):
+        @classmethod
+        def build_train_loader(cls, cfg):
+            return DataLoader(range(9), num_workers=1, collate_fn=lambda _: os._exit(9))
+
+    with pytest.raises(SpeckDetError, match="A loader process ended"):
+        Dying(quick_config("dcn_yolo/lite", scenes, tmp_path)).train()
 
 
 def test_a_loader_that_reads_what_is_held_out_is_stopped(scenes, tmp_path):
