@@ -64,7 +64,7 @@ def show(name: str, figures: dict[str, float]) -> None:
 
 
 def versus(args: argparse.Namespace, scene: Path) -> None:
-    truth = write_mosaic(scene, 10_000)
+    truth = write_mosaic(scene, 10_000, args.sparse)
     for model in args.models:
         figures = in_new_process(run_ours, model, scene)
         features = json.loads((scene.parent / "out/mosaic.geojson").read_text())["features"]
@@ -113,6 +113,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=["versus", "scale", "seams"])
     parser.add_argument("models", nargs="+")
+    parser.add_argument("--sparse", action="store_true", help="versus, on mostly empty ground")
     parser.add_argument("--peer-python", default=".peers/bin/python")
     peer = "runs/race/airport-tiny-20min-2cores/yolo11n/train/weights/best.pt"
     parser.add_argument("--peer-weights", default=peer)
