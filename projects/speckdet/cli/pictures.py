@@ -113,7 +113,7 @@ def _features(
     network = TorchNetwork(load_model(model)[0])
     for source in sources:
         view = view_of(open_scene(source), runner.info.needs, options)
-        pieces = plan_pieces(view, runner.info.largest_side, options)
+        pieces = plan_pieces(view, runner.info.span, options)
         if pixels := next(filter(None, (prepare_piece(p, read_piece(p)) for p in pieces)), None):
             yield view.scene.path.stem, feature_picture(network, pixels.values, blocks)
 

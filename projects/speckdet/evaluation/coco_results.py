@@ -1,8 +1,10 @@
 """Scoring anyone's COCO results file."""
 
+import gc
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain, pairwise
 from operator import attrgetter
 from pathlib import Path
@@ -52,6 +54,19 @@ class _Document(msgspec.Struct, Generic[R]):
     annotations: list[R]
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The labels are a million small objects with no cycles, which Python would search often."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collecting()
 def score_files(
     truth_path: Path, results_path: Path, options: LabelOptions | None = None
 ) -> Evaluation:

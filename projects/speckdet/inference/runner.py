@@ -29,7 +29,7 @@ class Runner:
     def __init__(self, network: Network, info: ModelInfo, identity: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
         if getattr(network, "on_gpu", False):
-            network = WithinMemory(network, overlap_for(info.largest_side))
+            network = WithinMemory(network, overlap_for(info.span))
         self.network = network if info.channel_order == "RGB" else BlueFirst(network)
         self.info, self.identity = info, identity
 
@@ -52,7 +52,7 @@ class Runner:
 
     @property
     def _recounting(self) -> Network:
-        return Recounting(self.network, self.info.architecture, overlap_for(self.info.largest_side))
+        return Recounting(self.network, self.info.architecture, overlap_for(self.info.span))
 
     @property
     def classes(self) -> list[str]:
@@ -74,7 +74,7 @@ class Runner:
 
         A caller that keeps the cores busy by itself turns `threads` off.
         """
-        pieces = (p for view in views for p in plan_pieces(view, self.info.largest_side, options))
+        pieces = (p for view in views for p in plan_pieces(view, self.info.span, options))
         parts = []
         for piece, found in run_pieces(
             self._recounting, pieces, self.thresholds(options.threshold), watch, threads
@@ -84,7 +84,7 @@ class Runner:
                 progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
             if piece.number == piece.total:
                 yield (
-                    merge(parts, min(piece.view.zoom))
+                    merge(parts, self.info.point_gap / min(piece.view.zoom))
                     .as_kind(self.info.shape)
                     .centred_in(piece.view.area)
                 )
@@ -94,7 +94,7 @@ class Runner:
         self, view: View, options: Options, rank: int, world: int, watch: Watcher | None = None
     ) -> list[tuple[Tile, Detections]]:
         """One of `world` runs of a scene's tiles. `merge` makes a result of all of them."""
-        pieces = plan_pieces(view, self.info.largest_side, options)
+        pieces = plan_pieces(view, self.info.span, options)
         own = pieces[len(pieces) * rank // world : len(pieces) * (rank + 1) // world]
         results = run_pieces(self._recounting, own, self.thresholds(options.threshold), watch)
         return [(piece.tile, found) for piece, found in results]

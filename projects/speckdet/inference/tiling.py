@@ -16,8 +16,6 @@ ALIGNMENT = 32
 #: share of the overlap beyond it, and the repeats are then removed.
 SEAM_MARGIN = 1 / 8
 SAME_OBJECT_IOU = 0.4
-#: In the model's px: points are compared as squares of this side.
-_POINT_SIDE = 6
 
 
 class Tile(NamedTuple):
@@ -67,10 +65,10 @@ def to_scene(found: Detections, tile: Tile) -> Detections:
     return found[_depth(found, tile) >= -tile.margin]
 
 
-def merge(parts: Sequence[tuple[Tile, Detections]], zoom: float = 1) -> Detections:
+def merge(parts: Sequence[tuple[Tile, Detections]], point_gap: float = 2.5) -> Detections:
     """Join what `to_scene` kept, best first, without the objects that two tiles both found.
 
-    `zoom` is the model's pixels for each of the image's.
+    Two points are one object if they are nearer than about `point_gap` px.
     """
     found = Detections.join([part for _, part in parts])
     order = np.argsort(-found.scores, kind="stable")
@@ -81,7 +79,7 @@ def merge(parts: Sequence[tuple[Tile, Detections]], zoom: float = 1) -> Detectio
     found = found[order]
 
     # Only boxes that reach a seam's margin can be repeats, and an index pairs them with neighbours.
-    sized = found.sized(_POINT_SIDE / zoom)
+    sized = found.sized(point_gap * (1 + SAME_OBJECT_IOU) / (1 - SAME_OBJECT_IOU))
     near = np.flatnonzero(depths <= parts[0][0].margin + sized.sides.max(axis=1))
     rows, columns, iou = sized[near].overlaps(sized[near])
     better, worse = near[rows], near[columns]

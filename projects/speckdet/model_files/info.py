@@ -40,6 +40,19 @@ class ModelInfo:
     def needs(self) -> Needs:
         return Needs(self.scaling, self.resolution, self.square_pixels, self.zoom)
 
+    @property
+    def span(self) -> float:
+        """In its own px: how much of an image it must see to judge an object. What a point marks
+        may be much larger than the square that it was learned as.
+        """
+        return self.largest_side * (3 if self.shape == "point" else 1)
+
+    @property
+    def point_gap(self) -> float:
+        """In its own px: how far apart its NMS keeps two points of a row."""
+        iou = self.architecture.get("nms_threshold", 0.5)
+        return self.largest_side * (1 - iou) / (1 + iou)
+
     @classmethod
     def from_header(cls, header: dict[str, Any], path: Path) -> Self:
         try:

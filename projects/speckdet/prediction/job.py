@@ -128,7 +128,8 @@ class Job:
             for _, other in shares[1:] if overview else ():
                 other.paint_onto(overview)
             found = merge(
-                [tile for tiles, _ in shares for tile in tiles], min(view.zoom)
+                [tile for tiles, _ in shares for tile in tiles],
+                self._runner.info.point_gap / min(view.zoom),
             ).centred_in(view.area)
             return self._write(task, view, found, overview)
         except SpeckDetError as error:

@@ -3,8 +3,8 @@
 from .base import data, dataloader, lr_multiplier, model, optimizer, train
 
 data.update(band_names=["red", "green", "blue", "nir"], optional_bands=["nir"], unlabelled="empty")
-data.fit.nms_threshold = 0.25  # The best on the validation split.
+data.fit.update(point_size=20, nms_threshold=0.45)  # The best on the validation split.
 dataloader.crops.object_share = 0.5
 dataloader.crops.variety.update(overlay=0.0, views=[1, 50])
 dataloader.crops.variety.augmentation.update(scale=0.35, noise=0.15, haze=0.1, jpeg=0.3)
-train.max_iter = 9000
+train.max_iter = 15_000

@@ -74,6 +74,15 @@ def test_tiles_that_disagree_on_an_objects_side_of_the_seam(shift):
     assert merge(parts).scores.tolist() == [0.9]
 
 
+@pytest.mark.parametrize(("apart", "count"), [(5, 1), (7, 2)])
+def test_points_at_a_seam_are_kept_as_far_apart_as_within_a_tile(apart, count):
+    left, right = plan_tiles(160, 64, 96, 32)
+    found = [
+        Detections(np.array([[x, 9.0]]), np.ones(1), np.zeros(1, int)) for x in (77, 77 + apart)
+    ]
+    assert len(merge([(left, found[0]), (right, found[1])], point_gap=6)) == count
+
+
 def test_a_scene_is_read_by_windows_and_nodata_finds_nothing(tmp_path, monkeypatch):
     pixels = spots([(10, 10, 20, 20), (190, 50, 198, 58)], 900, 128)
     pixels[:, 200:] = 255
