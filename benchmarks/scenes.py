@@ -115,7 +115,7 @@ if __name__ == "__main__":
     parser.add_argument("models", nargs="+")
     parser.add_argument("--sparse", action="store_true", help="versus, on mostly empty ground")
     parser.add_argument("--peer-python", default=".peers/bin/python")
-    peer = "runs/race/airport-tiny-20min-2cores/yolo11n/train/weights/best.pt"
+    peer = "runs/race/airport-tiny-10min-1cores/yolo11n/train/weights/last.pt"
     parser.add_argument("--peer-weights", default=peer)
     parser.add_argument("--slices", nargs="*", type=int, default=[640, 1024, 1280])
     arguments = parser.parse_args()

@@ -21,7 +21,8 @@ if __name__ == "__main__":
         "--data", default="airport-tiny", help="whose test images to piece together"
     )
     args = parser.parse_args()
-    ours = Detector.load(args.model, "cpu").network
+    detector = Detector.load(args.model, "cpu")
+    ours, threshold = detector.network, min(detector.thresholds())
     peer = import_ultralytics().YOLO(args.peer_weights).model.fuse().eval()
     peer.to(memory_format=torch.channels_last).requires_grad_(False)
     cells = [s.scene.read().pixels for s in open_dataset(args.data).split("test")]
@@ -34,7 +35,7 @@ if __name__ == "__main__":
         times = []
         for _ in range(12):
             marks = [time.perf_counter()]
-            ours([image], 0.1)
+            ours([image], threshold)
             marks.append(time.perf_counter())
             peer(tensor)
             times.append(np.diff([*marks, time.perf_counter()]) * 1e9 / side**2)

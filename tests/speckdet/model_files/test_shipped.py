@@ -27,8 +27,8 @@ def test_all_are_listed(cli):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_fits_its_config(name):
-    model, info = configured_model(load_config(f"specknet/{name.replace('-', '_')}"), name)
-    assert model.point_size == info.architecture["point_size"]
+    _, info = configured_model(load_config(f"specknet/{name.replace('-', '_')}"), name)
+    assert info.architecture == Detector.load(name).info.architecture
 
 
 @pytest.mark.parametrize("name", NAMES)

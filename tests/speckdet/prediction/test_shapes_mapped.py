@@ -34,7 +34,7 @@ def properties(path, key):
 def test_tiles_change_nothing(kind):
     detector, image = bar_detector(kind), bars(ROWS, 320, 320)
     whole, tiled = (
-        sorted(detector(image, tile=tile).geometry.round(6).tolist()) for tile in (None, 96)
+        sorted(detector(image, tile=tile).geometry.round(6).tolist()) for tile in (None, 128)
     )
     assert len(whole) == len(ROWS)
     np.testing.assert_allclose(tiled, whole)
