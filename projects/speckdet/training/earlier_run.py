@@ -27,8 +27,9 @@ def held_out_by(start: str | Path | None, dataset: Dataset) -> list[Sample]:
     """What its run held out of this data set, with today's labels."""
     with suppress(SpeckDetError):
         if start and (record := read_run_record(find_model(start).with_name(RUN_RECORD))):
-            earlier = recorded_division(dataset, record)
-            if earlier.held_out and images_seen_by(start) & set(image_marks(earlier.train)):
+            earlier, seen = recorded_division(dataset, record), images_seen_by(start)
+            # A model file of format 1 has no marks, so there the images' names have to do.
+            if earlier.held_out and (not seen or seen & set(image_marks(earlier.train))):
                 return earlier.val
     return []
 
