@@ -29,7 +29,7 @@ if __name__ == "__main__":
     mosaic = np.vstack([np.hstack(cells[first : first + 4]) for first in range(0, 16, 4)])
 
     for side in (320, 640, 1024):
-        image = mosaic[:side, :side].copy()
+        image = np.broadcast_to(mosaic[:side, :side], (side, side, 3)).copy()
         tensor = torch.from_numpy(image)[None].permute(0, 3, 1, 2) / 255
         # Ours includes normalising, decoding and NMS; the peer's is its forward pass alone.
         times = []
