@@ -17,7 +17,6 @@ from speckdet.data.dataset import Sample
 from speckdet.data.opening import open_dataset
 from speckdet.structures.labels import Labels
 
-SPLITS = ("train", "val", "test")
 #: The aerial cars' three sequences, by the start of their frames' names and their length.
 SEQUENCES = {"crossing": ("MOS", 5), "avenue": ("MOS", 6), "street": ("Munich", 20)}
 

@@ -4,9 +4,9 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -74,6 +74,10 @@ class View:
         return Window(x, y, math.ceil(x1) - x, math.ceil(y1) - y).grown(
             0, self.scene.width, self.scene.height
         )
+
+    def enlarged(self, factor: float) -> Self:
+        """On top of the zoom that it has."""
+        return replace(self, zoom=(self.zoom[0] * factor, self.zoom[1] * factor))
 
     def read(self, window: Window) -> Patch:
         """At the scene's own resolution."""

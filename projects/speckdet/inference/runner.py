@@ -83,17 +83,18 @@ class Runner:
             if piece.total > _MANY_TILES:
                 progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
             if piece.number == piece.total:
-                yield (
-                    merge(parts, self.info.point_gap / min(piece.view.zoom))
-                    .as_kind(self.info.shape)
-                    .centred_in(piece.view.area)
-                )
+                yield self.merged(parts, piece.view)
                 parts = []
+
+    def merged(self, parts: Sequence[tuple[Tile, Detections]], view: View) -> Detections:
+        """A scene's result, from those of all its tiles."""
+        found = merge(parts, self.info.point_gap / min(view.zoom))
+        return found.as_kind(self.info.shape).centred_in(view.area)
 
     def share_of(
         self, view: View, options: Options, rank: int, world: int, watch: Watcher | None = None
     ) -> list[tuple[Tile, Detections]]:
-        """One of `world` runs of a scene's tiles. `merge` makes a result of all of them."""
+        """One of `world` runs of a scene's tiles. `merged` makes a result of all of them."""
         pieces = plan_pieces(view, self.info.span, options)
         own = pieces[len(pieces) * rank // world : len(pieces) * (rank + 1) // world]
         results = run_pieces(self._recounting, own, self.thresholds(options.threshold), watch)

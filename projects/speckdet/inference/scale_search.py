@@ -61,7 +61,7 @@ def zoomed(view: View, zoom: float) -> View:
         if zoom == 1
         else f"suits the model best at {zoom:g} times its size (--zoom overrides that)"
     )
-    return replace(_at(view, zoom), notes=(*view.notes, note))
+    return replace(view.enlarged(zoom), notes=(*view.notes, note))
 
 
 def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float:
@@ -152,9 +152,4 @@ def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np
 
 
 def _piece(view: View, window: Window, zoom: float) -> Piece:
-    return Piece(_at(view, zoom), whole_tile(window), number=0)
-
-
-def _at(view: View, zoom: float) -> View:
-    """On top of the model's own zoom, which the view has."""
-    return replace(view, zoom=(view.zoom[0] * zoom, view.zoom[1] * zoom))
+    return Piece(view.enlarged(zoom), whole_tile(window), number=0)

@@ -19,7 +19,6 @@ from speckdet.imagery.view import View, view_of
 from speckdet.inference.options import Options
 from speckdet.inference.reading import Piece, Pixels
 from speckdet.inference.runner import Runner
-from speckdet.inference.tiling import merge
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.own_files import PREVIEW_SUFFIX, Writer
 from speckdet.prediction.folder_scales import FolderScales
@@ -127,10 +126,7 @@ class Job:
                 raise errors[0]
             for _, other in shares[1:] if overview else ():
                 other.paint_onto(overview)
-            found = merge(
-                [tile for tiles, _ in shares for tile in tiles],
-                self._runner.info.point_gap / min(view.zoom),
-            ).centred_in(view.area)
+            found = self._runner.merged([tile for tiles, _ in shares for tile in tiles], view)
             return self._write(task, view, found, overview)
         except SpeckDetError as error:
             return _failure(task[0], error)

@@ -51,6 +51,3 @@ class Detections(Shapes):
         """Those that score at least their own class's threshold."""
         # Thresholds are rounded scores, and the detection that set one has to pass it.
         return self[self.scores.round(6) >= np.asarray(thresholds)[self.classes]]
-
-    def best_first(self) -> Self:
-        return self[np.argsort(-self.scores, kind="stable")]

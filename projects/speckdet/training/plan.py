@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -30,7 +31,7 @@ from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.labels import Labels
-from speckdet.training.earlier_run import held_out_by, warn_if_seen
+from speckdet.training.earlier_run import divide_after
 from speckdet.training.mappers import (
     channel_order,
     check_readable,
@@ -82,9 +83,9 @@ def make_plan(
     _check_shape(cfg, dataset)
     division = recorded_division(dataset, record) if record else None
     if not (record and division and fingerprint(division.train) == record["data"]["train"]):
-        held = held_out_by(start := cfg.train.init_checkpoint, dataset)
-        division = divide(dataset, data.train_split, data.val_split, data.find_leaks, held)
-        warn_if_seen(start, division, held)
+        dividing = partial(divide, dataset, data.train_split, data.val_split, data.find_leaks)
+        start = cfg.train.init_checkpoint
+        division = divide_after(start, dataset, dividing) if start else dividing()
     if whole := reads_whole_images(cfg):
         division = division._replace(train=whole_images(division.train))
     if is_own:
@@ -113,7 +114,7 @@ def make_plan(
         data.zoom = zoom = _fitted(resolved(data.zoom), object_sides, facts)
         if not (isinstance(zoom, int | float) and MIN_ZOOM <= zoom <= MAX_ZOOM):
             raise SpeckDetError(f"data.zoom is {zoom!r}. Set it from {MIN_ZOOM} to {MAX_ZOOM}.")
-        views = [replace(v, zoom=(v.zoom[0] * zoom, v.zoom[1] * zoom)) for v in views]
+        views = [view.enlarged(zoom) for view in views]
     if zoom != 1:
         why = "as the mapper makes them" if whole else "data.zoom"
         logger.info("The model works on images at %g times their size (%s).", zoom, why)
