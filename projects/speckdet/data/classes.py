@@ -54,10 +54,10 @@ class Classes(NamedTuple):
         if shape == "oriented":
             labels = labels.as_kind(shape).with_geometry(_oriented(labels, rows, factors, aspect))
             return labels.with_fields(stated_areas=labels.areas.round(4))
-        stated = np.array([row.area for row in rows])
+        stated, areas = np.array([row.area for row in rows]), labels.areas
         # A mask fills some of its box. Tools also write the image's area, or a fraction of it.
-        sound = (stated <= 2 * labels.areas + 16) & (stated >= labels.areas / 200)
-        return labels.with_fields(stated_areas=np.where(sound, stated, labels.areas)).as_kind(shape)
+        sound = (stated <= 2 * areas + 16) & (stated >= areas / 200)
+        return labels.with_fields(stated_areas=np.where(sound, stated, areas)).as_kind(shape)
 
 
 def _oriented(

@@ -49,6 +49,6 @@ def choose_shape(
 
 def _has_slanted_rectangles(images: Sequence[tuple[Path, ImageEntry]]) -> bool:
     """Rings are looked at only if they are lists of numbers, which COCO doesn't promise."""
-    rows = (row for _, image in images for row in image.annotations)
+    rows = (r for _, image in images for r in image.annotations if r.rings or len(r.outline) > 4)
     outlines = (xy for row in rows for xy in (row.outline, *row.rings[:1]) if isinstance(xy, list))
     return any(len(xy) in (8, 10) and len(set(map(str, xy[::2]))) > 2 for xy in outlines)

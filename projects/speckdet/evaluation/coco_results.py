@@ -24,6 +24,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes
 from speckdet.structures.detections import Detections
+from speckdet.structures.groups import stable_order
 from speckdet.structures.kinds import MATCH_DISTANCE, Kind
 from speckdet.structures.shapes import Shapes
 
@@ -135,7 +136,7 @@ def _read_results(
     del results
     owners, classes = numbered
     order = np.flatnonzero(classes >= 0)  # A category that is only a parent is no class.
-    order = order[np.argsort(owners[order], kind="stable")]
+    order = order[stable_order(owners[order])]
     found = Detections(rows, scores, classes)[order]
     bounds = np.searchsorted(owners[order], np.arange(len(images) + 1)).tolist()
     return [found[start:end] for start, end in pairwise(bounds)]

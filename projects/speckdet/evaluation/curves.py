@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from speckdet.structures.detections import Detections
+from speckdet.structures.groups import stable_order
 from speckdet.structures.labels import ANY_CLASS, Labels
 from speckdet.structures.neighbours import points_in_boxes
 
@@ -55,12 +56,11 @@ class Flat(NamedTuple):
         label_images, images = (
             np.repeat(np.arange(len(own)), [len(part) for part in own]) for own in (truth, found)
         )
-        order = np.lexsort((-everything.scores, everything.classes))
-        groups = (images * num_classes + everything.classes)[order]
-        by_group, ranks = np.argsort(groups, kind="stable"), np.empty(len(order), int)
-        ranks[by_group] = np.arange(len(order)) - np.searchsorted(
-            groups[by_group], groups[by_group]
-        )
+        classes = everything.classes.astype(np.min_scalar_type(num_classes))  # Sorted by radix.
+        order = np.lexsort((-everything.scores, classes))
+        groups = (images * num_classes + classes)[order]
+        by_group, sizes, ranks = stable_order(groups), np.bincount(groups), np.empty_like(order)
+        ranks[by_group] = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
         order, ranks = order[ranks < limit], ranks[ranks < limit]
         kept = everything[order].as_kind(labels.kind)
         return cls(
@@ -74,9 +74,9 @@ class Flat(NamedTuple):
         objects = np.flatnonzero(~self.labels.ignored)
         groups = self.label_images * self.num_classes + self.labels.classes
         own = self.images * self.num_classes + self.found.classes
-        order = np.argsort(own, kind="stable")  # Searching in order is several times as fast.
+        order = stable_order(own)  # Searching in order is several times as fast.
         rows, columns = points_in_boxes(
-            self.labels.centres[objects], groups[objects], boxes[order], own[order]
+            self.labels.centres[objects], groups[objects], boxes.take(order, 0), own[order]
         )
         return order[rows], objects[columns]
 

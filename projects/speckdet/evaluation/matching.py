@@ -7,6 +7,7 @@ import numpy as np
 
 from speckdet.evaluation.curves import Flat, Matches, precision_curves
 from speckdet.structures.detections import Detections
+from speckdet.structures.groups import stable_order
 from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
 from speckdet.structures.sizes import AREA_RANGES
@@ -49,22 +50,19 @@ def match(
         wanted = ~labels.ignored & (labels.stated_areas >= low) & (labels.stated_areas <= high)
         objects = np.bincount(labels.classes[wanted], minlength=num_classes)
         # An object that doesn't count is taken only by a detection that has no other.
-        pairs = np.argsort(2 * rows + ~wanted[columns], kind="stable")
+        pairs = stable_order(2 * rows + ~wanted[columns])
         in_range = (areas >= low) & (areas <= high)
         for t, least in enumerate(protocol.ious):
             pairs = pairs[iou[pairs] >= least]
             taken = _greedy(pairs, rows, columns, len(detections), labels.ignored)
-            hits = taken[wanted[columns[taken]]]
-            counted = in_range.copy()
-            counted[rows[taken]] = wanted[columns[taken]]
-            precision[t, :, :, a] = precision_curves(
-                detections.classes, rows[hits], counted, objects
-            )
+            counts, counted = wanted[columns[taken]], in_range.copy()
+            counted[rows[taken]], hits = counts, taken[counts]
+            finders = np.sort(rows[hits])
+            precision[t, :, :, a] = precision_curves(detections.classes, finders, counted, objects)
+            classes, ranks = detections.classes[finders], flat.ranks[finders]
             for m, limit in enumerate(protocol.limits):
-                classes = detections.classes[rows[hits][flat.ranks[rows[hits]] < limit]]
-                recall[t, :, a, m] = np.bincount(classes, minlength=num_classes) / np.where(
-                    objects, objects, np.nan
-                )
+                reached = np.bincount(classes[ranks < limit], minlength=num_classes)
+                recall[t, :, a, m] = reached / np.where(objects, objects, np.nan)
             if a == t == 0:
                 verdicts = flat.verdicts(counted, rows[hits], columns[hits], iou[hits])
     return Matches(precision, recall, *verdicts)
@@ -84,7 +82,10 @@ def _pairs(flat: Flat, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray
         part = slice(start, start + _CHUNK)
         iou[part] = _iou(found[rows[part]], labels[columns[part]])
     kept = np.flatnonzero(iou >= least)
-    kept = kept[np.lexsort((-columns[kept], -iou[kept], rows[kept]))]
+    kept = kept[stable_order(rows[kept])]
+    torn = np.bincount(rows[kept])[rows[kept]] > 1  # Few detections have a choice to sort.
+    own = kept[torn]
+    kept[torn] = own[np.lexsort((-columns[own], -iou[own], rows[own]))]
     return rows[kept], columns[kept], iou[kept]
 
 

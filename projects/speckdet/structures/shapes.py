@@ -87,6 +87,8 @@ class Shapes:
     def __getitem__(self, index: np.ndarray | slice | int) -> Self:
         if isinstance(index, int | np.integer):
             index = np.array([index])
+        if isinstance(index, np.ndarray) and index.dtype.kind == "i":  # Several times as fast.
+            return self._like({name: column.take(index, 0) for name, column in vars(self).items()})
         return self._like({name: column[index] for name, column in vars(self).items()})
 
     def __repr__(self) -> str:
