@@ -16,7 +16,7 @@ setup(
     python_requires=">=3.11",
     package_dir={"": "projects"},
     packages=find_packages("projects"),
-    package_data={"": ["configs/**/*.py", "page/*", "shipped/*", "py.typed"]},
+    package_data={"": ["configs/**/*.py", "page/*", "shipped/*", "*.safetensors", "py.typed"]},
     # Only training needs Detectron2 and torch, and pip can't supply them. The first is not on
     # PyPI, and the second must be the build that it was compiled against.
     install_requires=[

@@ -8,6 +8,8 @@ from detectron2.modeling import Backbone
 from torch import nn
 from torch.nn import functional as F
 
+from specknet.symmetry import Symmetry
+
 
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, relu: bool = True) -> Conv2d:
     return Conv2d(
@@ -39,7 +41,14 @@ class PlainPyramid(Backbone):
         widths, blocks: The channels and the residual blocks at stride 4, 8, 16 and so on.
         strides: Those of the outputs, finest first. The pyramid reaches at least twice the
             last, and stride 16; stages beyond that are not built.
+        down_kernel: The side of the filters that lead to stride 8 and beyond. Only an even one
+            keeps a symmetry exact.
+        symmetric: Learn the filters in sets: of quarter turns if `turning` is above 0, and
+            otherwise of mirror images.
     """
+
+    #: What a run that starts from an earlier model takes from that.
+    sizes = ("stem_width", "widths", "blocks", "down_kernel")
 
     def __init__(
         self,
@@ -48,6 +57,9 @@ class PlainPyramid(Backbone):
         widths: Sequence[int],
         blocks: Sequence[int],
         strides: Sequence[int] = (4,),
+        down_kernel: int = 3,
+        symmetric: bool = False,
+        turning: float = 0.0,
     ):
         super().__init__()
         count = max(16, 2 * max(strides)).bit_length() - 2
@@ -58,7 +70,7 @@ class PlainPyramid(Backbone):
         self.stem = conv(in_channels, stem_width, 4, stride=2)
         self.stages = nn.ModuleList(
             nn.Sequential(
-                conv(before, width, 3 if level else 4, stride=2),
+                conv(before, width, down_kernel if level else 4, stride=2),
                 *(Residual(width) for _ in range(repeats)),
             )
             for level, (before, width, repeats) in enumerate(
@@ -75,6 +87,9 @@ class PlainPyramid(Backbone):
         self._out_features = list(self._levels)
         self._out_feature_channels = {name: widths[i] for name, i in self._levels.items()}
         self._out_feature_strides = dict(zip(self._levels, strides))
+        if symmetric:
+            symmetry = Symmetry(self, self.stem.weight, turns=turning > 0)
+            self.register_load_state_dict_post_hook(symmetry.check)
 
     @property
     def size_divisibility(self) -> int:

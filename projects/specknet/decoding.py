@@ -28,10 +28,10 @@ def candidates(
     """
     (height, width, outputs), first = prediction.shape, shape.outputs
     flat = prediction.reshape(-1, outputs)
-    place, classes = (flat[:, first:] >= (threshold / (1 - threshold)).log()).nonzero().unbind(1)
-    values = flat.flatten()
-    best = values[place * outputs + classes + first].argsort(descending=True)[:most]
-    place, classes = place[best], classes[best]
+    values, logits = flat.flatten(), flat[:, first:].flatten()
+    passing = (logits >= (threshold / (1 - threshold)).log()).nonzero()[:, 0]
+    best = passing[logits[passing].argsort(descending=True)[:most]]
+    place, classes = best // (outputs - first), best % (outputs - first)
     steps = neighbours(1, flat.device)
     x, y = (place % width)[:, None] + steps[:, 0], (place // width)[:, None] + steps[:, 1]
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)

@@ -12,14 +12,30 @@ def detector_packages() -> list[str]:
     return sorted({point.module for point in entry_points(group="speckdet.detectors")})
 
 
-def packaged_configs() -> dict[str, Path]:
-    """Every complete config by name. Files under `common/` are only parts."""
+def _folders() -> dict[str, Path]:
     found = {}
     for package in detector_packages():
         spec = find_spec(package)
         if spec is None or spec.origin is None:
             raise SpeckDetError(f"The detector package {package} is missing. Install it again.")
-        folder = Path(spec.origin).parent / "configs"
+        found[package] = Path(spec.origin).parent
+    return found
+
+
+def packaged_weights() -> dict[str, Path]:
+    """The starting weights that come with a detector, such as "specknet/start"."""
+    return {
+        f"{package}/{path.stem}": path
+        for package, folder in _folders().items()
+        for path in folder.glob("*.safetensors")
+    }
+
+
+def packaged_configs() -> dict[str, Path]:
+    """Every complete config by name. Files under `common/` are only parts."""
+    found = {}
+    for package, root in _folders().items():
+        folder = root / "configs"
         paths = [path.relative_to(folder) for path in folder.rglob("*.py")]
         for path in sorted(paths, key=lambda path: (len(path.parts), path)):
             if path.parts[0] != "common":

@@ -11,6 +11,10 @@ from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import MATCH_DISTANCE
 from speckdet.structures.labels import Labels
 
+#: F1 is nearly level around its best, where the count is often a tenth too low. So a count that is
+#: off by some share takes this much of that share from a threshold's F1.
+COUNT_WEIGHT = 0.25
+
 
 class Verdicts(NamedTuple):
     """One image. Matching goes by falling score, so these hold at any threshold."""
@@ -28,14 +32,28 @@ class Verdicts(NamedTuple):
 
 
 def best_thresholds(evaluation: Evaluation) -> np.ndarray:
+    """For each class, the score from which on it has a good F1 and about the right count."""
+    found, matches = Detections.join(evaluation.found), evaluation.matches
+    objects = Labels.join(evaluation.truth).objects.classes
+    thresholds = []
+    for k, count in enumerate(np.bincount(objects, minlength=len(evaluation.classes)).tolist()):
+        own = matches.counted & (found.classes == k)
+        thresholds.append(_best_cut(found.scores[own], matches.partner[own] >= 0, count))
+    return np.array(thresholds, float)
+
+
+def _best_cut(scores: np.ndarray, hits: np.ndarray, objects: int) -> float:
     """Halfway from the weakest detection that is best kept to the next. Any score between them
     does as well on these images, and the middle does best on others.
     """
-    found = Detections.join(evaluation.found)
-    weakest = np.array([point.threshold for point in evaluation.points], float)
-    below, following = found[found.scores < weakest[found.classes]], np.zeros(len(weakest))
-    np.maximum.at(following, below.classes, below.scores)
-    return np.nan_to_num((weakest + following) / 2, nan=DEFAULT_THRESHOLD)
+    if not hits.any():
+        return DEFAULT_THRESHOLD
+    order = np.argsort(-scores)
+    scores, reported = np.append(scores[order], 0), np.arange(1, len(order) + 1)
+    f1 = 2 * hits[order].cumsum() / (reported + objects)
+    merit = f1 * (1 - COUNT_WEIGHT * np.minimum(abs(reported - objects) / objects, 1))
+    last = np.where(np.diff(scores) < 0, merit, -1).argmax()  # No threshold parts equal scores.
+    return (scores[last] + scores[last + 1]) / 2
 
 
 def verdicts(evaluation: Evaluation) -> Iterator[Verdicts]:

@@ -16,7 +16,7 @@ from speckdet.inference.options import Options
 from speckdet.inference.pipeline import Watcher, run_pieces
 from speckdet.inference.reading import plan_pieces
 from speckdet.inference.scale_search import find_zoom, needs_search, scale_group, zoomed
-from speckdet.inference.tiling import Tile, merge, overlap_for
+from speckdet.inference.tiling import Seams, Tile, merge, overlap_for
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
 from speckdet.structures.detections import Detections
@@ -28,8 +28,9 @@ _MANY_TILES = 16
 class Runner:
     def __init__(self, network: Network, info: ModelInfo, identity: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
+        self._seams = Seams(overlap_for(info.span), info.point_gap)
         if getattr(network, "on_gpu", False):
-            network = WithinMemory(network, overlap_for(info.span))
+            network = WithinMemory(network, self._seams)
         self.network = network if info.channel_order == "RGB" else BlueFirst(network)
         self.info, self.identity = info, identity
 
@@ -52,7 +53,7 @@ class Runner:
 
     @property
     def _recounting(self) -> Network:
-        return Recounting(self.network, self.info.architecture, overlap_for(self.info.span))
+        return Recounting(self.network, self.info.architecture, self._seams)
 
     @property
     def classes(self) -> list[str]:

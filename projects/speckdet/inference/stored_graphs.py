@@ -18,6 +18,7 @@ import torch
 from torch import nn
 
 from speckdet.inference.backends.onnx_runtime import MULTIPLE_KEY, PADDING_KEY, import_onnxruntime
+from speckdet.inference.faster_graphs import hasten
 from speckdet.inference.tracing import trace
 from speckdet.modeling.traceable import box_limits
 
@@ -93,6 +94,7 @@ def byte_graph(
         result = onnx.load(paths[1])
     if byte_pixels:
         _take_bytes(result.graph, first.input[0])
+    hasten(result)
     onnx.helper.set_model_props(result, {p.key: p.value for p in network.metadata_props})
     return result.SerializeToString()
 

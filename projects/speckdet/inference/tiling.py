@@ -25,6 +25,13 @@ class Tile(NamedTuple):
     margin: float  # px
 
 
+class Seams(NamedTuple):
+    """What a model's objects need where its tiles meet, in its own px."""
+
+    overlap: int
+    point_gap: float
+
+
 def overlap_for(largest_side: float) -> int:
     """The least overlap at which an object that a tile keeps is whole in that tile."""
     return ALIGNMENT * min(16, math.ceil(largest_side / (1 - 2 * SEAM_MARGIN) / ALIGNMENT))
@@ -65,7 +72,7 @@ def to_scene(found: Detections, tile: Tile) -> Detections:
     return found[_depth(found, tile) >= -tile.margin]
 
 
-def merge(parts: Sequence[tuple[Tile, Detections]], point_gap: float = 2.5) -> Detections:
+def merge(parts: Sequence[tuple[Tile, Detections]], point_gap: float) -> Detections:
     """Join what `to_scene` kept, best first, without the objects that two tiles both found.
 
     Two points are one object if they are nearer than about `point_gap` px.
@@ -96,11 +103,12 @@ def merge(parts: Sequence[tuple[Tile, Detections]], point_gap: float = 2.5) -> D
 
 
 def in_parts(
-    detect: Callable[[np.ndarray], Detections], pixels: np.ndarray, size: int, overlap: int
+    detect: Callable[[np.ndarray], Detections], pixels: np.ndarray, size: int, seams: Seams
 ) -> Detections:
     """For one tile that has turned out too much for the network."""
-    parts = plan_tiles(pixels.shape[1], len(pixels), size, overlap)
-    return merge([(part, to_scene(detect(pixels[part.window.slices]), part)) for part in parts])
+    parts = plan_tiles(pixels.shape[1], len(pixels), size, seams.overlap)
+    found = [(part, to_scene(detect(pixels[part.window.slices]), part)) for part in parts]
+    return merge(found, seams.point_gap)
 
 
 def _depth(found: Detections, tile: Tile) -> np.ndarray:

@@ -1,13 +1,18 @@
-"""Fine-tuning on data that the starting model has seen, without validating on what it learned."""
+"""What fine-tuning keeps of the run before: its network's sizes, and what it held out."""
 
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from inspect import signature
 from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
 
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.division import Division, image_marks, recorded_division
 from speckdet.errors import SpeckDetError
+from speckdet.model_files.architecture import block_name, describe
 from speckdet.model_files.lookup import find_model
 from speckdet.model_files.run_record import read_run_record
 from speckdet.model_files.stored_graph import read_graphs
@@ -44,3 +49,17 @@ def _held_out_by(start: str | Path, dataset: Dataset, seen: set[str]) -> list[Sa
         if earlier.held_out and (not seen or seen & set(image_marks(earlier.train))):
             return earlier.val
     return []
+
+
+def take_sizes(start: str | Path, cfg: DictConfig) -> None:
+    """Give the config's backbone the widths and depths of `start`'s, if it is of the same kind."""
+    backbone = cfg.model.get("backbone") or {}
+    kind: Any = backbone.get("_target_")
+    with suppress(SpeckDetError):
+        stored = read_graphs(find_model(start))[1].architecture.get("backbone") or {}
+        if hasattr(kind, "sizes") and block_name(stored.get("_target_")) == describe(kind):
+            for name in kind.sizes:
+                size = stored.get(name, signature(kind).parameters[name].default)
+                if backbone.get(name, size) != size:
+                    logger.info("model.backbone.%s is %s, as in %s.", name, size, start)
+                backbone[name] = size

@@ -1,4 +1,4 @@
-"""SGD, and learning-rate multipliers as functions of the share of the run that is done."""
+"""SGD, and the weight decay and learning-rate multipliers that suit a run of any length."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -30,6 +30,11 @@ def sgd(
     for parameter in trained if momentum else ():
         optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
+
+
+def decay_for(steps: int, total: float) -> float:
+    """The weight decay at which a run of any length forgets its first steps as thoroughly."""
+    return min(total / steps, 0.5)
 
 
 class WarmupCosine:

@@ -31,7 +31,7 @@ from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.labels import Labels
-from speckdet.training.earlier_run import divide_after
+from speckdet.training.earlier_run import divide_after, take_sizes
 from speckdet.training.mappers import (
     channel_order,
     check_readable,
@@ -78,6 +78,8 @@ def make_plan(
     """Reads and checks the data, and fills in `cfg`. A run that goes on passes its `record`."""
     fill_in(cfg, common("base"))
     _check_settings(cfg)
+    if cfg.train.init_checkpoint:
+        take_sizes(cfg.train.init_checkpoint, cfg)
     is_own = dataset is None  # One that is handed in is only fitted to, and not trained on.
     data, dataset = cfg.data, dataset or open_data(cfg, ask=record is None)
     _check_shape(cfg, dataset)

@@ -1,4 +1,4 @@
-"""Starting from ImageNet weights, or from an earlier model."""
+"""Starting from a detector's own weights, from ImageNet's, or from an earlier model."""
 
 import logging
 import pickle
@@ -13,6 +13,7 @@ from detectron2.modeling import ResNet
 from safetensors import SafetensorError
 from torch import nn
 
+from speckdet.config.packaged import packaged_weights
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.detectron2_weights import read_weights
 from speckdet.model_files.info import ModelInfo
@@ -28,6 +29,20 @@ REVISIONS = {
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
     "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
 }
+
+
+def load_backbone(model: nn.Module, source: str) -> None:
+    """`source` is `train.backbone_weights`."""
+    if source not in packaged_weights():
+        return load_imagenet(model, source)
+    backbone = model.get_submodule("backbone")
+    own, weights = backbone.state_dict(), _read(packaged_weights()[source])
+    if (first := next(iter(own))) in weights:
+        weights[first] = _for_bands(weights[first], own[first].shape[1])
+    if all(name in own and tensor.shape == own[name].shape for name, tensor in weights.items()):
+        backbone.load_state_dict(own | weights)  # Any further stages start afresh.
+    else:
+        logger.info("This backbone is not that of %s, so it starts from scratch.", source)
 
 
 def load_imagenet(model: nn.Module, source: str) -> None:

@@ -47,7 +47,7 @@ from speckdet.training.mappers import reads_whole_images
 from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
 from speckdet.training.optimization import AsScheduler
 from speckdet.training.plan import Fit, Plan, fit_of, make_plan
-from speckdet.training.pretrained import fine_tune, load_imagenet
+from speckdet.training.pretrained import fine_tune, load_backbone
 from speckdet.training.run_folder import check_same_run, claim, output_folder, refuse_overwrite
 from speckdet.training.sources import open_scored, statements
 from speckdet.training.stepping import DivergedError, Stepper
@@ -85,7 +85,7 @@ class Trainer(DefaultTrainer):
             if settings.init_checkpoint:
                 fine_tune(model, self.plan.info, settings.init_checkpoint)
             elif settings.backbone_weights:
-                load_imagenet(model, settings.backbone_weights)
+                load_backbone(model, settings.backbone_weights)
         self.half = accelerate(model.train(), self.device, half)
         self.state = TrainingState(
             model,

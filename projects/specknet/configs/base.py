@@ -15,6 +15,7 @@ from speckdet.data.loading.fitting import (
     fit_zoom,
 )
 from speckdet.data.loading.variety import Variety
+from speckdet.training.optimization import decay_for
 
 _lite = common("lite")
 data, dataloader, train = _lite.data, _lite.dataloader, _lite.train
@@ -27,7 +28,7 @@ data.fit = dict(
     point_size=L(fit_point_size)(),
     nms_threshold=L(fit_nms_threshold)(boxes=0.5, points=0.25),
     crop_size=L(fit_crop_size)(least=96),
-    batch_size=L(fit_batch_size)(least_crop="${..crop_size.least}", most=16),
+    batch_size=L(fit_batch_size)(least_crop=96, most=16),
 )
 _turning = "${data.fit.turning}"
 dataloader.batch_size = "${data.fit.batch_size}"
@@ -50,15 +51,18 @@ dataloader.crops.variety = L(Variety)(
     views=[5, 150],
 )
 train.base_iter = 6000
-optimizer.lr = 0.012
+optimizer.update(lr=0.012, weight_decay=L(decay_for)(steps="${train.max_iter}", total=300))
 
 model = L(specknet.SpeckNet)(
     backbone=L(specknet.PlainPyramid)(
         in_channels="${data.channels}",
         stem_width=16,
-        widths=[32, 64, 96, 96],
+        widths=[32, 48, 64, 64],
         blocks=[1, 1, 1, 1],
         strides="${data.fit.strides}",
+        down_kernel=4,
+        symmetric=True,
+        turning=_turning,
     ),
     in_channels="${data.channels}",
     num_classes="${data.num_classes}",

@@ -1,6 +1,6 @@
 """The shipped model `urban-trees`, on a set from tools/prepare_shipped_data.py."""
 
-from .base import data, dataloader, lr_multiplier, model, optimizer, train
+from .common.wider import data, dataloader, lr_multiplier, model, optimizer, train
 
 data.update(band_names=["red", "green", "blue", "nir"], optional_bands=["nir"], unlabelled="empty")
 data.fit.update(point_size=20, nms_threshold=0.45)  # The best on the validation split.

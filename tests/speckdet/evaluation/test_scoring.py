@@ -215,3 +215,19 @@ def test_a_threshold_lies_midway_between_the_last_hit_and_the_first_false_alarm(
     evaluation = score([Labels(boxes[:2])], [found], ["seen", "absent"])
     assert best_thresholds(evaluation) == pytest.approx([0.5, 0.5])
     assert best_thresholds(score([Labels(boxes[:3])], [found], ["seen"])) == pytest.approx([0.15])
+
+
+def test_a_threshold_gives_up_a_little_f1_for_the_right_count():
+    # After 80 hits of 100, two in five are right: F1 falls from 88.9 to 88.0 at the true count.
+    hits = [True] * 80 + [False, False, False, True, True] * 4 + [False] * 30
+    boxes = np.array([(20 * n, 0, 20 * n + 8, 8) for n in range(len(hits) + 12)], float)
+    scores = np.linspace(0.9, 0.1, len(hits))
+    found = Detections(boxes[: len(hits)], scores, np.zeros(len(hits), int))
+    evaluation = score([Labels(boxes[hits + [True] * 12])], [found], ["a"])
+    assert len(found.above(best_thresholds(evaluation))) == 100
+
+
+def test_no_threshold_is_chosen_between_equal_scores():
+    boxes = [(x, 0, x + 8, 8) for x in range(0, 160, 20)]
+    found = Detections(np.array(boxes, float), [0.9, *[0.5] * 7], np.zeros(8, int))
+    assert best_thresholds(score([Labels(boxes[:2])], [found], ["a"])) == pytest.approx([0.7])

@@ -71,7 +71,7 @@ def test_tiles_that_disagree_on_an_objects_side_of_the_seam(shift):
     for tile, error, score in zip(tiles, (shift, -shift), (0.6, 0.9)):
         found = Detections(box + [error - tile.window.x, 0] * 2, np.array([score]), np.array([0]))
         parts.append((tile, to_scene(found, tile)))
-    assert merge(parts).scores.tolist() == [0.9]
+    assert merge(parts, 2.5).scores.tolist() == [0.9]
 
 
 @pytest.mark.parametrize(("apart", "count"), [(5, 1), (7, 2)])

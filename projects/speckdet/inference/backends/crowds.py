@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from speckdet.inference.backends import Network
-from speckdet.inference.tiling import ALIGNMENT, in_parts
+from speckdet.inference.tiling import ALIGNMENT, Seams, in_parts
 from speckdet.structures.detections import Detections
 
 _LIMITS = ("max_detections", "max_detections_per_image", "test_topk_per_image")
@@ -18,22 +18,22 @@ _LEAST_THRESHOLD = 0.1
 
 
 class Recounting:
-    def __init__(self, network: Network, architecture: dict[str, Any], overlap: int):
-        self._network, self._overlap = network, overlap
+    def __init__(self, network: Network, architecture: dict[str, Any], seams: Seams):
+        self._network, self._seams = network, seams
         self.batch_pixels, self.threads = network.batch_pixels, network.threads
         self._crowded = max(_LEAST_LIMIT, min([_CROWDED, *_limits(architecture)]))
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
         results = self._network(tiles, threshold)
         for row, (tile, found) in enumerate(zip(tiles, results)):
-            size = (max(tile.shape[:2]) + self._overlap) // 2 + ALIGNMENT
+            size = (max(tile.shape[:2]) + self._seams.overlap) // 2 + ALIGNMENT
             if (
                 threshold >= _LEAST_THRESHOLD
-                and self._overlap + 2 * ALIGNMENT <= size < max(tile.shape[:2])
+                and self._seams.overlap + 2 * ALIGNMENT <= size < max(tile.shape[:2])
                 and (found.scores >= threshold).sum() >= self._crowded
             ):
                 results[row] = in_parts(
-                    lambda part: self([part], threshold)[0], tile, size, self._overlap
+                    lambda part: self([part], threshold)[0], tile, size, self._seams
                 )
         return results
 

@@ -7,19 +7,17 @@ import numpy as np
 
 from speckdet.errors import SpeckDetError
 from speckdet.inference.backends import Network
-from speckdet.inference.tiling import ALIGNMENT, in_parts
+from speckdet.inference.tiling import ALIGNMENT, Seams, in_parts
 from speckdet.structures.detections import Detections
 
 logger = logging.getLogger(__name__)
 
 
 class WithinMemory:
-    """Around a network that raises MemoryError. `overlap` is what the model's objects need, in
-    px.
-    """
+    """Around a network that raises MemoryError."""
 
-    def __init__(self, network: Network, overlap: int):
-        self._network, self._overlap = network, overlap
+    def __init__(self, network: Network, seams: Seams):
+        self._network, self._seams = network, seams
         self.batch_pixels, self.threads = network.batch_pixels, network.threads
         self._side = math.inf  # of the largest tile that may still fit
 
@@ -37,7 +35,7 @@ class WithinMemory:
                     lambda part: self([part], threshold)[0],
                     tiles[0],
                     int(self._side),
-                    self._overlap,
+                    self._seams,
                 )
             ]
         try:
@@ -52,7 +50,7 @@ class WithinMemory:
             logger.warning("The GPU is out of memory, so it now takes fewer tiles at a time.")
             return
         self._side = 3 * side // (4 * ALIGNMENT) * ALIGNMENT
-        if self._side < self._overlap + 2 * ALIGNMENT:
+        if self._side < self._seams.overlap + 2 * ALIGNMENT:
             raise SpeckDetError(
                 "The GPU is out of memory even for the smallest tile. Free it of other work, or "
                 "pass --device cpu."
