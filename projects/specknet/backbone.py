@@ -43,8 +43,7 @@ class PlainPyramid(Backbone):
             last, and stride 16; stages beyond that are not built.
         down_kernel: The side of the filters that lead to stride 8 and beyond. Only an even one
             keeps a symmetry exact.
-        symmetric: Learn the filters in sets: of quarter turns if `turning` is above 0, and
-            otherwise of mirror images.
+        symmetric: Learn the filters in sets of four quarter turns.
     """
 
     #: What a run that starts from an earlier model takes from that.
@@ -59,7 +58,6 @@ class PlainPyramid(Backbone):
         strides: Sequence[int] = (4,),
         down_kernel: int = 3,
         symmetric: bool = False,
-        turning: float = 0.0,
     ):
         super().__init__()
         count = max(16, 2 * max(strides)).bit_length() - 2
@@ -88,7 +86,7 @@ class PlainPyramid(Backbone):
         self._out_feature_channels = {name: widths[i] for name, i in self._levels.items()}
         self._out_feature_strides = dict(zip(self._levels, strides))
         if symmetric:
-            symmetry = Symmetry(self, self.stem.weight, turns=turning > 0)
+            symmetry = Symmetry(self, self.stem.weight)
             self.register_load_state_dict_post_hook(symmetry.check)
 
     @property

@@ -1,15 +1,18 @@
 import subprocess
 import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file
 from torchvision.ops import box_iou
 
 from speckdet.config.building import build
 from speckdet.config.loading import load_config
+from speckdet.config.packaged import packaged_weights
 from speckdet.data.synthetic import generate_scene
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.backends.pytorch import TorchNetwork
@@ -19,6 +22,7 @@ from speckdet.model_files.model_file import load_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
 from speckdet.training import finishing
 from speckdet.training.plan import fit_model
+from speckdet.training.pretrained import load_backbone
 from speckdet.training.run import train_config
 from specknet import SpeckLoss
 from specknet.decoding import candidates
@@ -108,6 +112,53 @@ def test_the_recipe_follows_the_data(longest, images, tall, expected):
         cfg.dataloader.batch_size,
         crops.augmentation.transpose,
     ) == expected
+
+
+@pytest.mark.parametrize(
+    ("classes", "tall", "expected"), [(8, 1, True), (9, 1, False), (1, 2, False)]
+)
+def test_filters_are_symmetric_for_few_classes_seen_from_above(classes, tall, expected):
+    cfg, sides = load_config("specknet/base"), np.full((90, 2), 10) * [1, tall]
+    fit_model(cfg, classes, 3, sides, classes=np.arange(90) % classes, images=900)
+    assert cfg.model.backbone.symmetric is expected
+
+
+def test_a_fitted_setting_can_be_given():
+    cfg = load_config("specknet/base", ["data.fit.crop_size=128"])
+    fit_model(cfg, 1, 3, np.full((9, 2), 10))
+    assert (cfg.dataloader.crops.size, cfg.dataloader.batch_size) == (128, 16)
+
+
+@pytest.mark.parametrize(("bands", "longest"), [(3, 20), (1, 20), (6, 200)])
+def test_the_start_suits_any_bands_and_levels_and_stays_symmetric(bands, longest):
+    cfg = load_config("specknet/base")
+    fit_model(cfg, 2, bands, np.full((9, 2), longest))
+    model = build(cfg.model)
+    load_backbone(model, cfg.train.backbone_weights)
+    stored = load_file(packaged_weights()["specknet/start"])
+    assert model.backbone.stages[2][0].weight.equal(stored["stages.2.0.weight"])
+    model.backbone(torch.randn(2, bands, 64, 64))["p2"].square().sum().backward()
+    gradient = model.backbone.stem.weight.grad
+    assert gradient.any() and gradient[1].equal(gradient[0].rot90(1, (1, 2)))
+
+
+def test_a_backbone_of_other_sizes_starts_from_scratch(caplog):
+    cfg = load_config("specknet/base", ["model.backbone.stem_width=24"])
+    fit_model(cfg, 1, 3, np.full((9, 2), 10))
+    model = build(cfg.model)
+    before = deepcopy(model.state_dict())
+    with caplog.at_level("INFO", "speckdet"):
+        load_backbone(model, cfg.train.backbone_weights)
+    torch.testing.assert_close(model.state_dict(), before)
+    assert "starts from scratch" in caplog.text
+
+
+@pytest.mark.trains
+def test_fine_tuning_takes_the_sizes_of_its_model(scenes, tmp_path):
+    start = ["train.init_checkpoint=cars", "optimizer.lr=0", "data.val_split=None"]
+    train_config(quick_config("specknet/base", scenes, tmp_path, *start))
+    old, new = (load_model(name)[0].backbone.stages[2][0].weight for name in ("cars", tmp_path))
+    assert old.shape == (96, 64, 3, 3) and new.equal(old)
 
 
 def test_the_stored_graph_gives_what_torch_does(runs):

@@ -18,39 +18,28 @@ def take_steps(backbone):
         optimizer.step()
 
 
-def asymmetry(backbone, move, members):
-    """How much what each set of filters finds together changes, when the image is moved."""
+def asymmetry(backbone):
+    """How much what each set of filters finds together changes, when the image is turned."""
     image = torch.randn(1, 5, 64, 64)
-    batch = torch.cat([move(image), image, move(move(image)), move(move(move(image)))])
-    with torch.no_grad():  # A batch of every direction gives each member the same statistics.
-        sets = [own.unflatten(1, (-1, members)).sum(2) for own in backbone(batch).values()]
-    return max(float((own[0] - move(own[1])).abs().mean() / own.mean()) for own in sets)
-
-
-def turned(tensor):
-    return tensor.rot90(1, (-2, -1))
-
-
-def mirrored(tensor):
-    return tensor.flip(-1)
+    batch = torch.cat([image.rot90(quarters, (2, 3)) for quarters in range(4)])
+    with torch.no_grad():  # A batch of every direction gives a set's members the same statistics.
+        sets = [own.unflatten(1, (-1, 4)).sum(2) for own in backbone(batch).values()]
+    return max(float((s[1] - s[0].rot90(1, (1, 2))).abs().mean() / s.mean()) for s in sets)
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-@pytest.mark.parametrize(
-    ("turning", "move", "other", "members"), [(0.5, turned, mirrored, 4), (0, mirrored, turned, 2)]
-)
-def test_a_moved_image_gives_moved_features_after_training(turning, move, other, members, layout):
+def test_a_turned_image_gives_turned_features_after_training(layout):
     torch.manual_seed(0)
-    backbone = pyramid(symmetric=True, turning=turning).to(memory_format=layout)
+    backbone = pyramid(symmetric=True).to(memory_format=layout)
     before = backbone.stem.weight.clone()
     take_steps(backbone)
     assert not torch.allclose(before, backbone.stem.weight, atol=1e-3)
-    assert asymmetry(backbone, move, members) < 1e-3 < 0.1 < asymmetry(backbone, other, members)
+    assert asymmetry(backbone) < 1e-3 and asymmetry(pyramid()) > 0.1
 
 
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_loaded_weights_go_on_as_they_were_learned(symmetric):
-    source, backbone = pyramid(symmetric=symmetric, turning=1), pyramid(symmetric=True, turning=1)
+    source, backbone = pyramid(symmetric=symmetric), pyramid(symmetric=True)
     take_steps(source)
     backbone.load_state_dict(source.state_dict())
     for own in (source, backbone):
@@ -61,4 +50,4 @@ def test_loaded_weights_go_on_as_they_were_learned(symmetric):
 
 def test_widths_that_make_no_sets_are_refused():
     with pytest.raises(ValueError, match="divide by 4"):
-        PlainPyramid(3, 8, [8, 10, 16], [1, 1, 1], symmetric=True, turning=1)
+        PlainPyramid(3, 8, [8, 10, 16], [1, 1, 1], symmetric=True)

@@ -1,4 +1,4 @@
-"""The default: small, fast, and fitted to your data. Trains from scratch on a CPU or a GPU."""
+"""The default: small, fast, and fitted to your data. Trains on a CPU or a GPU."""
 
 from detectron2.config import LazyCall as L
 
@@ -11,6 +11,7 @@ from speckdet.data.loading.fitting import (
     fit_nms_threshold,
     fit_point_size,
     fit_strides,
+    fit_symmetry,
     fit_turning,
     fit_zoom,
 )
@@ -24,6 +25,7 @@ optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 data.zoom = L(fit_zoom)(least_side=12)
 data.fit = dict(
     turning=L(fit_turning)(chance=0.5),
+    symmetric=L(fit_symmetry)(most_classes=8),
     strides=L(fit_strides)(),
     point_size=L(fit_point_size)(),
     nms_threshold=L(fit_nms_threshold)(boxes=0.5, points=0.25),
@@ -50,7 +52,7 @@ dataloader.crops.variety = L(Variety)(
     overlay=0.4,
     views=[5, 150],
 )
-train.base_iter = 6000
+train.update(base_iter=6000, backbone_weights="specknet/start")
 optimizer.update(lr=0.012, weight_decay=L(decay_for)(steps="${train.max_iter}", total=300))
 
 model = L(specknet.SpeckNet)(
@@ -61,8 +63,7 @@ model = L(specknet.SpeckNet)(
         blocks=[1, 1, 1, 1],
         strides="${data.fit.strides}",
         down_kernel=4,
-        symmetric=True,
-        turning=_turning,
+        symmetric="${data.fit.symmetric}",
     ),
     in_channels="${data.channels}",
     num_classes="${data.num_classes}",

@@ -33,6 +33,15 @@ def fit_turning(sides: np.ndarray, chance: float, images: int = 1) -> float:
     return 0.0 if images >= 500 and taller - wider > 0.25 else chance
 
 
+def fit_symmetry(
+    sides: np.ndarray, most_classes: int, classes: ArrayLike = 0, images: int = 1
+) -> bool:
+    """Whether to learn filters in sets of quarter turns. That leaves a quarter as many different
+    ones, which are too few to tell many classes apart.
+    """
+    return len(np.unique(classes)) <= most_classes and fit_turning(sides, 1, images) > 0
+
+
 def fit_zoom(
     sides: np.ndarray, least_side: float, classes: ArrayLike = 0, shape: str = "box"
 ) -> float:

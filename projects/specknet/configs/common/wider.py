@@ -3,6 +3,6 @@
 from ..base import data, dataloader, lr_multiplier, model, optimizer, train
 
 model.backbone.widths = [32, 64, 96, 96]
-del model.backbone.down_kernel, model.backbone.symmetric, model.backbone.turning
+del model.backbone.down_kernel, model.backbone.symmetric, data.fit.symmetric
 optimizer.weight_decay = 0.05
 train.backbone_weights = None
