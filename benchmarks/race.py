@@ -1,8 +1,8 @@
 """The presets, stock Detectron2 and the peers, trained for equal time and scored on the test split.
 
 Repeat the command to go on: an entrant that has finished is not run again. `dcedet/lite` and
-`detectron2` start from ImageNet weights, and the others from scratch. `+short` after a peer's name
-suits its schedule to a short run.
+`detectron2` start from ImageNet weights, SpeckNet from its own, and the others from scratch.
+`+short` after a peer's name suits its schedule to a short run.
 """
 
 import argparse

@@ -147,7 +147,7 @@ def print_scores(metrics: dict[str, Any]) -> None:
     for keys in tables:
         print_table(["", *keys], [["all", *(metrics[key] for key in keys)]])
     print_table(
-        ["class", *columns, "threshold"],
+        ["class", *columns, "at score"],
         [
             [name, *(row[key] for key in columns), row["threshold"] and f"{row['threshold']:.3f}"]
             for name, row in metrics["classes"].items()

@@ -10,4 +10,4 @@ for _augmentation in (dataloader.crops.augmentation, dataloader.crops.variety.au
 dataloader.crops.object_share = 0.7
 dataloader.crops.variety.views = [5, 100]
 # The threshold is the one that `speckdet eval` finds best on the validation split.
-train.update(max_iter=22_000, threshold=0.57)
+train.update(max_iter=14_000, threshold=0.57)

@@ -1,4 +1,4 @@
-"""SpeckNet at three times the width, for AI-TOD-v2 on a GPU. Not measured there."""
+"""SpeckNet at three to four times the width, for AI-TOD-v2 on a GPU. Not measured there."""
 
 from .base import data, dataloader, lr_multiplier, model, optimizer, train
 
