@@ -61,6 +61,7 @@ def test_training_and_predicting_from_an_installed_wheel(scenes, tmp_path):
     write_raster(tmp_path / "scene.tif", generate_scene(0)[0])
     run(site / "bin/speckdet", "predict", "airplanes", "scene.tif", "--output", "map")
     assert (tmp_path / "map/scene.geojson").exists()
+    assert (site / "specknet/start.safetensors").exists()
     assert {path.name for path in (site / "speckdet/shipped").iterdir()} == {
         path.name for path in (ROOT / "projects/speckdet/shipped").iterdir()
     }

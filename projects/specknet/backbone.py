@@ -61,8 +61,12 @@ class PlainPyramid(Backbone):
     ):
         super().__init__()
         count = max(16, 2 * max(strides)).bit_length() - 2
-        if strides[0] != 4 or min(len(widths), len(blocks)) < count:
-            raise ValueError(f"strides start at 4, and these need {count} widths and blocks")
+        if strides[0] != 4:
+            raise ValueError("strides must start at 4")
+        if min(len(widths), len(blocks)) < count:
+            raise ValueError(f"widths and blocks each need at least {count} numbers")
+        if not isinstance(symmetric, bool):
+            raise ValueError(f"symmetric is {symmetric!r}, and must be True or False")
         widths = widths[:count]
         # An even kernel centres each cell on its pixels, so that a flip changes no position.
         self.stem = conv(in_channels, stem_width, 4, stride=2)

@@ -23,10 +23,20 @@ class Symmetry:
         self._holds = True
         for parameter, on_bands in self._tied:
             if len(parameter) % _TURNS:
-                raise ValueError(f"symmetric filters need widths that divide by {_TURNS}")
+                raise ValueError(f"its widths must divide by {_TURNS}, unless symmetric is False")
             if parameter.ndim > 1:  # The mean of random numbers is smaller than they are.
                 parameter.data.copy_(_mean(parameter.data, on_bands) * _TURNS**0.5)
-            parameter.register_hook(self._on_bands if on_bands else self._on_sets)
+        self._watch()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A copy of a parameter has none of its hooks."""
+        vars(self).update(state)
+        self._watch()
+
+    def _watch(self) -> None:
+        for parameter, on_bands in self._tied:
+            if parameter.requires_grad:
+                parameter.register_hook(self._on_bands if on_bands else self._on_sets)
 
     def check(self, *_: object) -> None:
         """After loading weights. Those that were learned freely go on so."""

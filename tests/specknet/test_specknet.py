@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from copy import deepcopy
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 from torchvision.ops import box_iou
 
+from speckdet import SpeckDetError
 from speckdet.config.building import build
 from speckdet.config.loading import load_config
 from speckdet.config.packaged import packaged_weights
@@ -18,18 +20,21 @@ from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.export import agree
 from speckdet.inference.stored_graphs import float_graph
-from speckdet.model_files.model_file import load_model
+from speckdet.model_files.architecture import describe
+from speckdet.model_files.lookup import find_model
+from speckdet.model_files.model_file import load_model, save_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
 from speckdet.training import finishing
+from speckdet.training.configured import configured_model
 from speckdet.training.plan import fit_model
-from speckdet.training.pretrained import load_backbone
+from speckdet.training.pretrained import fine_tune, load_backbone
 from speckdet.training.run import train_config
 from specknet import SpeckLoss
 from specknet.decoding import candidates
 from specknet.loss import Objects
 from specknet.shapes import Upright
 from support.datasets import write_raster
-from support.models import quick_config
+from support.models import quick_config, spot_detector
 
 
 @given(st.integers(0, 10**6))
@@ -124,9 +129,10 @@ def test_filters_are_symmetric_for_few_classes_seen_from_above(classes, tall, ex
 
 
 def test_a_fitted_setting_can_be_given():
-    cfg = load_config("specknet/base", ["data.fit.crop_size=128"])
+    cfg = load_config("specknet/base", ["data.fit.crop_size=128", "data.fit.turning=0"])
     fit_model(cfg, 1, 3, np.full((9, 2), 10))
     assert (cfg.dataloader.crops.size, cfg.dataloader.batch_size) == (128, 16)
+    assert not cfg.model.backbone.symmetric
 
 
 @pytest.mark.parametrize(("bands", "longest"), [(3, 20), (1, 20), (6, 200)])
@@ -159,6 +165,67 @@ def test_fine_tuning_takes_the_sizes_of_its_model(scenes, tmp_path):
     train_config(quick_config("specknet/base", scenes, tmp_path, *start))
     old, new = (load_model(name)[0].backbone.stages[2][0].weight for name in ("cars", tmp_path))
     assert old.shape == (96, 64, 3, 3) and new.equal(old)
+    for source in (tmp_path, "cars"):
+        model, _ = configured_model(load_config("specknet/base"), source)
+        assert model.backbone.stages[2][0].weight.equal(old)
+
+
+@pytest.mark.parametrize(("before", "after"), [([4], [4, 16]), ([4, 16], [4])])
+def test_fine_tuning_adds_or_drops_the_coarse_output(before, after, tmp_path):
+    def made(strides):
+        cfg = load_config("specknet/base", [f"data.fit.strides={strides}"])
+        fit_model(cfg, 1, 3, np.full((9, 2), 10))
+        return build(cfg.model), spot_detector(architecture=describe(cfg.model)).info
+
+    (old, old_info), (new, info) = made(before), made(after)
+    save_model(tmp_path / "model.safetensors", old.state_dict(), old_info)
+    fine_tune(new, info, tmp_path)
+    assert new.strides == after and new.head.p2.weight.equal(old.head.p2.weight)
+    assert new.backbone.narrow[1].weight.equal(old.backbone.narrow[1].weight)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("optimizer.weight_decay=0,1", "Muon does not accept"),
+        ("optimizer.weight_decay=-1", "Invalid weight_decay"),
+        ("data.fit.symmetric=Flase", "True or False"),
+        ("train.backbone_weights=specknet/strat", "specknet/strat.*specknet/start"),
+    ],
+)
+def test_a_mistyped_setting_is_named(override, message, scenes, tmp_path):
+    with pytest.raises(SpeckDetError, match=message):
+        train_config(quick_config("specknet/base", scenes, tmp_path, override))
+    assert not (tmp_path / "run.json").exists()
+
+
+@pytest.mark.trains
+def test_fine_tuning_resumes_though_its_model_has_been_replaced(scenes, tmp_path):
+    start, run = tmp_path / "start.safetensors", tmp_path / "run"
+    arguments = (
+        "specknet/base",
+        scenes,
+        run,
+        f"train.init_checkpoint={start}",
+        "data.val_split=None",
+    )
+    shutil.copy(find_model("cars"), start)
+    train_config(quick_config(*arguments))
+    shutil.copy(find_model("airplanes"), start)
+    train_config(quick_config(*arguments), resume=True)
+    assert load_model(run)[0].backbone.stages[2][0].weight.shape == (96, 64, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["train.max_iter=1200"], 0.25),
+        (["train.max_iter=10"], 0.5),
+        (["train.max_iter=1200", "train.init_checkpoint=cars"], 0.05),
+    ],
+)
+def test_weight_decay_follows_the_run(overrides, expected):
+    assert build(load_config("specknet/base", overrides).optimizer.weight_decay) == expected
 
 
 def test_the_stored_graph_gives_what_torch_does(runs):

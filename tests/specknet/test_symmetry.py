@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import torch
 
@@ -30,7 +32,7 @@ def asymmetry(backbone):
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_a_turned_image_gives_turned_features_after_training(layout):
     torch.manual_seed(0)
-    backbone = pyramid(symmetric=True).to(memory_format=layout)
+    backbone = deepcopy(pyramid(symmetric=True)).to(memory_format=layout)
     before = backbone.stem.weight.clone()
     take_steps(backbone)
     assert not torch.allclose(before, backbone.stem.weight, atol=1e-3)

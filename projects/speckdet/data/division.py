@@ -36,7 +36,8 @@ def divide(
     if not any(len(sample.labels.objects) for sample in train):
         raise SpeckDetError(
             f"{dataset.root}: the {train_split} split has no objects of its own to learn from. "
-            "Label some on images that are in no other split."
+            "Label some on images that are in no other split. `speckdet check` lists those that "
+            "are left out as near copies, and data.find_leaks=False keeps them."
         )
     if not to_hold_out:
         return Division(train, val, False)

@@ -124,10 +124,16 @@ def _take_bytes(graph: onnx.GraphProto, normalised: str) -> None:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The quantiser advises on the root logger, which would also give that a handler."""
+    """The quantiser gives advice on the root logger, which would also give that a handler."""
+
+    def is_anothers(record: logging.LogRecord) -> bool:
+        return "onnxruntime" not in record.pathname
+
     root, handler = logging.getLogger(), logging.NullHandler()
     root.addHandler(handler)
+    root.addFilter(is_anothers)
     try:
         yield
     finally:
         root.removeHandler(handler)
+        root.removeFilter(is_anothers)

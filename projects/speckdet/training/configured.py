@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from speckdet.model_files.detectron2_weights import read_weights
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import is_detectron2s
 from speckdet.model_files.model_file import load_weights, read_model
+from speckdet.training.earlier_run import take_sizes
 from speckdet.training.plan import Fit, fit_model, make_plan
 from speckdet.training.sources import open_scored, statements
 
@@ -43,10 +45,11 @@ def configured_model(
 
 
 def _take_fitted(cfg: DictConfig, info: ModelInfo, source: str | Path) -> None:
+    take_sizes(info.architecture, cfg)
     stored = OmegaConf.create({"model": info.architecture})
     for key, reference in _references(OmegaConf.to_container(cfg.model), "model"):
         if not _is_settled(cfg, reference):
-            if (value := OmegaConf.select(stored, key, default=...)) is ...:
+            if (value := OmegaConf.select(stored, key, default=_default(cfg, key))) is ...:
                 raise SpeckDetError(
                     f"{source} has no {key}, so it is not this config's model. Pass the config "
                     "that trained it."
@@ -59,6 +62,14 @@ def _take_fitted(cfg: DictConfig, info: ModelInfo, source: str | Path) -> None:
             )
     cfg.data.fit = {k: v for k, v in resolved(cfg.data.fit).items() if not isinstance(v, dict)}
     fit_model(cfg, len(info.classes), info.scaling.channels, np.zeros((0, 2)), shape=info.shape)
+
+
+def _default(cfg: DictConfig, key: str) -> Any:
+    """What a model file that doesn't state this argument was built with; `...` if nothing."""
+    parent, _, name = key.rpartition(".")
+    block = OmegaConf.select(cfg, f"{parent}._target_", throw_on_resolution_failure=False)
+    argument = signature(block).parameters.get(name) if callable(block) else None
+    return ... if argument is None or argument.default is argument.empty else argument.default
 
 
 def _references(node: Any, key: str) -> list[tuple[str, str]]:

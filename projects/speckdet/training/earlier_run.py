@@ -51,15 +51,22 @@ def _held_out_by(start: str | Path, dataset: Dataset, seen: set[str]) -> list[Sa
     return []
 
 
-def take_sizes(start: str | Path, cfg: DictConfig) -> None:
-    """Give the config's backbone the widths and depths of `start`'s, if it is of the same kind."""
-    backbone = cfg.model.get("backbone") or {}
+def take_start_sizes(start: str | Path, cfg: DictConfig, record: dict[str, Any] | None) -> None:
+    """A run that goes on has them in its `record`, whatever has become of `start`."""
+    with suppress(SpeckDetError):  # Loading it reports any fault.
+        model = (
+            record["config"]["model"] if record else read_graphs(find_model(start))[1].architecture
+        )
+        take_sizes(model, cfg)
+
+
+def take_sizes(model: dict[str, Any], cfg: DictConfig) -> None:
+    """Give the config's backbone the widths and depths of a stored one of the same kind."""
+    backbone, stored = cfg.model.get("backbone") or {}, model.get("backbone") or {}
     kind: Any = backbone.get("_target_")
-    with suppress(SpeckDetError):
-        stored = read_graphs(find_model(start))[1].architecture.get("backbone") or {}
-        if hasattr(kind, "sizes") and block_name(stored.get("_target_")) == describe(kind):
-            for name in kind.sizes:
-                size = stored.get(name, signature(kind).parameters[name].default)
-                if backbone.get(name, size) != size:
-                    logger.info("model.backbone.%s is %s, as in %s.", name, size, start)
+    if hasattr(kind, "sizes") and block_name(stored.get("_target_")) == describe(kind):
+        for name in kind.sizes:
+            default = signature(kind).parameters[name].default
+            if (size := stored.get(name, default)) != backbone.get(name, default):
+                logger.info("model.backbone.%s is %s, as in the trained model.", name, size)
                 backbone[name] = size

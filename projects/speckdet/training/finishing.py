@@ -100,7 +100,7 @@ def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
     before, after = (uncapped[name].metrics["AP"] or 0.0 for name in (FLOAT_GRAPH, BYTE_GRAPH))
     kept = BYTE_GRAPH if before - after < MAX_AP_LOSS else FLOAT_GRAPH
     logger.info(
-        "AP is %.1f with 8-bit weights and %.1f in float32, so CPUs will use %s.",
+        "AP is %.2f with 8-bit weights and %.2f in float32, so CPUs will use %s.",
         after,
         before,
         "8 bits" if kept == BYTE_GRAPH else "float32",

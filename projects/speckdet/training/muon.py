@@ -28,7 +28,7 @@ class Muon(torch.optim.AdamW):
             {"params": hidden, "weight_decay": weight_decay},
             {"params": rest, "weight_decay": 0},
         ]
-        super().__init__(groups, lr, betas=(0.9, 0.99), fused=True)
+        super().__init__(groups, lr, betas=(0.9, 0.99), weight_decay=weight_decay, fused=True)
         self.momentum = momentum
         # Fused AdamW tells a loss scaler that it unscales, and skips overflows, by itself. The
         # orthogonalised steps do neither, so the scaler has to.

@@ -32,9 +32,11 @@ def sgd(
     return optimizer
 
 
-def decay_for(steps: int, total: float) -> float:
-    """The weight decay at which a run of any length forgets its first steps as thoroughly."""
-    return min(total / steps, 0.5)
+def decay_for(steps: int, total: float, start: object = None) -> float:
+    """The weight decay at which a run of any length forgets its first steps as thoroughly. One that
+    fine-tunes a `start` is meant to remember that.
+    """
+    return min(total / steps, 0.05 if start else 0.5)
 
 
 class WarmupCosine:

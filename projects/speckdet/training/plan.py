@@ -31,7 +31,7 @@ from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.labels import Labels
-from speckdet.training.earlier_run import divide_after, take_sizes
+from speckdet.training.earlier_run import divide_after, take_start_sizes
 from speckdet.training.mappers import (
     channel_order,
     check_readable,
@@ -79,7 +79,7 @@ def make_plan(
     fill_in(cfg, common("base"))
     _check_settings(cfg)
     if cfg.train.init_checkpoint:
-        take_sizes(cfg.train.init_checkpoint, cfg)
+        take_start_sizes(cfg.train.init_checkpoint, cfg, record)
     is_own = dataset is None  # One that is handed in is only fitted to, and not trained on.
     data, dataset = cfg.data, dataset or open_data(cfg, ask=record is None)
     _check_shape(cfg, dataset)
@@ -123,9 +123,13 @@ def make_plan(
     object_sides, facts["gaps"] = zoom * object_sides, None if gaps is None else zoom * gaps
     fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides, **facts)
     _check_batch(cfg)
+    if is_own:
+        _log_fitted(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes, cfg.dataloader.disk_cache_megabytes)
     crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
     cfg.train.max_iter = _length(cfg, len(views), len(views) if whole else crops.epoch_length)
+    if OmegaConf.is_dict(decay := cfg.optimizer.get("weight_decay")):  # It follows the length.
+        cfg.optimizer.weight_decay = build(decay)
     crops.plan_for(cfg.train.max_iter * cfg.dataloader.batch_size)
     info = ModelInfo(
         architecture=describe(cfg.model),
@@ -185,7 +189,8 @@ def fit_model(
 ) -> None:
     """Fill in the keys of `cfg.data` that the model refers to.
 
-    Each call in `data.fit` gets `sides`, and those of `facts` that it has arguments for.
+    Each call in `data.fit` gets `sides`, and those of `facts` and of the results before it that
+    it has arguments for.
     """
     data = cfg.data
     data.update(num_classes=num_classes, channels=channels, shape=facts.get("shape", "box"))
@@ -194,14 +199,17 @@ def fit_model(
         data[key] = (values + [sum(values) / len(values)] * channels)[:channels]
     _check_model(cfg)
     for name, call in resolved(data.fit).items():
-        data.fit[name] = _fitted(call, object_sides, facts)
+        data.fit[name] = value = _fitted(call, object_sides, facts)
+        facts.setdefault(name, value)
 
 
 def _fitted(call: Any, sides: np.ndarray, facts: dict[str, Any]) -> Any:
     if not isinstance(call, dict):
         return call
     wanted = signature(call["_target_"]).parameters if callable(call.get("_target_")) else ()
-    return build(call, sides=sides, **{k: v for k, v in facts.items() if k in wanted})
+    return build(
+        call, sides=sides, **{k: v for k, v in facts.items() if k in wanted and k not in call}
+    )
 
 
 def _check_model(cfg: DictConfig) -> None:
@@ -272,6 +280,13 @@ def _held_out(division: Division) -> str:
     in_both = {sample.path for sample in division.train} & {sample.path for sample in division.val}
     objects = sum(len(sample.labels.objects) for sample in division.val)
     return f" ({'blocks of ground' if in_both else 'images'} with {objects} objects, held out)"
+
+
+def _log_fitted(cfg: DictConfig) -> None:
+    """Those that are short. The run's record has the rest."""
+    texts = (f"{name}={value}".replace(" ", "") for name, value in cfg.data.fit.items())
+    if short := [text for text in texts if len(text) < 30]:
+        logger.info("Fitted to the data (data.fit): %s", " ".join(short))
 
 
 def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> None:

@@ -41,6 +41,7 @@ def load_backbone(model: nn.Module, source: str) -> None:
         weights[first] = _for_bands(weights[first], own[first].shape[1])
     if all(name in own and tensor.shape == own[name].shape for name, tensor in weights.items()):
         backbone.load_state_dict(own | weights)  # Any further stages start afresh.
+        logger.info("Starting from the weights %s", source)
     else:
         logger.info("This backbone is not that of %s, so it starts from scratch.", source)
 
@@ -62,7 +63,11 @@ def load_imagenet(model: nn.Module, source: str) -> None:
             ) from error
     resnet = next((module for module in model.modules() if isinstance(module, ResNet)), None)
     if resnet is None:
-        raise SpeckDetError("This model has no ResNet. Set train.backbone_weights=None.")
+        raise SpeckDetError(
+            f"train.backbone_weights is {source}, but this model has no ResNet. Set it to "
+            f"{', '.join(packaged_weights())} or None. To fine-tune a model, set "
+            "train.init_checkpoint."
+        )
     own = resnet.state_dict()
     parts = {name.partition(".")[0] for name in own}
     renamed = {_detectron2_name(name): tensor for name, tensor in _read(_fetch(source)).items()}
@@ -85,6 +90,12 @@ def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
         return _start_from_detectron2s(model, source)
     weights, old = read_model(source)
     own = model.state_dict()
+    strides = [(m.architecture.get("backbone") or {}).get("strides") for m in (old, info)]
+    if all(strides) and strides[0] != strides[1]:
+        logger.info(
+            "Its outputs had strides %s, and now have %s. New layers start afresh.", *strides
+        )
+        weights = {name: weights.get(name, tensor) for name, tensor in own.items()}
     changed = [n for n in own if n in weights and weights[n].shape != own[n].shape]
     for name in changed:
         before, after = weights[name].shape, own[name].shape

@@ -25,7 +25,7 @@ from speckdet.model_files.architecture import block_name, building_blocks, descr
 from speckdet.model_files.run_record import FORMAT_VERSION, read_run_record
 from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
 from speckdet.training.muon import Muon
-from speckdet.training.optimization import WarmupCosine, WarmupSteps, decay_for, sgd
+from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
 from speckdet.training.plan import Plan
 
 _TRAINING_BLOCKS: list[Any] = [
@@ -38,7 +38,6 @@ _TRAINING_BLOCKS: list[Any] = [
     Muon,
     WarmupCosine,
     WarmupSteps,
-    decay_for,
     sgd,
 ]
 #: Settings that a resumed run may change, since they say where and how fast, not what.

@@ -53,7 +53,10 @@ dataloader.crops.variety = L(Variety)(
     views=[5, 150],
 )
 train.update(base_iter=6000, backbone_weights="specknet/start")
-optimizer.update(lr=0.012, weight_decay=L(decay_for)(steps="${train.max_iter}", total=300))
+optimizer.lr = 0.012
+optimizer.weight_decay = L(decay_for)(
+    steps="${train.max_iter}", total=300, start="${train.init_checkpoint}"
+)
 
 model = L(specknet.SpeckNet)(
     backbone=L(specknet.PlainPyramid)(

@@ -11,7 +11,7 @@ from support.models import randomize
 
 
 @pytest.mark.parametrize(("bands", "byte_pixels"), [(1, True), (3, True), (5, True), (4, False)])
-def test_the_rewritten_graph_gives_the_same_numbers(bands, byte_pixels, monkeypatch):
+def test_the_rewritten_graph_gives_the_same_numbers(bands, byte_pixels, monkeypatch, caplog):
     backbone = PlainPyramid(bands, 8, [8, 16, 16, 24], [1, 0, 0, 0], [4, 16], down_kernel=4)
     model = randomize(
         SpeckNet(backbone=backbone, in_channels=bands, num_classes=2, loss=SpeckLoss())
@@ -22,6 +22,7 @@ def test_the_rewritten_graph_gives_the_same_numbers(bands, byte_pixels, monkeypa
     monkeypatch.setattr(stored_graphs, "hasten", lambda _: None)
     plain = stored_graphs.byte_graph(*arguments)
 
+    assert not caplog.text  # The quantiser's advice is not for users.
     onnx.checker.check_model(faster)
     operators = [node.op_type for node in onnx.load_from_string(faster).graph.node]
     assert "Resize" not in operators and ("Pad" in operators) == byte_pixels

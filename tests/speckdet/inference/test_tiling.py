@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.raster import RasterScene
 from speckdet.imagery.scaling import Scaling
-from speckdet.inference.tiling import merge, plan_tiles, to_scene
+from speckdet.inference.tiling import Seams, in_parts, merge, plan_tiles, to_scene
 from speckdet.structures.detections import Detections
 from support.datasets import write_raster
 from support.models import BrightSpots, spot_detector, spots
@@ -193,3 +193,12 @@ def test_a_tile_with_more_objects_than_the_models_limit_is_counted_in_full():
     find = detector.network._find
     detector.network._find = lambda tile: find(tile)[:1000]
     assert len(detector(spots(boxes, 400, 300))) == len(boxes) > 3000
+
+
+@pytest.mark.parametrize(("gap", "count"), [(2, 2), (6, 1)])
+def test_the_parts_of_a_tile_merge_points_by_the_models_gap(gap, count):
+    # The seam is at x = 128. Each part sees the one object 2 px on its own side of that.
+    seen = iter([[[126.0, 20]], [[130.0 - 96, 20]]])
+    pixels = np.zeros((40, 256, 3))
+    found = in_parts(lambda _: Detections(next(seen), [0.9], [0]), pixels, 160, Seams(64, gap))
+    assert len(found) == count

@@ -34,12 +34,12 @@ def fit_turning(sides: np.ndarray, chance: float, images: int = 1) -> float:
 
 
 def fit_symmetry(
-    sides: np.ndarray, most_classes: int, classes: ArrayLike = 0, images: int = 1
+    sides: np.ndarray, most_classes: int, turning: float, classes: ArrayLike = 0
 ) -> bool:
     """Whether to learn filters in sets of quarter turns. That leaves a quarter as many different
     ones, which are too few to tell many classes apart.
     """
-    return len(np.unique(classes)) <= most_classes and fit_turning(sides, 1, images) > 0
+    return len(np.unique(classes)) <= most_classes and turning > 0
 
 
 def fit_zoom(
