@@ -9,5 +9,5 @@ for _augmentation in (dataloader.crops.augmentation, dataloader.crops.variety.au
     _augmentation.update(zoom=0.8, scale=0.6)
 dataloader.crops.object_share = 0.7
 dataloader.crops.variety.views = [5, 100]
-# The threshold is the one that `speckdet eval` finds best on the validation split.
+# The threshold is the one that training's rule chooses on the validation split.
 train.update(max_iter=14_000, threshold=0.57)

@@ -65,7 +65,7 @@ def test_a_drawn_ship_is_put_on_the_map(cli, tmp_path):
 
 def test_airplanes_on_real_data(cli, real_data):
     scores = cli("eval", "airplanes", "--data", real_data("airport"), "--split=test", "--json").json
-    assert scores["AP50"] > 88
+    assert scores["AP50"] > 92
 
 
 def test_a_first_call_from_python_prints_no_warning():
