@@ -38,7 +38,7 @@ TOY_SETTINGS = [
     "train.backbone_weights=None",
 ]
 #: On `airport-tiny`'s test split, from docs/benchmarks.md. Seeds differ by less than the margin.
-CPU_AP, MARGIN = {"specknet/base": 40.0, "dcedet/lite": 40.2, "dcn_yolo/lite": 32.7}, 2.5
+CPU_AP, MARGIN = {"specknet/base": 42.3, "dcedet/lite": 40.2, "dcn_yolo/lite": 32.7}, 2.5
 
 
 class Row(NamedTuple):

@@ -7,4 +7,4 @@ dataloader.crops.object_share = 0.4
 dataloader.crops.variety.update(paste=0.0, overlay=0.0)
 dataloader.crops.variety.augmentation.update(haze=0.4, noise=0.05, scale=0.4)
 # The mean of the thresholds that cross-validation over the ports chose.
-train.update(max_iter=2000, threshold=0.42)
+train.update(max_iter=2000, threshold=0.39)
