@@ -84,7 +84,7 @@ def test_a_loader_of_the_users_never_gets_what_is_held_out(coco, tmp_path):
 
 @pytest.mark.parametrize(
     "override",
-    ["model.score_threshold=0.7", "model.nms_threshold=0.99", "model.max_detections=1"],
+    ["model.score_threshold=0.9", "model.nms_threshold=0.99", "model.max_detections=1"],
 )
 def test_eval_only_builds_the_configs_model(override, runs, scenes, train_net, cli, tmp_path):
     for kind in ("images", "labels"):  # No training split.
