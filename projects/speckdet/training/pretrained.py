@@ -33,10 +33,10 @@ REVISIONS = {
 
 def load_backbone(model: nn.Module, source: str) -> None:
     """`source` is `train.backbone_weights`."""
-    if source not in packaged_weights():
+    if not (path := packaged_weights().get(source)):
         return load_imagenet(model, source)
     backbone = model.get_submodule("backbone")
-    own, weights = backbone.state_dict(), _read(packaged_weights()[source])
+    own, weights = backbone.state_dict(), _read(path)
     if (first := next(iter(own))) in weights:
         weights[first] = _for_bands(weights[first], own[first].shape[1])
     if all(name in own and tensor.shape == own[name].shape for name, tensor in weights.items()):
