@@ -212,7 +212,7 @@ def table(folder: Path) -> str:
         f"SpeckDet {speckdet.__version__}, torch {torch.__version__}, {platform.platform()}, "
         f"{device}",
         "",
-        "| Part | Check | Result | Verdict |",
+        "| SceneDetections | Check | Result | Verdict |",
         "| --- | --- | --- | --- |",
     ]
     for name in PARTS:

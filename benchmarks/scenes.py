@@ -13,7 +13,7 @@ from mosaic import score_mosaic, write_mosaic
 
 from speckdet import Detections, Detector
 from speckdet.evaluation.counting import count_scores
-from speckdet.imagery.opening import open_scene
+from speckdet.imagery.io.opening import open_scene
 from speckdet.inference.options import Options
 from speckdet.inference.reading import DEFAULT_TILE
 from speckdet.prediction.job import Outputs

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from speckdet import Detections, Detector
+from speckdet.export.onnx_file import agree
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
-from speckdet.inference.export import agree
 from speckdet.model_files.model_file import read_model
 
 STORED = Path(__file__).parent / "files/stored"

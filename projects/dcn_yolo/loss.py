@@ -9,9 +9,9 @@ from torch.nn import functional as F
 from dcn_yolo.assignment import assign
 from dcn_yolo.head import decode_boxes
 from speckdet.modeling.box_losses import complete_iou
+from speckdet.modeling.deferred_metrics import record
 from speckdet.modeling.inputs import object_columns
 from speckdet.modeling.processes import mean_over_processes
-from speckdet.modeling.waiting import record
 
 
 class YOLOLoss:

@@ -8,18 +8,18 @@ from hypothesis import strategies as st
 
 import speckdet
 from speckdet.data.dataset import Sample
-from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.crops import CropSampler
-from speckdet.data.loading.cutting import Crop
-from speckdet.data.loading.fitting import fit_nms_threshold
-from speckdet.data.loading.image_cache import ImageCache
-from speckdet.data.loading.variety import pasted
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
-from speckdet.data.spacing import point_gaps, point_side
-from speckdet.imagery.opening import open_scene
+from speckdet.export.onnx_file import agree
+from speckdet.fitting.objects import fit_nms_threshold
+from speckdet.fitting.point_spacing import point_gaps, point_side
+from speckdet.imagery.io.opening import open_scene
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
-from speckdet.inference.export import agree
+from speckdet.loading.augment import Augmentation
+from speckdet.loading.crops import CropSampler
+from speckdet.loading.cutting import Crop
+from speckdet.loading.image_cache import ImageCache
+from speckdet.loading.variety import pasted
 from speckdet.modeling.traceable import box_limits
 from speckdet.structures import rotated
 from speckdet.structures.labels import Labels

@@ -16,15 +16,15 @@ from speckdet.config.building import build
 from speckdet.config.loading import load_config
 from speckdet.config.packaged import packaged_weights
 from speckdet.data.synthetic import generate_scene
+from speckdet.export.onnx_file import agree
+from speckdet.export.stored_graphs import float_graph
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.inference.export import agree
-from speckdet.inference.stored_graphs import float_graph
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.lookup import find_model
 from speckdet.model_files.model_file import load_model, save_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
-from speckdet.training import finishing
+from speckdet.training import quantize
 from speckdet.training.configured import configured_model
 from speckdet.training.plan import fit_model
 from speckdet.training.pretrained import fine_tune, load_backbone
@@ -243,7 +243,7 @@ def test_the_stored_graph_gives_what_torch_does(runs):
 def test_8_bits_are_kept_only_if_they_cost_little(
     allowed, graph, runs, scenes, cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(finishing, "MAX_AP_LOSS", allowed)
+    monkeypatch.setattr(quantize, "MAX_AP_LOSS", allowed)
     validation = train_config(
         quick_config(
             "specknet/base",

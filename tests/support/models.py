@@ -7,9 +7,9 @@ from detectron2.structures import Boxes, Instances
 
 from speckdet import Detector
 from speckdet.config.loading import load_config
-from speckdet.imagery.scaling import Scaling
-from speckdet.imagery.statements import Statements
-from speckdet.imagery.view import Needs, views_of
+from speckdet.imagery.radiometry.scaling import Scaling
+from speckdet.imagery.read_options import ReadOptions
+from speckdet.imagery.view import InputSpec, views_of
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 
@@ -104,4 +104,4 @@ def spots(boxes, width, height, bands=3, dtype=np.uint8, dark=20, bright=240):
 
 def views(samples):
     """As a model of 8-bit colour sees them."""
-    return views_of([sample.scene for sample in samples], Needs(Scaling()), Statements())
+    return views_of([sample.scene for sample in samples], InputSpec(Scaling()), ReadOptions())

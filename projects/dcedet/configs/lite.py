@@ -4,7 +4,7 @@ from detectron2.config import LazyCall as L
 
 from dcedet import QualityOutputLayers, QualityRPN
 from speckdet.config.loading import common
-from speckdet.data.loading.anchors import fit_anchor_sizes
+from speckdet.fitting.anchors import fit_anchor_sizes
 
 from .common.model import glffm, gscem, model, nddm
 

@@ -3,7 +3,7 @@
 import torch
 from torchvision.ops import nms
 
-from speckdet.modeling.waiting import true_rows
+from speckdet.modeling.sync_free import true_rows
 
 #: Each call of NMS waits for a GPU, and its work grows with the square of its boxes. So a GPU takes
 #: a batch in so many calls, and a CPU image by image.

@@ -10,8 +10,9 @@ from detectron2.structures import Boxes, ImageList, Instances, pairwise_iou
 from torch.nn import functional as F
 
 from dcedet.heads.sampling import draw, sampled_columns, uniform_per_image
+from speckdet.modeling.deferred_metrics import record
 from speckdet.modeling.inputs import image_numbers
-from speckdet.modeling.waiting import record, true_rows
+from speckdet.modeling.sync_free import true_rows
 
 #: Objects are compared with the proposals this many at a time, which bounds the memory.
 _CHUNK = 128

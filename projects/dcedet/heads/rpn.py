@@ -18,7 +18,8 @@ from dcedet.heads import sparse_head
 from dcedet.heads.proposal_nms import nms_per_image
 from dcedet.heads.sampling import Drawn, draw
 from dcedet.matching.windowed import AnchorGrid
-from speckdet.modeling.waiting import constant, record
+from speckdet.modeling.deferred_metrics import record
+from speckdet.modeling.sync_free import constant
 
 #: AI-TOD's size classes, by their greatest side in px.
 _SIZES = {"vt": 8, "t": 16, "s": 32, "m": float("inf")}

@@ -10,7 +10,7 @@ import torch
 from detectron2.modeling.proposal_generator import StandardRPNHead
 from torch import nn
 
-from speckdet.modeling.waiting import constant
+from speckdet.modeling.sync_free import constant
 
 
 def is_worthwhile(head: nn.Module, maps: Sequence[torch.Tensor], samples: int) -> bool:

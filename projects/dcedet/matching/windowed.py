@@ -12,7 +12,7 @@ import torch
 from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
 
 from speckdet.modeling.inputs import image_numbers
-from speckdet.modeling.waiting import constant, true_rows
+from speckdet.modeling.sync_free import constant, true_rows
 
 
 class AnchorGrid(NamedTuple):

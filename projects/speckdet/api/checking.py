@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from speckdet.api.arguments import options_in
 from speckdet.data.coco_copy import write_as_coco
-from speckdet.data.division import check_training
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
+from speckdet.data.splits.train_val import check_training
 from speckdet.data.summary import summarize
 from speckdet.structures.kinds import Kind
 

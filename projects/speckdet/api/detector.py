@@ -5,7 +5,7 @@ from pathlib import Path
 
 from speckdet.api.arguments import options_in
 from speckdet.api.findings import Findings
-from speckdet.imagery.opening import Image, open_scene
+from speckdet.imagery.io.opening import Image, open_scene
 from speckdet.imagery.view import log_notes, view_of
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
@@ -61,7 +61,7 @@ class Detector(Runner):
         """
         options = options_in({**locals(), "find_scale": True}, Options)
         with open_scene(image) as scene:
-            (view,) = self.at_best_scale([view_of(scene, self.info.needs, options)], options)
+            (view,) = self.at_best_scale([view_of(scene, self.info.input_spec, options)], options)
             log_notes([view])
             # The result must not keep an array alive, and an open data set may be closed later.
             seen = None if isinstance(image, str | Path) else Overview(scene.width, scene.height)

@@ -13,10 +13,10 @@ from speckdet.data.discovery.file_index import SPLIT_WORDS
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError
-from speckdet.evaluation.choosing import only_classes, split_to_score
 from speckdet.evaluation.corruptions import score_corruptions
 from speckdet.evaluation.evaluate import run_and_score, thresholds_for, with_counts
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.evaluation.select_split import only_classes, split_to_score
 from speckdet.files import write_json
 from speckdet.imagery.view import log_notes
 from speckdet.inference.options import Options
@@ -105,7 +105,7 @@ def evaluate(
     split, samples = split_to_score(dataset, wanted, runner.info, record)
     samples = only_classes(samples, dataset.classes, classes) if classes else samples
     logger.info("Scoring the %s split: %d images", split, len(samples))
-    views = runner.at_best_scale(sample_views(samples, runner.info.needs, options), options)
+    views = runner.at_best_scale(sample_views(samples, runner.info.input_spec, options), options)
     log_notes(views)
     evaluation = run_and_score(runner, samples, dataset.classes, options=options, views=views)
     metrics = with_counts(evaluation, runner, dataset.classes, threshold)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from speckdet.imagery.scene import Place
 from speckdet.imagery.view import View
-from speckdet.prediction.result import Part, Result
+from speckdet.prediction.result import Result, SceneDetections
 from speckdet.prediction.rings import geometry, pixel_rings
 from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import KIND_NAMES, Kind
@@ -101,4 +101,4 @@ class Findings(Detections):
 
     @property
     def _result(self) -> Result:
-        return Result([Part(self._place, self.rounded())], self.class_names)
+        return Result([SceneDetections(self._place, self.rounded())], self.class_names)

@@ -2,7 +2,7 @@ from argparse import Namespace
 
 from speckdet.api.models import model_from_config
 from speckdet.cli.display import print_json
-from speckdet.inference.export import export_onnx
+from speckdet.export.onnx_file import export_onnx
 from speckdet.model_files.detectron2_weights import write_weights
 from speckdet.model_files.model_file import load_model
 

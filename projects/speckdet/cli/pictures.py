@@ -16,12 +16,12 @@ from speckdet.config.building import build
 from speckdet.config.loading import load_config, set_text
 from speckdet.data.dataset import sample_views
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.opening import open_scene
-from speckdet.imagery.sources import Source, find_sources
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.io.sources import Source, find_sources
 from speckdet.imagery.view import view_of
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.options import Options
-from speckdet.inference.reading import plan_pieces, prepare_piece, read_piece
+from speckdet.inference.reading import plan_scene_tiles, prepare_tile, read_tile
 from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import is_exported
 from speckdet.model_files.model_file import load_model
@@ -112,9 +112,9 @@ def _features(
         raise SpeckDetError("An exported model doesn't show its features. Pass the model file.")
     network = TorchNetwork(load_model(model)[0])
     for source in sources:
-        view = view_of(open_scene(source), runner.info.needs, options)
-        pieces = plan_pieces(view, runner.info.span, options)
-        if pixels := next(filter(None, (prepare_piece(p, read_piece(p)) for p in pieces)), None):
+        view = view_of(open_scene(source), runner.info.input_spec, options)
+        pieces = plan_scene_tiles(view, runner.info.span, options)
+        if pixels := next(filter(None, (prepare_tile(p, read_tile(p)) for p in pieces)), None):
             yield view.scene.path.stem, feature_picture(network, pixels.values, blocks)
 
 
@@ -122,13 +122,13 @@ def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pic
     plan.crops.images.reserve()
     size, classes = plan.cfg.dataloader.batch_size, plan.info.classes
     if show == "truth":
-        trained = {sample.path for sample in plan.division.train[:count]}
+        trained = {sample.path for sample in plan.train_val.train[:count]}
         # Whole, with what is held out of them.
         whole = {
             s.path: s for held in plan.dataset.splits.values() for s in held if s.path in trained
         }
         samples = list(whole.values())
-        for sample, view in zip(samples, sample_views(samples, plan.info.needs, plan.options)):
+        for sample, view in zip(samples, sample_views(samples, plan.info.input_spec, plan.options)):
             yield sample.path.stem, truth_picture(sample, view, classes)
     elif show == "batches":
         for step in range(count):

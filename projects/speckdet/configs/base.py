@@ -3,9 +3,9 @@
 from detectron2.config import LazyCall as L
 from detectron2.data import build_detection_test_loader, get_detection_dataset_dicts
 
-from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.batches import StepLoader
-from speckdet.data.loading.crops import CropSampler
+from speckdet.loading.augment import Augmentation
+from speckdet.loading.batches import StepLoader
+from speckdet.loading.crops import CropSampler
 
 data = dict(
     source=None,  # a folder, a label file, a data.yaml, a benchmark or a registered set

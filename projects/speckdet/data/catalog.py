@@ -11,13 +11,13 @@ import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from speckdet.data.checks import SPLIT_ORDER
+from speckdet.data.checks.samples import SPLIT_ORDER
 from speckdet.data.coco_copy import coco_rows
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.division import divide
 from speckdet.data.formats.label_file import Annotation
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
+from speckdet.data.splits.train_val import divide
 from speckdet.errors import SpeckDetError
 from speckdet.structures.labels import ANY_CLASS, Labels
 from speckdet.structures.shapes import Shapes

@@ -12,8 +12,8 @@ from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.ignored_regions import cover
 from speckdet.errors import SpeckDetError
 from speckdet.files import write_json
-from speckdet.imagery.footprints import outline
-from speckdet.imagery.writing import side_files, write_geotiff
+from speckdet.imagery.geo.footprints import outline
+from speckdet.imagery.io.writing import side_files, write_geotiff
 from speckdet.own_files import OUTPUT_MARKER, OwnFiles, Writer, make_output_folder
 from speckdet.structures.coco import coco_shapes
 from speckdet.structures.labels import ANY_CLASS, Labels

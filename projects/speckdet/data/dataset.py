@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from speckdet.data.near_copies import thumbnail
 from speckdet.data.problems import Problems, raise_errors
+from speckdet.data.splits.near_copies import thumbnail
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Scene
-from speckdet.imagery.statements import Statements
-from speckdet.imagery.view import Needs, View, views_of
+from speckdet.imagery.view import InputSpec, View, views_of
 from speckdet.structures.kinds import MATCH_DISTANCE, Kind
 from speckdet.structures.labels import Labels
 
@@ -72,7 +72,9 @@ class Dataset:
         return samples
 
 
-def sample_views(samples: Sequence[Sample], needs: Needs, stated: Statements) -> list[View]:
+def sample_views(
+    samples: Sequence[Sample], input_spec: InputSpec, stated: ReadOptions
+) -> list[View]:
     """The samples as a model sees them."""
-    views = views_of([sample.scene for sample in samples], needs, stated)
+    views = views_of([sample.scene for sample in samples], input_spec, stated)
     return [replace(view, area=sample.area) for view, sample in zip(views, samples)]

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
-from speckdet.data.areas import is_area_name, read_areas
-from speckdet.data.bounding import take_areas, within_areas
-from speckdet.data.checks import check
+from speckdet.data.checks.samples import check
 from speckdet.data.dataset import Dataset
 from speckdet.data.discovery.benchmarks import find_benchmark
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.sources import find_data
 from speckdet.data.formats import LABEL_FORMATS, reader
+from speckdet.data.formats.area_files import is_area_name, read_areas
 from speckdet.data.formats.label_file import Hints, LabelFile
 from speckdet.data.options import LabelOptions
-from speckdet.data.pairing import pair
+from speckdet.data.pairing.by_name import pair
+from speckdet.data.pairing.labelled_areas import take_areas, within_areas
 from speckdet.data.problems import Problems
-from speckdet.data.split_rules import assign_splits
+from speckdet.data.splits.rules import assign_splits
 from speckdet.errors import SpeckDetError
 
 

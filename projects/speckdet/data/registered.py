@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from detectron2.data import DatasetCatalog, MetadataCatalog
 
 from speckdet.data.catalog import Listing, annotation_of
-from speckdet.data.checks import check
+from speckdet.data.checks.samples import check
 from speckdet.data.dataset import Dataset
 from speckdet.data.discovery.benchmarks import find_benchmark
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
@@ -17,7 +17,7 @@ from speckdet.data.options import LabelOptions
 from speckdet.data.problems import Problems
 from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError, did_you_mean
-from speckdet.imagery.opening import open_scene
+from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.scene import Scene
 
 

@@ -13,13 +13,13 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
+from speckdet.data.checks.shape_choice import choose_shape
 from speckdet.data.classes import Classes
 from speckdet.data.formats import coco
 from speckdet.data.formats.coco import id_key
 from speckdet.data.formats.label_file import Hints, ImageEntry
 from speckdet.data.options import LabelOptions
 from speckdet.data.problems import raise_errors
-from speckdet.data.shape_choice import choose_shape
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes

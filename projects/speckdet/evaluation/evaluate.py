@@ -46,7 +46,7 @@ def run_and_score(
         logger.info("The model's %s are scored as %s.", KIND_NAMES[own], KIND_NAMES[shape])
     rank, world = place_in_group()
     options = replace(options or Options(), threshold=0)
-    views = views or sample_views(samples, runner.info.needs, options)
+    views = views or sample_views(samples, runner.info.input_spec, options)
     share, found = views[len(views) * rank // world : len(views) * (rank + 1) // world], []
     for part in track(runner.stream(share, options), task, len(share)):
         # Rounded as they will be written, so that scoring the written file gives the same figures.

@@ -9,11 +9,11 @@ from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
 from speckdet.data.catalog import Listing, annotation_of
+from speckdet.data.checks.shape_choice import choose_shape
 from speckdet.data.classes import Classes
 from speckdet.data.formats.label_file import ImageEntry
 from speckdet.data.options import LabelOptions
 from speckdet.data.problems import Problems
-from speckdet.data.shape_choice import choose_shape
 from speckdet.evaluation.scoring import score
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from speckdet.imagery import nodata
-from speckdet.imagery.dates import dates_in_names
-from speckdet.imagery.georeference import Georeference
+from speckdet.imagery.geo.dates import dates_in_names
+from speckdet.imagery.geo.georeference import Georeference
+from speckdet.imagery.radiometry import nodata
 
 
 class Window(NamedTuple):
@@ -47,7 +47,7 @@ class Band(NamedTuple):
     encoding: Encoding | None = None
 
 
-class Patch(NamedTuple):
+class StoredPixels(NamedTuple):
     pixels: np.ndarray  # (H, W, bands), in the file's own type
     valid: np.ndarray | None  # (H, W) bool, False on nodata; None if there is none
 
@@ -91,10 +91,12 @@ class Scene(ABC):
         return self.band(number).encoding
 
     @abstractmethod
-    def read_stored(self, window: Window, bands: list[int]) -> Patch:
+    def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
         """The values as they are stored, and the file's own mask or alpha if it has one."""
 
-    def read(self, window: Window | None = None, bands: Sequence[int] | None = None) -> Patch:
+    def read(
+        self, window: Window | None = None, bands: Sequence[int] | None = None
+    ) -> StoredPixels:
         """The pixels of a window that lies inside the image; by default, all of them."""
         window, bands = window or Window(0, 0, self.width, self.height), list(bands or self.bands)
         pixels, valid = self.read_stored(window, bands)
@@ -104,7 +106,7 @@ class Scene(ABC):
         for mask in masks:
             if mask is not None:
                 valid = ~mask if valid is None else valid & ~mask
-        return Patch(pixels, None if valid is None or valid.all() else valid)
+        return StoredPixels(pixels, None if valid is None or valid.all() else valid)
 
     def _filled_with(
         self, value: float, pixels: np.ndarray, window: Window, bands: list[int]
@@ -166,7 +168,7 @@ class Place(Scene):
         self.name, self.path, self.ground = scene.name, scene.path, scene.ground
         self.width, self.height = scene.width, scene.height
 
-    def read_stored(self, window: Window, bands: list[int]) -> Patch:
+    def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
         raise TypeError(f"the pixels of {self.name} were not kept")
 
 

@@ -13,12 +13,12 @@ import numpy as np
 import shapely
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.band_choice import choose_bands
-from speckdet.imagery.nodata import fill_nodata
-from speckdet.imagery.scaling import ABSENT, Scaling
-from speckdet.imagery.scene import Encoding, Patch, Scene, Window
-from speckdet.imagery.statements import Statements
-from speckdet.imagery.values import Conversion, UnsettledValuesError, convert_values
+from speckdet.imagery.radiometry.band_choice import choose_bands
+from speckdet.imagery.radiometry.nodata import fill_nodata
+from speckdet.imagery.radiometry.scaling import ABSENT, Scaling
+from speckdet.imagery.radiometry.values import Conversion, UnsettledValuesError, convert_values
+from speckdet.imagery.read_options import ReadOptions
+from speckdet.imagery.scene import Encoding, Scene, StoredPixels, Window
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ MIN_ZOOM, MAX_ZOOM = 0.05, 8
 _COARSE = 2.5
 
 
-class Needs(NamedTuple):
+class InputSpec(NamedTuple):
     """What a model needs of a scene."""
 
     scaling: Scaling
@@ -79,12 +79,12 @@ class View:
         """On top of the zoom that it has."""
         return replace(self, zoom=(self.zoom[0] * factor, self.zoom[1] * factor))
 
-    def read(self, window: Window) -> Patch:
+    def read(self, window: Window) -> StoredPixels:
         """At the scene's own resolution."""
         patch = self.scene.read(window, self.bands_read)
-        return Patch(self.prepare(patch), patch.valid)
+        return StoredPixels(self.prepare(patch), patch.valid)
 
-    def prepare(self, patch: Patch) -> np.ndarray:
+    def prepare(self, patch: StoredPixels) -> np.ndarray:
         """Stored values to (H, W, channels) of 0 to 255: uint8 if they came so, else float32."""
         pixels, absent = fill_nodata(*patch), [i for i, band in enumerate(self.bands) if not band]
         if pixels.dtype != np.uint8 or self.scaling.low or not self.conversion.changes_nothing:
@@ -103,23 +103,23 @@ class View:
 
 def view_of(
     scene: Scene,
-    needs: Needs,
-    stated: Statements,
+    input_spec: InputSpec,
+    stated: ReadOptions,
     check_range: bool = True,
     usual: Encoding | None = None,
 ) -> View:
-    scaling = needs.scaling
+    scaling = input_spec.scaling
     bands = choose_bands(scene, scaling, stated)
     names = [name for name, band in zip(scaling.band_names or [None] * len(bands), bands) if band]
     read = [band for band in bands if band]
     conversion = convert_values(scene, read, names, scaling, stated, check_range, usual)
-    zoom, zoom_note = _zoom(scene, needs, stated)
-    zoom = zoom[0] * needs.zoom, zoom[1] * needs.zoom
+    zoom, zoom_note = _zoom(scene, input_spec, stated)
+    zoom = zoom[0] * input_spec.zoom, zoom[1] * input_spec.zoom
     notes = _band_note(scene, scaling, bands, stated), conversion.note, zoom_note
     return View(scene, scaling, bands, conversion, zoom, tuple(filter(None, notes)))
 
 
-def views_of(scenes: Sequence[Scene], needs: Needs, stated: Statements) -> list[View]:
+def views_of(scenes: Sequence[Scene], input_spec: InputSpec, stated: ReadOptions) -> list[View]:
     """Of a data set. It may well hold a dark image of open water, whose values alone say little,
     so the encoding that the other images agree on settles it, and no range is checked.
     """
@@ -127,14 +127,14 @@ def views_of(scenes: Sequence[Scene], needs: Needs, stated: Statements) -> list[
     for row, scene in enumerate(scenes):
         try:
             with scene:
-                views[row] = view_of(scene, needs, stated, check_range=False)
+                views[row] = view_of(scene, input_spec, stated, check_range=False)
         except UnsettledValuesError:
             continue
     inferred = {view.conversion.inferred for view in views.values()} - {None}
     usual = inferred.pop() if len(inferred) == 1 else None
     for row in sorted(set(range(len(scenes))) - views.keys()):
         with scenes[row] as scene:
-            views[row] = view_of(scene, needs, stated, check_range=False, usual=usual)
+            views[row] = view_of(scene, input_spec, stated, check_range=False, usual=usual)
     return [views[row] for row in range(len(scenes))]
 
 
@@ -148,7 +148,7 @@ def log_notes(views: Iterable[View], most: int = 6) -> None:
         logger.info("%s%s: %s.", first[note], f" and {count - 1} more" if count > 1 else "", note)
 
 
-def _band_note(scene: Scene, scaling: Scaling, bands: list[int | None], stated: Statements) -> str:
+def _band_note(scene: Scene, scaling: Scaling, bands: list[int | None], stated: ReadOptions) -> str:
     if stated.bands or not scaling.band_names:
         return ""
     if len(bands) > 3 and not (stated.band_names or any(scene.band(b).name for b in scene.bands)):
@@ -164,33 +164,36 @@ def _band_note(scene: Scene, scaling: Scaling, bands: list[int | None], stated: 
     )
 
 
-def _zoom(scene: Scene, needs: Needs, stated: Statements) -> tuple[tuple[float, float], str]:
+def _zoom(
+    scene: Scene, input_spec: InputSpec, stated: ReadOptions
+) -> tuple[tuple[float, float], str]:
     if stated.zoom is not None:
         if not MIN_ZOOM <= stated.zoom <= MAX_ZOOM:
             raise SpeckDetError(f"Choose a zoom from {MIN_ZOOM} to {MAX_ZOOM}, not {stated.zoom}.")
         return (stated.zoom, stated.zoom), ""
-    if not (stated.resample and needs.resolution and (metres := resolution_of(scene, stated))):
+    if not (stated.resample and input_spec.resolution and (metres := resolution_of(scene, stated))):
         return (1, 1), ""
-    across, down = metres if needs.square_pixels else [math.sqrt(math.prod(metres))] * 2
-    zoom = across / needs.resolution, down / needs.resolution
+    across, down = metres if input_spec.square_pixels else [math.sqrt(math.prod(metres))] * 2
+    zoom = across / input_spec.resolution, down / input_spec.resolution
     size = f"{across:.2g} m" if abs(across / down - 1) < 0.05 else f"{across:.2g} x {down:.2g} m"
     if max(zoom) > MAX_ZOOM:
         raise SpeckDetError(
-            f"{scene.name} has pixels of {size}, and the model needs {needs.resolution:.3g} m: its "
-            "objects can't be seen in this scene. If the georeferencing is wrong, pass "
-            "--native-resolution, or in training data.resample=False."
+            f"{scene.name} has pixels of {size}, and the model needs "
+            f"{input_spec.resolution:.3g} m: its objects can't be seen in this scene. If the "
+            "georeferencing is wrong, pass --native-resolution, or in training "
+            "data.resample=False."
         )
     unused = f"it states {size} itself, so --resolution is not used (--zoom would be)"
     notes = [unused] if stated.resolution and scene.resolution else []
     if all(1 / RESOLUTION_TOLERANCE <= factor <= RESOLUTION_TOLERANCE for factor in zoom):
         return (1, 1), "".join(notes)
-    notes.append(f"its pixels of {size} are resampled to the model's {needs.resolution:.2g} m")
+    notes.append(f"its pixels of {size} are resampled to the model's {input_spec.resolution:.2g} m")
     if min(zoom) > _COARSE:
         notes.append("that is far finer, so expect many objects to be missed")
     return zoom, "; ".join(notes)
 
 
-def resolution_of(scene: Scene, stated: Statements) -> tuple[float, float] | None:
+def resolution_of(scene: Scene, stated: ReadOptions) -> tuple[float, float] | None:
     return scene.resolution or (
         (stated.resolution, stated.resolution) if stated.resolution else None
     )

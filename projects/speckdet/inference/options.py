@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.statements import Statements
+from speckdet.imagery.read_options import ReadOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Statements):
+class Options(ReadOptions):
     """
     Attributes:
         threshold: The least score. By default each class has its own, chosen on validation data.

@@ -6,32 +6,32 @@ from itertools import chain, islice
 import cv2
 import numpy as np
 
-from speckdet.imagery.scene import Patch
+from speckdet.imagery.scene import StoredPixels
 from speckdet.inference.backends import Network
-from speckdet.inference.reading import Piece, Pixels, prepare_piece, read_piece
+from speckdet.inference.reading import PreparedPixels, SceneTile, prepare_tile, read_tile
 from speckdet.inference.tiling import to_scene
 from speckdet.structures.detections import Detections
 from speckdet.threads import ordered_map, read_ahead
 
 #: It is shown each piece's pixels, from any thread.
-Watcher = Callable[[Piece, Pixels], None]
+Watcher = Callable[[SceneTile, PreparedPixels], None]
 #: One reader can't feed more, and each holds two tiles.
 _MOST_THREADS = 16
-_Prepared = list[tuple[Piece, Pixels | None]]
-_Results = list[tuple[Piece, Detections]]
+_Prepared = list[tuple[SceneTile, PreparedPixels | None]]
+_Results = list[tuple[SceneTile, Detections]]
 
 
-def run_pieces(
+def run_tiles(
     network: Network,
-    pieces: Iterable[Piece],
+    pieces: Iterable[SceneTile],
     thresholds: list[float],
     watch: Watcher | None = None,
     threads: bool = True,
-) -> Iterator[tuple[Piece, Detections]]:
+) -> Iterator[tuple[SceneTile, Detections]]:
     """Each piece with the detections in its charge, in its scene's pixels, in order."""
 
-    def prepare(batch: list[tuple[Piece, Patch]]) -> _Prepared:
-        prepared = [(piece, prepare_piece(piece, patch)) for piece, patch in batch]
+    def prepare(batch: list[tuple[SceneTile, StoredPixels]]) -> _Prepared:
+        prepared = [(piece, prepare_tile(piece, patch)) for piece, patch in batch]
         for piece, pixels in prepared:
             if watch and pixels:
                 watch(piece, pixels)
@@ -50,7 +50,7 @@ def run_pieces(
 
     batches = _batches(pieces, network.batch_pixels)
     first = list(islice(batches, 2))
-    read = ([(piece, read_piece(piece)) for piece in batch] for batch in chain(first, batches))
+    read = ([(piece, read_tile(piece)) for piece in batch] for batch in chain(first, batches))
     if len(first) < 2 or not threads:  # Threads would only delay it.
         results: Iterable[_Results] = map(detect, map(prepare, read))
     elif network.threads:
@@ -62,7 +62,7 @@ def run_pieces(
     return chain.from_iterable(results)
 
 
-def _batches(pieces: Iterable[Piece], budget: int) -> Iterator[list[Piece]]:
+def _batches(pieces: Iterable[SceneTile], budget: int) -> Iterator[list[SceneTile]]:
     batch, pixels = [], 0
     for piece in pieces:
         batch.append(piece)
@@ -74,7 +74,7 @@ def _batches(pieces: Iterable[Piece], budget: int) -> Iterator[list[Piece]]:
         yield batch
 
 
-def _in_scene(found: Detections, piece: Piece, pixels: Pixels) -> Detections:
+def _in_scene(found: Detections, piece: SceneTile, pixels: PreparedPixels) -> Detections:
     """At the scene's own resolution, and without the boxes that lie mostly on nodata."""
     (_, _, width, height), shape = piece.tile.window, pixels.values.shape
     found = found.scale(width / shape[1], height / shape[0]).clip(width, height)

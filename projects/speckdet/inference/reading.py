@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.nodata import fill_nodata
-from speckdet.imagery.scene import Patch, Window
+from speckdet.imagery.radiometry.nodata import fill_nodata
+from speckdet.imagery.scene import StoredPixels, Window
 from speckdet.imagery.view import View, resized
 from speckdet.inference.options import Options
 from speckdet.inference.tiling import ALIGNMENT, Tile, overlap_for, plan_tiles
@@ -18,19 +18,19 @@ DEFAULT_TILE = 1024
 MAX_WINDOW = 4096
 
 
-class Piece(NamedTuple):
+class SceneTile(NamedTuple):
     view: View
     tile: Tile
     number: int = 1  # among its scene's, from 1
     total: int = 1
 
 
-class Pixels(NamedTuple):
+class PreparedPixels(NamedTuple):
     values: np.ndarray  # (H, W, channels) at the model's resolution
     valid: np.ndarray | None  # over the same ground, at any resolution
 
 
-def plan_pieces(view: View, largest_side: float, options: Options) -> list[Piece]:
+def plan_scene_tiles(view: View, largest_side: float, options: Options) -> list[SceneTile]:
     tile, overlap = _tile_and_overlap(largest_side, options)
     sizes, overlaps = zip(*(_in_scene_pixels(tile, overlap, zoom) for zoom in view.zoom))
     tiles = plan_tiles(view.scene.width, view.scene.height, sizes, overlaps)
@@ -40,10 +40,10 @@ def plan_pieces(view: View, largest_side: float, options: Options) -> list[Piece
         )
         touched = shapely.dwithin(view.area, shapely.box(*cores.T), tiles[0].margin)
         tiles = [own for own, wanted in zip(tiles, touched) if wanted] or tiles[:1]
-    return [Piece(view, own, number, len(tiles)) for number, own in enumerate(tiles, start=1)]
+    return [SceneTile(view, own, number, len(tiles)) for number, own in enumerate(tiles, start=1)]
 
 
-def read_piece(piece: Piece) -> Patch:
+def read_tile(piece: SceneTile) -> StoredPixels:
     """As it is stored. After a scene's last piece, its files are released."""
     view, window = piece.view, piece.tile.window
     if window.width * window.height > MAX_WINDOW**2 and max(view.zoom) < 0.25:
@@ -55,7 +55,7 @@ def read_piece(piece: Piece) -> Patch:
     return patch
 
 
-def _read_shrunk(view: View, window: Window, factor: int) -> Patch:
+def _read_shrunk(view: View, window: Window, factor: int) -> StoredPixels:
     """By strips, so that a scene of centimetres takes no more memory than one of metres."""
     width, rows = -(-window.width // factor), factor * max(1, 2**23 // (factor * window.width))
     parts, masks = [], []
@@ -71,17 +71,17 @@ def _read_shrunk(view: View, window: Window, factor: int) -> Patch:
         )
         masks.append(np.ones(size[::-1], bool) if valid is None else valid[::factor, ::factor])
     valid = np.vstack(masks)
-    return Patch(np.vstack(parts), None if valid.all() else valid)
+    return StoredPixels(np.vstack(parts), None if valid.all() else valid)
 
 
-def prepare_piece(piece: Piece, patch: Patch) -> Pixels | None:
+def prepare_tile(piece: SceneTile, patch: StoredPixels) -> PreparedPixels | None:
     """None if it is all nodata. Any thread may do this."""
     if patch.valid is not None and not patch.valid.any():
         return None
     size = (
         max(1, round(side * zoom)) for side, zoom in zip(piece.tile.window[2:], piece.view.zoom)
     )
-    return Pixels(resized(piece.view.prepare(patch), *size), patch.valid)
+    return PreparedPixels(resized(piece.view.prepare(patch), *size), patch.valid)
 
 
 def _tile_and_overlap(largest_side: float, options: Options) -> tuple[int, int]:

@@ -13,8 +13,8 @@ from speckdet.inference.backends.crowds import Recounting
 from speckdet.inference.backends.memory import WithinMemory
 from speckdet.inference.loading import load_network
 from speckdet.inference.options import Options
-from speckdet.inference.pipeline import Watcher, run_pieces
-from speckdet.inference.reading import plan_pieces
+from speckdet.inference.pipeline import Watcher, run_tiles
+from speckdet.inference.reading import plan_scene_tiles
 from speckdet.inference.scale_search import find_zoom, needs_search, scale_group, zoomed
 from speckdet.inference.tiling import Seams, Tile, merge, overlap_for
 from speckdet.model_files.info import ModelInfo
@@ -75,9 +75,9 @@ class Runner:
 
         A caller that keeps the cores busy by itself turns `threads` off.
         """
-        pieces = (p for view in views for p in plan_pieces(view, self.info.span, options))
+        pieces = (p for view in views for p in plan_scene_tiles(view, self.info.span, options))
         parts = []
-        for piece, found in run_pieces(
+        for piece, found in run_tiles(
             self._recounting, pieces, self.thresholds(options.threshold), watch, threads
         ):
             parts.append((piece.tile, found))
@@ -96,9 +96,9 @@ class Runner:
         self, view: View, options: Options, rank: int, world: int, watch: Watcher | None = None
     ) -> list[tuple[Tile, Detections]]:
         """One of `world` runs of a scene's tiles. `merged` makes a result of all of them."""
-        pieces = plan_pieces(view, self.info.span, options)
+        pieces = plan_scene_tiles(view, self.info.span, options)
         own = pieces[len(pieces) * rank // world : len(pieces) * (rank + 1) // world]
-        results = run_pieces(self._recounting, own, self.thresholds(options.threshold), watch)
+        results = run_tiles(self._recounting, own, self.thresholds(options.threshold), watch)
         return [(piece.tile, found) for piece, found in results]
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:

@@ -17,8 +17,8 @@ from speckdet.imagery.scene import Scene, Window
 from speckdet.imagery.view import View, resolution_of
 from speckdet.inference.backends import Network
 from speckdet.inference.options import Options
-from speckdet.inference.pipeline import run_pieces
-from speckdet.inference.reading import Piece
+from speckdet.inference.pipeline import run_tiles
+from speckdet.inference.reading import SceneTile
 from speckdet.inference.tiling import plan_tiles, whole_tile
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
@@ -105,11 +105,11 @@ def _scout(
 
 
 def _found_at(
-    network: Network, info: ModelInfo, pieces: Iterable[Piece], enough: float = math.inf
+    network: Network, info: ModelInfo, pieces: Iterable[SceneTile], enough: float = math.inf
 ) -> list[_Object]:
     """In an order that is random, and the same each time."""
     objects: list[_Object] = []
-    for piece, found in run_pieces(network, pieces, [0.8 * value for value in info.thresholds]):
+    for piece, found in run_tiles(network, pieces, [0.8 * value for value in info.thresholds]):
         found = found.sized(info.largest_side / piece.view.zoom[0])
         view = replace(piece.view, zoom=(info.zoom, info.zoom))
         objects += [_Object(view, found[row]) for row in range(len(found))]
@@ -118,7 +118,9 @@ def _found_at(
     return [objects[row] for row in np.random.default_rng(0).permutation(len(objects))]
 
 
-def _sample(views: Sequence[View], zoom: float, budget: float, skip: float = 0) -> Iterator[Piece]:
+def _sample(
+    views: Sequence[View], zoom: float, budget: float, skip: float = 0
+) -> Iterator[SceneTile]:
     """Windows of the images in an order that is random, and the same each time."""
     scene, side = views[0].scene, round(_SCOUT_SIDE / zoom)
     windows, spent = [tile.window for tile in plan_tiles(scene.width, scene.height, side, 0)], 0.0
@@ -144,12 +146,12 @@ def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np
                 pieces.append(_piece(view, window, zoom))
     table = np.zeros((len(objects), len(ZOOMS)))
     for (row, column), (_, found) in zip(
-        places, run_pieces(network, pieces, [0.1] * len(info.classes))
+        places, run_tiles(network, pieces, [0.1] * len(info.classes))
     ):
         _, rows, iou = objects[row].found.overlaps(found.sized(objects[row].found.sides.max()))
         table[row, column] = found.scores[rows[iou > 0.4]].max(initial=0)
     return table
 
 
-def _piece(view: View, window: Window, zoom: float) -> Piece:
-    return Piece(view.enlarged(zoom), whole_tile(window), number=0)
+def _piece(view: View, window: Window, zoom: float) -> SceneTile:
+    return SceneTile(view.enlarged(zoom), whole_tile(window), number=0)

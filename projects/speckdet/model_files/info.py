@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scaling import Scaling
-from speckdet.imagery.view import Needs
+from speckdet.imagery.radiometry.scaling import Scaling
+from speckdet.imagery.view import InputSpec
 from speckdet.structures.kinds import KIND_NAMES, Kind
 
 DEFAULT_THRESHOLD = 0.5
@@ -37,8 +37,8 @@ class ModelInfo:
     shape: Kind = "box"
 
     @property
-    def needs(self) -> Needs:
-        return Needs(self.scaling, self.resolution, self.square_pixels, self.zoom)
+    def input_spec(self) -> InputSpec:
+        return InputSpec(self.scaling, self.resolution, self.square_pixels, self.zoom)
 
     @property
     def span(self) -> float:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.opening import open_scene
-from speckdet.imagery.sources import Source, source_path
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.io.sources import Source, source_path
 from speckdet.imagery.view import View, view_of
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
@@ -50,6 +50,6 @@ class FolderScales:
             sources, info, views = self._sources[folder], self._runner.info, []
             for source in sources[:: -(-len(sources) // _SAMPLE)] if len(sources) > 1 else ():
                 with suppress(SpeckDetError), open_scene(source) as scene:
-                    views.append(view_of(scene, info.needs, self._options))
+                    views.append(view_of(scene, info.input_spec, self._options))
             self._samples[folder] = [v for v in views if needs_search(v, info, self._options)]
         return self._samples[folder]

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from speckdet.data.areas import Area, area_on
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.opening import open_scene
+from speckdet.imagery.geo.areas import Area, area_on
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.io.sources import Source, source_name, source_path
 from speckdet.imagery.scene import Scene
-from speckdet.imagery.sources import Source, source_name, source_path
 from speckdet.imagery.view import View, view_of
 from speckdet.inference.options import Options
-from speckdet.inference.reading import Piece, Pixels
+from speckdet.inference.reading import PreparedPixels, SceneTile
 from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.own_files import PREVIEW_SUFFIX, Writer
 from speckdet.prediction.folder_scales import FolderScales
 from speckdet.prediction.formats import OUTPUT_FORMATS, writer
 from speckdet.prediction.ledger import Ledger
-from speckdet.prediction.result import GEOMETRY_KEYS, Part, Result
+from speckdet.prediction.result import GEOMETRY_KEYS, Result, SceneDetections
 from speckdet.structures.detections import Detections
 from speckdet.visualization.drawing import Overview, class_layers, encode
 
@@ -45,7 +45,7 @@ class Outputs:
 class Outcome(NamedTuple):
     #: Its "input", and its "counts", "files" and "notes", or its "error".
     entry: dict[str, Any]
-    part: Part | None = None  # if it is a map
+    part: SceneDetections | None = None  # if it is a map
 
 
 class Job:
@@ -138,7 +138,7 @@ class Job:
             raise SpeckDetError(
                 f"{scene.name} can't be mapped: {_why_no_map(scene)}. Ask for csv or coco."
             )
-        view = self._scales.apply(view_of(scene, self._runner.info.needs, self._options))
+        view = self._scales.apply(view_of(scene, self._runner.info.input_spec, self._options))
         if not self._areas:
             return view
         area = area_on(self._areas, scene)
@@ -152,7 +152,7 @@ class Job:
         self, task: Task, view: View, found: Detections, overview: Overview | None
     ) -> Outcome:
         scene, classes = view.scene, self._runner.classes
-        part = Part(scene, found.as_kind(self._runner.info.shape).rounded())
+        part = SceneDetections(scene, found.as_kind(self._runner.info.shape).rounded())
         result = Result([part], classes)
         writers: dict[str, Writer] = {
             OUTPUT_FORMATS[name].suffix: partial(writer(name).write, result=result)
@@ -171,7 +171,7 @@ class Job:
             notes.append("its results have a tag after their name, so as to replace no other file")
         return Outcome(entry | {"notes": notes}, part if scene.ground else None)
 
-    def _read_back(self, source: Source, entry: dict[str, Any]) -> Part | None:
+    def _read_back(self, source: Source, entry: dict[str, Any]) -> SceneDetections | None:
         """What an earlier run found, if it is a map."""
         if not entry["files"][0].endswith(".geojson"):
             return None
@@ -189,10 +189,12 @@ class Job:
             [numbers[row["class"]] for row in rows],
         )
         with open_scene(source) as scene:
-            return Part(scene, found.as_kind(shape).rounded())
+            return SceneDetections(scene, found.as_kind(shape).rounded())
 
 
-def _watch(overview: Overview | None, seen: list[int], piece: Piece, pixels: Pixels) -> None:
+def _watch(
+    overview: Overview | None, seen: list[int], piece: SceneTile, pixels: PreparedPixels
+) -> None:
     seen.append(piece.number)
     if overview:
         overview.add(piece.tile, *pixels)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from speckdet.files import digest, whole_file
-from speckdet.imagery.sources import Source, source_files, source_name, source_path
+from speckdet.imagery.io.sources import Source, source_files, source_name, source_path
 from speckdet.own_files import PREVIEW_SUFFIX, RECORDS, Writer, read_record, untouched
 from speckdet.prediction.formats import OUTPUT_FORMATS
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.footprints import between, moved, neighbours, outline
+from speckdet.imagery.geo.footprints import between, moved, neighbours, outline
 from speckdet.imagery.scene import Scene, Window
 from speckdet.model_files.info import ModelInfo
-from speckdet.prediction.result import Part
+from speckdet.prediction.result import SceneDetections
 from speckdet.structures.detections import Detections
 from speckdet.structures.groups import groups
 from speckdet.structures.shapes import Shapes
@@ -34,7 +34,9 @@ class _Member(NamedTuple):
     found: Detections  # with `number` among all, and whether each is `cut` or `doubtful`
 
 
-def merge_scenes(parts: Sequence[Part], thresholds: Sequence[float], info: ModelInfo) -> list[Part]:
+def merge_scenes(
+    parts: Sequence[SceneDetections], thresholds: Sequence[float], info: ModelInfo
+) -> list[SceneDetections]:
     """Each scene keeps the objects that it shows best. One that all have cut is joined."""
     starts = np.cumsum([0, *(len(part.found) for part in parts)])
     members = [_member(part, start, thresholds, info) for part, start in zip(parts, starts)]
@@ -61,7 +63,9 @@ def merge_scenes(parts: Sequence[Part], thresholds: Sequence[float], info: Model
     ]
 
 
-def _member(part: Part, start: int, thresholds: Sequence[float], info: ModelInfo) -> _Member:
+def _member(
+    part: SceneDetections, start: int, thresholds: Sequence[float], info: ModelInfo
+) -> _Member:
     scene, found, _ = part
     zoom = max(scene.resolution) / info.resolution if scene.resolution and info.resolution else 1
     found = found.sized(_POINT_SHARE * info.largest_side / (zoom * info.zoom))

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from speckdet import progress
-from speckdet.data.areas import read_areas
-from speckdet.imagery.sources import find_sources
+from speckdet.data.formats.area_files import read_areas
+from speckdet.imagery.io.sources import find_sources
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group

@@ -22,7 +22,7 @@ GEOMETRY_KEYS = {"box": "box", "point": "point", "oriented": "rotated_box"}
 Columns = dict[str, np.ndarray]
 
 
-class Part(NamedTuple):
+class SceneDetections(NamedTuple):
     scene: Scene
     found: Detections  # in its pixels
     #: Properties that all its detections have, where there are several parts.
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 class Result(NamedTuple):
-    parts: list[Part]
+    parts: list[SceneDetections]
     classes: list[str]
 
     @property

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from speckdet.data.areas import Area, areas_near
-from speckdet.imagery.dates import same_date
-from speckdet.imagery.footprints import LONLAT, footprint
+from speckdet.imagery.geo.areas import Area, areas_near
+from speckdet.imagery.geo.dates import same_date
+from speckdet.imagery.geo.footprints import LONLAT, footprint
 from speckdet.imagery.scene import dates_of
 from speckdet.model_files.info import ModelInfo
 from speckdet.own_files import SUMMARY, OwnFiles, Writer
 from speckdet.prediction.formats import OUTPUT_FORMATS, writer
 from speckdet.prediction.formats.csv import write_table
 from speckdet.prediction.merging import merge_scenes
-from speckdet.prediction.result import Part, Result
+from speckdet.prediction.result import Result, SceneDetections
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Counted(NamedTuple):
 
     name: str
     counts: dict[str, int] | None  # None if it failed
-    part: Part | None  # None if it is no map
+    part: SceneDetections | None  # None if it is no map
 
 
 class Summary:
@@ -90,8 +90,8 @@ class Summary:
         }
 
 
-def _warn_of_one_place(undated: Sequence[Part]) -> None:
-    first: dict[tuple[float, ...], Part] = {}
+def _warn_of_one_place(undated: Sequence[SceneDetections]) -> None:
+    first: dict[tuple[float, ...], SceneDetections] = {}
     for part in undated:
         place = tuple(np.round(footprint(part.scene, LONLAT).bounds, 4))
         if (other := first.setdefault(place, part)) is not part:
@@ -113,10 +113,12 @@ def withdraw_summary(output: Path) -> None:
 
 
 def _area_rows(
-    areas: Sequence[Area], merged: dict[str | None, list[Part]], classes: list[str]
+    areas: Sequence[Area], merged: dict[str | None, list[SceneDetections]], classes: list[str]
 ) -> Iterator[list[Any]]:
     """One for each area and date. An area that no input shows has no counts, rather than 0."""
-    inside: dict[int, dict[str | None, list[Part]]] = defaultdict(lambda: defaultdict(list))
+    inside: dict[int, dict[str | None, list[SceneDetections]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for date, parts in merged.items():
         for part in parts:
             for area in areas_near(areas, part.scene):

@@ -19,7 +19,7 @@ from speckdet.model_files.lookup import is_detectron2s
 from speckdet.model_files.model_file import load_weights, read_model
 from speckdet.training.earlier_run import take_sizes
 from speckdet.training.plan import Fit, fit_model, make_plan
-from speckdet.training.sources import open_scored, statements
+from speckdet.training.sources import open_scored, read_options
 
 #: What a model's settings may refer to that only training works out.
 _FITTED = ("${data.fit.", "${train.", "${dataloader.")
@@ -35,7 +35,7 @@ def configured_model(
         _take_fitted(cfg, info, source)
     else:
         info = _fitted_anew(cfg)
-    Fit(cfg, info, statements(cfg), [])  # So that building the model reads no data.
+    Fit(cfg, info, read_options(cfg), [])  # So that building the model reads no data.
     model = builder(cfg) if builder else build(cfg.model)
     if foreign:
         own = model.state_dict()

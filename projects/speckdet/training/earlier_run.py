@@ -10,7 +10,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.division import Division, image_marks, recorded_division
+from speckdet.data.splits.train_val import TrainValSplit, image_marks, recorded_split
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.architecture import block_name, describe
 from speckdet.model_files.lookup import find_model
@@ -22,29 +22,29 @@ logger = logging.getLogger(__name__)
 
 
 def divide_after(
-    start: str | Path, dataset: Dataset, divide: Callable[[list[Sample]], Division]
-) -> Division:
+    start: str | Path, dataset: Dataset, divide: Callable[[list[Sample]], TrainValSplit]
+) -> TrainValSplit:
     """`start` is `train.init_checkpoint`, and `divide` is handed what its run held out."""
     seen: set[str] = set()
     with suppress(SpeckDetError):  # Such as Detectron2's weights. Loading it reports any fault.
         seen.update(read_graphs(find_model(start))[1].training_images or ())
-    division = divide(held := _held_out_by(start, dataset, seen))
-    is_held_again = held and division.val and division.val[0] is held[0]
-    if not is_held_again and (count := sum(mark in seen for mark in image_marks(division.val))):
+    train_val = divide(held := _held_out_by(start, dataset, seen))
+    is_held_again = held and train_val.val and train_val.val[0] is held[0]
+    if not is_held_again and (count := sum(mark in seen for mark in image_marks(train_val.val))):
         logger.warning(
             "%s was trained on %d of the validation images, so their scores may flatter this run. "
             "Start from its run folder, or add a val split that it has not seen.",
             start,
             count,
         )
-    return division
+    return train_val
 
 
 def _held_out_by(start: str | Path, dataset: Dataset, seen: set[str]) -> list[Sample]:
     """What its run held out of this data set, with today's labels."""
     with suppress(SpeckDetError):
         record = read_run_record(find_model(start).with_name(RUN_RECORD))
-        earlier = recorded_division(dataset, record)
+        earlier = recorded_split(dataset, record)
         # A model file of format 1 has no marks, so there the images' names have to do.
         if earlier.held_out and (not seen or seen & set(image_marks(earlier.train))):
             return earlier.val

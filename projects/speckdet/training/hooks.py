@@ -23,8 +23,8 @@ from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.training.checkpoint import TrainingState, require_finite
-from speckdet.training.finishing import write_model
 from speckdet.training.plan import Plan
+from speckdet.training.quantize import write_model
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class KeepBest(HookBase):
             for name, _ in state.model.named_buffers():
                 if name in weights:
                     torch.distributed.broadcast(weights[name], 0)
-        if self._plan.division.val:
+        if self._plan.train_val.val:
             evaluation = self._validate(weights)
             uncapped = without_limit(evaluation).evaluation
             ap = uncapped.metrics["AP"] or 0.0
@@ -77,7 +77,7 @@ class KeepBest(HookBase):
         model.load_state_dict(weights)
         runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
         evaluation = run_and_score(
-            runner, self._plan.division.val, info.classes, "Validating", self._plan.options
+            runner, self._plan.train_val.val, info.classes, "Validating", self._plan.options
         )
         metrics = {
             k: v

@@ -9,11 +9,11 @@ from omegaconf import DictConfig
 
 from speckdet.config.building import build, resolved
 from speckdet.data.catalog import Listing, listing, register_samples
-from speckdet.data.loading.batches import Batch, Crops, MappedImages, StepLoader
 from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.registered import path_of
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.evaluator import AITODEvaluator
+from speckdet.loading.batches import Batch, Crops, MappedImages, StepLoader
 from speckdet.machine import usable_cores
 from speckdet.modeling.devices import choose_device
 from speckdet.training.mappers import mapper_of
@@ -30,7 +30,7 @@ def train_loader(plan: Plan) -> Iterable[Batch]:
     cfg, mapper = plan.cfg, mapper_of(plan.cfg, "train")
     settings, device = resolved(cfg.dataloader.train), choose_device(cfg.train.device)
     if isinstance(mapper, SceneMapper):
-        mapper.read_as(plan.info.needs._replace(zoom=1), plan.options, plan.crops.images.views)
+        mapper.read_as(plan.info.input_spec._replace(zoom=1), plan.options, plan.crops.images.views)
     if settings.get("num_workers", 0) is None:
         settings["num_workers"] = default_workers(device)
     if settings["_target_"] is not StepLoader:
@@ -51,7 +51,7 @@ def default_workers(device: torch.device) -> int:
 
 def _training_images(plan: Plan) -> Listing:
     """Without those that are held out, or that validation also shows."""
-    cfg, samples = plan.cfg, plan.division.train
+    cfg, samples = plan.cfg, plan.train_val.train
     if cfg.data.source or not set_names(cfg, "train"):
         return listing(samples, len(plan.info.classes), training=True)
     images, paths = build(cfg.dataloader.train.dataset), {sample.path for sample in samples}
@@ -74,11 +74,11 @@ def scored_names(fit: Fit) -> list[str]:
 
 def test_loader(fit: Fit, name: str) -> Iterable[Batch]:
     """Of whole images. By default they are as `Detector` would give them to the model."""
-    settings, needs = resolved(fit.cfg.dataloader.test), fit.info.needs
+    settings, input_spec = resolved(fit.cfg.dataloader.test), fit.info.input_spec
     own = mapper_of(fit.cfg, "test")
     mapper = own or SceneMapper(False, image_format=fit.info.channel_order)
     if isinstance(mapper, SceneMapper):
-        mapper.read_as(needs._replace(zoom=1) if own else needs, fit.options)
+        mapper.read_as(input_spec._replace(zoom=1) if own else input_spec, fit.options)
     if "names" in settings["dataset"]:
         settings["dataset"]["names"] = name
     return build(settings | {"mapper": None}, mapper=mapper)

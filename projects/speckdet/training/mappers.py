@@ -9,10 +9,10 @@ from detectron2.data.transforms import AugInput
 from omegaconf import DictConfig
 
 from speckdet.config.building import build
-from speckdet.data.loading.batches import StepLoader
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.view import View
+from speckdet.loading.batches import StepLoader
 
 #: ImageNet's mean blue, green and red.
 _BGR_MEAN = (103.53, 116.28, 123.675)

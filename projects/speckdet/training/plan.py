@@ -18,15 +18,21 @@ from speckdet.config.detectron2_keys import CLASS_COUNTS, fill_in
 from speckdet.config.loading import common, load_config, set_text
 from speckdet.data.catalog import whole_images
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.division import Division, divide, fingerprint, image_marks, recorded_division
-from speckdet.data.loading.crops import CropSampler
-from speckdet.data.loading.image_cache import ImageCache
 from speckdet.data.loading.mapper import SceneMapper
-from speckdet.data.spacing import point_gaps, point_side
-from speckdet.data.statistics import learn_needs
+from speckdet.data.splits.train_val import (
+    TrainValSplit,
+    divide,
+    fingerprint,
+    image_marks,
+    recorded_split,
+)
 from speckdet.errors import SpeckDetError
+from speckdet.fitting.point_spacing import point_gaps, point_side
+from speckdet.fitting.statistics import learn_input_spec
 from speckdet.imagery.view import MAX_ZOOM, MIN_ZOOM, View, log_notes
 from speckdet.inference.options import Options
+from speckdet.loading.crops import CropSampler
+from speckdet.loading.image_cache import ImageCache
 from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 from speckdet.structures.kinds import KIND_NAMES
@@ -39,7 +45,7 @@ from speckdet.training.mappers import (
     mapper_of,
     reads_whole_images,
 )
-from speckdet.training.sources import open_data, statements, takes_any_shape
+from speckdet.training.sources import open_data, read_options, takes_any_shape
 
 logger = logging.getLogger(__name__)
 BASE_IMAGES = 200
@@ -64,7 +70,7 @@ class Fit:
 @dataclass(frozen=True)
 class Plan(Fit):
     dataset: Dataset
-    division: Division
+    train_val: TrainValSplit
     crops: CropSampler
 
 
@@ -83,31 +89,31 @@ def make_plan(
     is_own = dataset is None  # One that is handed in is only fitted to, and not trained on.
     data, dataset = cfg.data, dataset or open_data(cfg, ask=record is None)
     _check_shape(cfg, dataset)
-    division = recorded_division(dataset, record) if record else None
-    if not (record and division and fingerprint(division.train) == record["data"]["train"]):
+    train_val = recorded_split(dataset, record) if record else None
+    if not (record and train_val and fingerprint(train_val.train) == record["data"]["train"]):
         dividing = partial(divide, dataset, data.train_split, data.val_split, data.find_leaks)
         start = cfg.train.init_checkpoint
-        division = divide_after(start, dataset, dividing) if start else dividing()
+        train_val = divide_after(start, dataset, dividing) if start else dividing()
     if whole := reads_whole_images(cfg):
-        division = division._replace(train=whole_images(division.train))
+        train_val = train_val._replace(train=whole_images(train_val.train))
     if is_own:
-        _log_data(dataset, division, wants_validation=data.val_split is not None)
+        _log_data(dataset, train_val, wants_validation=data.val_split is not None)
 
-    mapper, stated = mapper_of(cfg, "train"), statements(cfg)
+    mapper, stated = mapper_of(cfg, "train"), read_options(cfg)
     if whole and not isinstance(mapper, SceneMapper):
         stated = replace(stated, resample=False)
     bands, optional = resolved(data.bands), resolved(data.optional_bands) or ()
-    needs, views = learn_needs(division.train, stated, bands, optional)
+    input_spec, views = learn_input_spec(train_val.train, stated, bands, optional)
     began_in_format_1 = record and record["format_version"] == 1
     if began_in_format_1 and any(view.zoom != (1, 1) for view in views):
         stated = replace(stated, resample=False)  # It took images as they are.
-        needs, views = learn_needs(division.train, stated, bands, optional)
-    check_readable(mapper, needs.scaling)
+        input_spec, views = learn_input_spec(train_val.train, stated, bands, optional)
+    check_readable(mapper, input_spec.scaling)
     log_notes(views)
-    object_sides, gaps = _measured(division.train, views)
+    object_sides, gaps = _measured(train_val.train, views)
     facts: dict[str, Any] = {
-        "classes": np.concatenate([sample.labels.objects.classes for sample in division.train]),
-        "images": len(division.train),
+        "classes": np.concatenate([sample.labels.objects.classes for sample in train_val.train]),
+        "images": len(train_val.train),
         "shape": dataset.shape,
     }
     if whole:
@@ -121,12 +127,12 @@ def make_plan(
         why = "as the mapper makes them" if whole else "data.zoom"
         logger.info("The model works on images at %g times their size (%s).", zoom, why)
     object_sides, facts["gaps"] = zoom * object_sides, None if gaps is None else zoom * gaps
-    fit_model(cfg, len(dataset.classes), needs.scaling.channels, object_sides, **facts)
+    fit_model(cfg, len(dataset.classes), input_spec.scaling.channels, object_sides, **facts)
     _check_batch(cfg)
     if is_own:
         _log_fitted(cfg)
     images = ImageCache(views, cfg.dataloader.cache_megabytes, cfg.dataloader.disk_cache_megabytes)
-    crops = build(cfg.dataloader.crops, samples=division.train, images=images, seed=cfg.train.seed)
+    crops = build(cfg.dataloader.crops, samples=train_val.train, images=images, seed=cfg.train.seed)
     cfg.train.max_iter = _length(cfg, len(views), len(views) if whole else crops.epoch_length)
     if OmegaConf.is_dict(decay := cfg.optimizer.get("weight_decay")):  # It follows the length.
         cfg.optimizer.weight_decay = build(decay)
@@ -134,17 +140,17 @@ def make_plan(
     info = ModelInfo(
         architecture=describe(cfg.model),
         classes=dataset.classes,
-        scaling=needs.scaling,
+        scaling=input_spec.scaling,
         thresholds=[cfg.train.threshold or DEFAULT_THRESHOLD] * len(dataset.classes),
-        resolution=needs.resolution,
+        resolution=input_spec.resolution,
         largest_side=float(np.percentile(object_sides.max(axis=1), 99.9)),
-        trained_on=fingerprint(division.train),
-        training_images=image_marks(division.train),
+        trained_on=fingerprint(train_val.train),
+        training_images=image_marks(train_val.train),
         channel_order="RGB" if began_in_format_1 else channel_order(cfg, mapper),
         zoom=zoom,
         shape=dataset.shape,
     )
-    return Plan(cfg, info, stated, division.val, dataset, division, crops)
+    return Plan(cfg, info, stated, train_val.val, dataset, train_val, crops)
 
 
 def _check_shape(cfg: DictConfig, dataset: Dataset) -> None:
@@ -274,11 +280,13 @@ def _length(cfg: DictConfig, images: int, epoch_length: int) -> int:
     raise SpeckDetError("The run has no length. Set train.epochs or train.max_iter.")
 
 
-def _held_out(division: Division) -> str:
-    if not division.held_out:
+def _held_out(train_val: TrainValSplit) -> str:
+    if not train_val.held_out:
         return ""
-    in_both = {sample.path for sample in division.train} & {sample.path for sample in division.val}
-    objects = sum(len(sample.labels.objects) for sample in division.val)
+    in_both = {sample.path for sample in train_val.train} & {
+        sample.path for sample in train_val.val
+    }
+    objects = sum(len(sample.labels.objects) for sample in train_val.val)
     return f" ({'blocks of ground' if in_both else 'images'} with {objects} objects, held out)"
 
 
@@ -289,17 +297,17 @@ def _log_fitted(cfg: DictConfig) -> None:
         logger.info("Fitted to the data (data.fit): %s", " ".join(short))
 
 
-def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> None:
-    objects = sum(len(sample.labels.objects) for sample in division.train)
+def _log_data(dataset: Dataset, train_val: TrainValSplit, wants_validation: bool) -> None:
+    objects = sum(len(sample.labels.objects) for sample in train_val.train)
     logger.info(
         "Data: %s labels, as %s; %d training images with %d objects, %d validation images%s; "
         "classes: %s",
         dataset.format,
         KIND_NAMES[dataset.shape],
-        len(division.train),
+        len(train_val.train),
         objects,
-        len(division.val),
-        _held_out(division),
+        len(train_val.val),
+        _held_out(train_val),
         ", ".join(dataset.classes),
     )
     counts = Counter((problem.severity, problem.kind) for problem in dataset.problems)
@@ -310,7 +318,7 @@ def _log_data(dataset: Dataset, division: Division, wants_validation: bool) -> N
             )
             more = f" ({count - 1} more like it; `speckdet check` lists them.)" * (count > 1)
             logger.warning("%s: %s%s", label, problem, more)
-    if wants_validation and not division.val:
+    if wants_validation and not train_val.val:
         logger.warning(
             "The objects are too few or too close together to hold any out, so nothing is "
             "validated."

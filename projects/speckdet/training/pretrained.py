@@ -173,6 +173,12 @@ def _detectron2_name(name: str) -> str:
 
 
 def _for_bands(filters: torch.Tensor, bands: int) -> torch.Tensor:
-    """First-layer filters for another number of bands. Further bands get the mean filter."""
-    extra = filters.mean(dim=1, keepdim=True).expand(-1, bands, -1, -1)
-    return torch.cat([filters, extra], dim=1)[:, :bands] * (filters.shape[1] / bands)
+    """First-layer filters for another number of bands, which answer a grey image as before.
+
+    Further bands get the mean filter. With fewer bands, those that are kept share the rest.
+    """
+    known = filters.shape[1]
+    if bands < known:
+        return filters[:, :bands] + filters[:, bands:].sum(dim=1, keepdim=True) / bands
+    extra = filters.mean(dim=1, keepdim=True).expand(-1, bands - known, -1, -1)
+    return torch.cat([filters, extra], dim=1) * (known / bands)

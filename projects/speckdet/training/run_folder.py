@@ -14,13 +14,13 @@ from omegaconf import DictConfig
 
 from speckdet.config.detectron2_keys import LINKED_KEYS, fill_in
 from speckdet.config.loading import common, literal
-from speckdet.data.division import describe_division, fingerprint
-from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.batches import StepLoader
-from speckdet.data.loading.crops import CropSampler
-from speckdet.data.loading.variety import Variety
+from speckdet.data.splits.train_val import describe_split, fingerprint
 from speckdet.errors import SpeckDetError
 from speckdet.files import write_json
+from speckdet.loading.augment import Augmentation
+from speckdet.loading.batches import StepLoader
+from speckdet.loading.crops import CropSampler
+from speckdet.loading.variety import Variety
 from speckdet.model_files.architecture import block_name, building_blocks, describe, revive
 from speckdet.model_files.run_record import FORMAT_VERSION, read_run_record
 from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
@@ -109,7 +109,7 @@ def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
 
 
 def _record(plan: Plan) -> dict[str, Any]:
-    (train, val, _), data = plan.division, plan.cfg.data
+    (train, val, _), data = plan.train_val, plan.cfg.data
     packages = ("speckdet", "detectron2", "torch", "torchvision", "numpy", "rasterio")
     return {
         "format_version": FORMAT_VERSION,
@@ -121,7 +121,7 @@ def _record(plan: Plan) -> dict[str, Any]:
             "train": fingerprint(train),
             "val": fingerprint(val),
         },
-        **describe_division(plan.dataset, plan.division, data.train_split, data.val_split),
+        **describe_split(plan.dataset, plan.train_val, data.train_split, data.val_split),
         "config": describe(plan.cfg),
     }
 

@@ -63,7 +63,7 @@ def open_scored(cfg: DictConfig) -> tuple[Dataset, str | None]:
     return dataset, None if split == "val" else split or "test"
 
 
-def statements(cfg: DictConfig) -> Options:
+def read_options(cfg: DictConfig) -> Options:
     """How the config's images are to be read."""
     keys = ("band_names", "unit", "value_scale", "value_offset", "resolution", "resample")
     return Options(**{key: resolved(cfg.data[key]) for key in keys})

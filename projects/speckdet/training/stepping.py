@@ -10,10 +10,10 @@ from detectron2.utils import comm
 from omegaconf import DictConfig
 from torch import nn
 
-from speckdet.data.loading.batches import Batch
 from speckdet.errors import SpeckDetError
+from speckdet.loading.batches import Batch
+from speckdet.modeling.deferred_metrics import Measured, deferring, read_back, record
 from speckdet.modeling.precision import faster_cuda
-from speckdet.modeling.waiting import Measured, deferring, read_back, record
 from speckdet.training.checkpoint import TrainingState
 
 logger = logging.getLogger(__name__)

@@ -24,13 +24,13 @@ from torch import nn
 from torch.optim.lr_scheduler import LRScheduler
 
 from speckdet.config.building import build, resolved
-from speckdet.data.loading.batches import Batch
 from speckdet.errors import SpeckDetError
-from speckdet.evaluation.choosing import split_to_score
 from speckdet.evaluation.evaluate import run_and_score, with_counts
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.evaluation.select_split import split_to_score
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.runner import Runner
+from speckdet.loading.batches import Batch
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.model_files.run_record import read_run_record
 from speckdet.modeling.devices import choose_device, keep_freed_memory
@@ -41,15 +41,15 @@ from speckdet.training import loaders
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
 from speckdet.training.configured import configured_model
-from speckdet.training.finishing import finish
 from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints
 from speckdet.training.mappers import reads_whole_images
 from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
 from speckdet.training.optimization import AsScheduler
 from speckdet.training.plan import Fit, Plan, fit_of, make_plan
 from speckdet.training.pretrained import fine_tune, load_backbone
+from speckdet.training.quantize import finish
 from speckdet.training.run_folder import check_same_run, claim, output_folder, refuse_overwrite
-from speckdet.training.sources import open_scored, statements
+from speckdet.training.sources import open_scored, read_options
 from speckdet.training.stepping import DivergedError, Stepper
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Trainer(DefaultTrainer):
         #: The signal that this process got, and the one that all processes have heard of.
         self.stop_requested = self.stop_agreed = 0
         self._resume = False
-        train, val, held_out = self.plan.division
+        train, val, held_out = self.plan.train_val
         self._held_out = {str(s.path) for s in val if held_out} - {str(s.path) for s in train}
 
         torch.manual_seed(settings.seed)
@@ -165,7 +165,7 @@ class Trainer(DefaultTrainer):
         logger.info("Scoring the weights of %s", source)
         (dataset, wanted), record = open_scored(cfg), Path(source) / RUN_RECORD
         run = read_run_record(record) if record.exists() else None
-        fit = Fit(cfg, info, statements(cfg), split_to_score(dataset, wanted, info, run)[1])
+        fit = Fit(cfg, info, read_options(cfg), split_to_score(dataset, wanted, info, run)[1])
         runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
         evaluation = run_and_score(runner, fit.scored, dataset.classes, options=fit.options)
         if cls._has_own_test(cfg):

@@ -9,11 +9,11 @@ import torch
 from torch import nn
 
 from speckdet.data.dataset import Sample
-from speckdet.data.loading.crops import CropSampler
-from speckdet.data.loading.cutting import Crop
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.view import View
 from speckdet.inference.backends.pytorch import TorchNetwork
+from speckdet.loading.crops import CropSampler
+from speckdet.loading.cutting import Crop
 from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
 from speckdet.visualization.drawing import (

@@ -4,8 +4,7 @@ from detectron2.config import LazyCall as L
 
 import specknet
 from speckdet.config.loading import common
-from speckdet.data.loading.augment import Augmentation
-from speckdet.data.loading.fitting import (
+from speckdet.fitting.objects import (
     fit_batch_size,
     fit_crop_size,
     fit_nms_threshold,
@@ -15,7 +14,8 @@ from speckdet.data.loading.fitting import (
     fit_turning,
     fit_zoom,
 )
-from speckdet.data.loading.variety import Variety
+from speckdet.loading.augment import Augmentation
+from speckdet.loading.variety import Variety
 from speckdet.training.optimization import decay_for
 
 _lite = common("lite")

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from speckdet.data.division import describe_division, divide, fingerprint, image_marks
 from speckdet.data.opening import open_dataset
+from speckdet.data.splits.train_val import describe_split, divide, fingerprint, image_marks
 from speckdet.inference.runner import Runner
 from support import datasets as sets
 from support import drawn
@@ -34,9 +34,9 @@ def run_eval(cli, monkeypatch, tmp_path):
 
 def test_images_held_out_of_trainval_are_named_in_the_results(run_eval, tmp_path):
     write_spots(tmp_path / "data/trainval", 6)
-    division = divide(open_dataset(tmp_path / "data"))
-    rows = run_eval(spot_detector(trained_on=fingerprint(division.train)))
-    assert {row["file_name"] for row in rows} == {f"trainval/{division.val[0].path.name}"}
+    train_val = divide(open_dataset(tmp_path / "data"))
+    rows = run_eval(spot_detector(trained_on=fingerprint(train_val.train)))
+    assert {row["file_name"] for row in rows} == {f"trainval/{train_val.val[0].path.name}"}
 
 
 def test_the_report_reads_images_as_the_model_did(run_eval, tmp_path):
@@ -74,7 +74,7 @@ def test_a_clip_of_the_training_scene_says_so_too(cli, monkeypatch, tmp_path):
         sets.write(tmp_path / split / split / "a.geojson", sets.features([{"class": "spot"}]))
     data = open_dataset(tmp_path / "train")
     record = {"format_version": 2, "data": {}, "config": {"data": {"source": "train"}}}
-    record |= describe_division(data, divide(data, val_split=None), "train", None)
+    record |= describe_split(data, divide(data, val_split=None), "train", None)
     sets.write(tmp_path / "run/run.json", record)
     monkeypatch.setattr(Runner, "load", lambda *_: spot_detector(training_images=[]))
     assert "or on their ground" in cli("eval", tmp_path / "run", "--data", tmp_path / "test").err

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from speckdet.data.division import divide, fingerprint
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
+from speckdet.data.splits.train_val import divide, fingerprint
 from speckdet.data.summary import summarize
 from speckdet.errors import SpeckDetError
-from speckdet.evaluation.choosing import split_to_score
+from speckdet.evaluation.select_split import split_to_score
 from speckdet.own_files import make_output_folder
 from support import datasets as sets
 from support.datasets import SCENES, contents, problems, write, write_image

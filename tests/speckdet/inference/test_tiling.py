@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.raster import RasterScene
-from speckdet.imagery.scaling import Scaling
+from speckdet.imagery.io.raster import RasterScene
+from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.inference.tiling import Seams, in_parts, merge, plan_tiles, to_scene
 from speckdet.structures.detections import Detections
 from support.datasets import write_raster

@@ -16,7 +16,7 @@ from rasterio import Affine
 from speckdet import Detector, SpeckDetError
 from speckdet.data.opening import open_dataset
 from speckdet.data.synthetic import generate_scene
-from speckdet.imagery import raster
+from speckdet.imagery.io import raster
 from speckdet.inference.options import Options
 from speckdet.prediction.formats import OUTPUT_FORMATS, geojson
 from speckdet.prediction.job import Outputs
@@ -41,8 +41,8 @@ import os, pathlib
 from speckdet.cli.main import main
 from speckdet.inference import pipeline
 log = open(pathlib.Path(__file__).with_name("tiles" + os.environ["RANK"]), "w", buffering=1)
-read = pipeline.read_piece
-pipeline.read_piece = lambda piece: print(piece.view.scene.path.name, file=log) or read(piece)
+read = pipeline.read_tile
+pipeline.read_tile = lambda piece: print(piece.view.scene.path.name, file=log) or read(piece)
 main()
 """
 

@@ -11,12 +11,12 @@ import shapely
 from rasterio import Affine
 
 from speckdet import Detections, SpeckDetError
-from speckdet.imagery.opening import open_scene
+from speckdet.imagery.io.opening import open_scene
 from speckdet.inference.options import Options
 from speckdet.prediction.job import Outputs
 from speckdet.prediction.merging import merge_scenes
 from speckdet.prediction.predict import predict_all
-from speckdet.prediction.result import Part
+from speckdet.prediction.result import SceneDetections
 from speckdet.structures.labels import Labels
 from support import drawn
 from support.datasets import (
@@ -142,8 +142,12 @@ def test_an_extra_field_survives_the_merging_of_scenes(tmp_path):
     cut(tmp_path, spots([], 200, 200), [0, 100, 200], overlap=40)
     left, right = (open_scene(tmp_path / name) for name in ("0_0.tif", "100_0.tif"))
     parts = [
-        Part(left, Detections([[10, 10, 20, 20], [105, 5, 115, 15]], [1, 1], [0, 0], tag=[1, 2])),
-        Part(right, Detections([[5, 5, 15, 15], [60, 9, 70, 19]], [1, 1], [0, 0], tag=[2, 3])),
+        SceneDetections(
+            left, Detections([[10, 10, 20, 20], [105, 5, 115, 15]], [1, 1], [0, 0], tag=[1, 2])
+        ),
+        SceneDetections(
+            right, Detections([[5, 5, 15, 15], [60, 9, 70, 19]], [1, 1], [0, 0], tag=[2, 3])
+        ),
     ]
     merged = Detections.join(
         [part.found for part in merge_scenes(parts, [0.5], spot_detector().info)]

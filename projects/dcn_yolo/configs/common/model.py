@@ -3,7 +3,7 @@
 from detectron2.config import LazyCall as L
 
 import dcn_yolo
-from speckdet.data.loading.anchors import fit_anchor_shapes
+from speckdet.fitting.anchors import fit_anchor_shapes
 
 anchors = L(fit_anchor_shapes)(levels=3, per_level=3)
 dcr = L(dcn_yolo.DCRStage)(dilations=[1, 3, 5])

@@ -8,10 +8,10 @@ from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
 from speckdet.data.problems import Problem
-from speckdet.imagery.opening import open_scene
-from speckdet.imagery.products.band_files import group_band_files
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.io.products.band_files import group_band_files
+from speckdet.imagery.io.sources import is_scene, source_path, walk
 from speckdet.imagery.scene import Scene
-from speckdet.imagery.sources import is_scene, source_path, walk
 
 SPLIT_WORDS = {
     "train": "train",

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from speckdet.data.areas import is_area_name
 from speckdet.data.discovery.file_index import LABEL_FOLDERS, FileIndex
 from speckdet.data.discovery.set_descriptions import CLASS_FILES
 from speckdet.data.formats import LABEL_FORMATS, reader
+from speckdet.data.formats.area_files import is_area_name
 
 #: So many of a folder's files are enough to tell their format.
 _SAMPLE = 50

@@ -13,7 +13,7 @@ from speckdet.data.discovery.file_index import IMAGE_FOLDERS, SPLIT_WORDS, FileI
 from speckdet.data.problems import Problem, Severity
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes, read_text
-from speckdet.imagery.sources import is_scene
+from speckdet.imagery.io.sources import is_scene
 
 CLASS_FILES = {"classes.txt", "classes.names", "obj.names", "_darknet.labels"}
 MAX_YAML_BYTES = 2**20

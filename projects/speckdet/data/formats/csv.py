@@ -15,7 +15,7 @@ from speckdet.data.formats.label_file import Annotation, GroundLayer, Hints, Ima
 from speckdet.data.formats.table_header import SHAPES, Header, find_header, plain
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_start, read_text
-from speckdet.imagery.footprints import LONLAT
+from speckdet.imagery.geo.footprints import LONLAT
 
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
 Row = dict[str, str]

@@ -10,7 +10,7 @@ from speckdet.data.formats.fields import class_text, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search, read_json
-from speckdet.imagery.drivers import IMAGE_SUFFIXES
+from speckdet.imagery.io.drivers import IMAGE_SUFFIXES
 
 _LABEL_KEYS = ("rectanglelabels", "polygonlabels", "ellipselabels", "keypointlabels", "labels")
 

@@ -10,7 +10,7 @@ from rasterio.crs import CRS
 from speckdet.data.formats.label_file import GroundLayer, Hints, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_DOCUMENT_BYTES, read_for_search, read_json, refuse_large
-from speckdet.imagery.georeference import GRID_FILE_FAULT, names_a_grid_file
+from speckdet.imagery.geo.georeference import GRID_FILE_FAULT, names_a_grid_file
 
 _STARTS = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 

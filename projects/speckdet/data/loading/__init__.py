@@ -1,1 +1,1 @@
-"""From a data set to training batches."""
+"""The mapper for Detectron2's own loaders. SpeckDet's loader is in `speckdet.loading`."""

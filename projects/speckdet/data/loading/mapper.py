@@ -11,12 +11,12 @@ from detectron2.data import transforms as T
 
 from speckdet.data.options import LabelOptions
 from speckdet.data.registered import listed, open_listed, path_of
-from speckdet.data.statistics import learn_needs
-from speckdet.imagery.opening import open_scene
-from speckdet.imagery.scaling import Scaling, in_order
+from speckdet.fitting.statistics import learn_input_spec
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.radiometry.scaling import Scaling, in_order
+from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Window
-from speckdet.imagery.statements import Statements
-from speckdet.imagery.view import Needs, View, resized, view_of
+from speckdet.imagery.view import InputSpec, View, resized, view_of
 
 
 class SceneMapper:
@@ -40,22 +40,27 @@ class SceneMapper:
             raise ValueError("image_format must be RGB or BGR")
         self.is_train, self.image_format = is_train, image_format
         self.augmentations = T.AugmentationList(augmentations)
-        needs = Needs(Scaling())
+        input_spec = InputSpec(Scaling())
         if scaled_like:
             samples = open_listed({"train": listed(scaled_like)}, LabelOptions()).split("train")
-            needs, _ = learn_needs(samples, Statements())
-        self.read_as(needs, Statements())
+            input_spec, _ = learn_input_spec(samples, ReadOptions())
+        self.read_as(input_spec, ReadOptions())
 
-    def read_as(self, needs: Needs, stated: Statements, views: Sequence[View] = ()) -> None:
+    def read_as(
+        self, input_spec: InputSpec, stated: ReadOptions, views: Sequence[View] = ()
+    ) -> None:
         """`views` are those that have been worked out already."""
-        self._needs, self._stated = needs, stated
+        self._input_spec, self._stated = input_spec, stated
         self._views: Mapping[Path, View] = {view.scene.path: view for view in views}
 
     def __call__(self, image: dict[str, Any]) -> dict[str, Any]:
         item = {key: value for key, value in image.items() if key not in ("annotations", "scene")}
         path = path_of(image)
         view = self._views.get(path) or view_of(
-            image.get("scene") or open_scene(path), self._needs, self._stated, check_range=False
+            image.get("scene") or open_scene(path),
+            self._input_spec,
+            self._stated,
+            check_range=False,
         )
         with view.scene as scene:
             stored = view.read(Window(0, 0, scene.width, scene.height)).pixels

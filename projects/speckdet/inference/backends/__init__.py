@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from speckdet.imagery.scaling import in_order
+from speckdet.imagery.radiometry.scaling import in_order
 from speckdet.structures.detections import Detections
 
 

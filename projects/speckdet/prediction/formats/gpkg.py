@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from speckdet.imagery.footprints import LONLAT, points_to_ground
+from speckdet.imagery.geo.footprints import LONLAT, points_to_ground
 from speckdet.prediction.result import Result, spread
 from speckdet.prediction.rings import pixel_rings
 

@@ -1,0 +1,1 @@
+"""What is repaired in a data set, and what is an error."""

@@ -1,0 +1,191 @@
+"""Pairing for labels that are on the ground: each shape goes to the scenes that it lies on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from speckdet.data.discovery.file_index import FileIndex
+from speckdet.data.formats.fields import IGNORE_FIELDS, class_text, flag
+from speckdet.data.formats.label_file import Annotation, GroundLayer, ImageEntry, LabelFile
+from speckdet.data.ignored_regions import cover
+from speckdet.data.options import LabelOptions
+from speckdet.data.pairing.class_field import class_fields
+from speckdet.data.pairing.label_groups import portions
+from speckdet.data.pairing.scene_choice import SceneChoice
+from speckdet.data.problems import Problems
+from speckdet.data.record import Record
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.geo.footprints import SceneIndex
+from speckdet.imagery.geo.ground_shapes import GroundShapes
+from speckdet.imagery.scene import Scene
+from speckdet.structures.shapes import Shapes
+
+
+def place_on_scenes(
+    files: Sequence[LabelFile], index: FileIndex, options: LabelOptions, problems: Problems
+) -> list[Record]:
+    scenes, fields = _maps(index, problems), class_fields(files, options.class_field)
+    choice = SceneChoice([file.path for file in files], scenes, index)
+    parts = [part for file in files for part in portions(file, choice)]
+    if len(parts) > len(files):
+        choice = SceneChoice([path for path, _ in parts], scenes, index)
+    where = SceneIndex(list(scenes.values()))
+    records: dict[Path, Record] = {}
+    rules = []
+    for path, file in parts:
+        split, named = index.split_of(file.path, by_name=True), choice.named(path)
+        if not (rule := named.__contains__ if named else choice.rule(path, file)):
+            continue
+        rules += [] if named else [(file, rule)]
+        placed = {image: list[Annotation]() for image in named} | _place_file(
+            file, where, rule, fields
+        )
+        for image, annotations in placed.items():
+            record = records.setdefault(image, Record(image, file))
+            _check_second_copy(record, file, annotations)
+            record.entry.annotations += annotations
+            # A scene in no split's folder goes with the file whose shapes lie on it.
+            if split and (named or annotations):
+                record.label_split = record.label_split or split
+                if record.label_split != split:
+                    message = (
+                        f"it has shapes of both {record.label_split} and {split}. Split by whole "
+                        "scenes."
+                    )
+                    problems.report("two-splits", image, message)
+    for image in (image for image in scenes if image not in records):
+        if owner := next((file for file, rule in rules if rule(image)), None):
+            records[image] = Record(
+                image, owner, ImageEntry(labelled=False)
+            )  # Its shapes end before.
+    for image in (image for image in scenes if image not in records):
+        if options.unlabelled == "empty":
+            records[image] = Record(image)
+        else:
+            message = (
+                "left out: no vector file goes with it. If it shows no objects, pass "
+                "--unlabelled empty."
+            )
+            problems.report("unlabelled", image, message, severity="warning")
+    return [records[image] for image in scenes if image in records]
+
+
+def _check_second_copy(record: Record, file: LabelFile, annotations: Sequence[Annotation]) -> None:
+    if record.source == file.path:
+        return
+    before, new = (
+        Shapes.from_outlines([row.outline for row in rows if not row.ignored])
+        for rows in (record.entry.annotations, annotations)
+    )
+    if not (new.areas.any() or before.areas.any()):
+        before, new = before.grown(3), new.grown(3)
+    rows, _, iou = new.overlaps(before)
+    if 2 * len(set(rows[iou > 0.5])) > min(len(before), len(new)) > 2:
+        file.report(
+            "rival-labels",
+            f"it labels the same objects on {record.image.name} as {record.source.name} does. Move "
+            "one of them out of the set, or name each as the scene that it was drawn on.",
+        )
+
+
+def _maps(index: FileIndex, problems: Problems) -> dict[Path, Scene]:
+    scenes = {}
+    for image in index.images:
+        try:
+            with index.scene(image) as scene:
+                if scene.ground:
+                    scenes[image] = scene
+                else:
+                    cause = scene.georeferencing_fault or "it has no CRS"
+                    problems.report("unlabelled", image, f"left out: {cause}.", severity="warning")
+        except SpeckDetError as error:
+            problems.report("bad-image", image, str(error), split=index.split_of(image) or "train")
+    return scenes
+
+
+def _annotations(
+    file: LabelFile, layer: GroundLayer, class_field: str | None
+) -> dict[int, Annotation]:
+    """By row, and still without outlines."""
+    several, rows = len(file.layers) > 1, {}
+    names = layer.fields[class_field].tolist() if class_field else None
+    for row, shape in enumerate(layer.geometries):
+        where = f"layer {layer.name}, feature {row + 1}" if several else f"feature {row + 1}"
+        try:
+            ignored = any(
+                flag(layer.fields[key][row]) for key in IGNORE_FIELDS if key in layer.fields
+            )
+            name = class_text(names[row]) if names else layer.name if several else "object"
+            if shape is None or shape.is_empty or shapely.get_dimensions(shape) == 1:
+                raise ValueError("it is no polygon and no point. Draw it as one, or buffer it.")
+            if name is None and not ignored:
+                raise ValueError(f'its "{class_field}" is empty. Fill it in.')
+            rows[row] = Annotation((), name, ignored, where)
+        except ValueError as error:
+            file.report("bad-feature", str(error), where)
+    return rows
+
+
+def _place_file(
+    file: LabelFile,
+    scenes: SceneIndex,
+    is_meant: Callable[[Path], bool],
+    fields: dict[tuple[str, ...], str | None],
+) -> dict[Path, list[Annotation]]:
+    """The annotations of each scene that lies under the box around the file's shapes."""
+    by_image: dict[Path, list[Annotation]] = {}
+    for layer in file.layers:
+        if not (by_row := _annotations(file, layer, fields.get(tuple(layer.fields)))):
+            continue
+        shapes, features = (
+            GroundShapes.of(layer.geometries[list(by_row)], layer.crs),
+            list(by_row.values()),
+        )
+        annotations = [features[owner] for owner in shapes.owners]
+        placed = np.zeros(len(annotations), bool)
+        for scene in (s for s in scenes.under(shapes.extent, shapes.crs) if is_meant(s.path)):
+            own = by_image.setdefault(scene.path, [])
+            for row, outline, rings in _outlines(shapes, annotations, scene):
+                own.append(annotations[row]._replace(outline=outline, rings=rings))
+                placed[row] = True
+        if placed.any():
+            for row in np.flatnonzero(~placed).tolist():
+                file.report(
+                    "outside", "left out: it lies on no scene.", annotations[row].where, "repaired"
+                )
+        else:
+            file.report(
+                "unreadable-labels",
+                f"none of its shapes lies on a georeferenced scene. Check that its CRS "
+                f"({layer.crs.to_string()[:60]}) is the one it was drawn in, that x and y are not "
+                "swapped, and that the scenes are in the same folder.",
+            )
+    return by_image
+
+
+def _outlines(
+    shapes: GroundShapes, annotations: Sequence[Annotation], scene: Scene
+) -> Iterator[tuple[int, Sequence[float], list[Sequence[float]]]]:
+    """Each point, each object's box and polygon, and each ignored region's boxes, on the scene."""
+    try:
+        rows, near = shapes.on(scene)
+    except ValueError:  # They have no place in its CRS, and so none on it.
+        return
+    points, owners = shapely.get_coordinates(near, return_index=True)
+    rings = np.split(points.ravel(), 2 * np.searchsorted(owners, np.arange(1, len(near))))
+    for row, shape, ring, bounds in zip(
+        rows.tolist(), near, rings, shapely.bounds(near).round(2).tolist()
+    ):
+        if len(ring) == 2:
+            if 0 <= bounds[0] <= scene.width and 0 <= bounds[1] <= scene.height:
+                yield row, tuple(bounds[:2]), []
+            continue
+        parts, own = [bounds], [ring.tolist()]
+        if annotations[row].ignored:
+            covering = np.round(cover(shape, scene.width, scene.height), 2).tolist()
+            parts, own = list(dict.fromkeys(map(tuple, covering))), []
+        for x0, y0, x1, y1 in parts:
+            if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
+                yield row, (x0, y0, x1, y1), own

@@ -1,0 +1,1 @@
+"""What a config takes from its data."""

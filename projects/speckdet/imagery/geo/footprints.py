@@ -1,0 +1,105 @@
+"""Geometries between a scene's pixels, the ground and other scenes' pixels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from rasterio.crs import CRS
+
+from speckdet.imagery.geo.georeference import reproject
+from speckdet.imagery.scene import Scene
+
+LONLAT = CRS.from_epsg(4326)
+
+
+def outline(scene: Scene) -> shapely.Geometry:
+    return shapely.box(0, 0, scene.width, scene.height)
+
+
+def points_to_ground(points: np.ndarray, scene: Scene, crs: CRS) -> np.ndarray:
+    """Raises ValueError if they have no place in that CRS."""
+    assert scene.ground is not None
+    return reproject(scene.ground.to_map(points), scene.ground.crs, crs)
+
+
+def points_to_pixels(points: np.ndarray, crs: CRS, scene: Scene) -> np.ndarray:
+    assert scene.ground is not None
+    points = reproject(points, crs, scene.ground.crs)
+    if scene.ground.crs.is_geographic:
+        points = _near(
+            points, scene.ground.to_map(np.array([[scene.width, scene.height]]) / 2)[0, 0]
+        )
+    return scene.ground.to_pixels(points)
+
+
+def to_pixels(geometries: Any, crs: CRS, scene: Scene) -> Any:
+    return shapely.transform(geometries, lambda xy: points_to_pixels(xy, crs, scene))
+
+
+def between(points: np.ndarray, source: Scene, target: Scene) -> np.ndarray:
+    """From one scene's pixels to another's."""
+    assert source.ground is not None
+    return points_to_pixels(source.ground.to_map(points), source.ground.crs, target)
+
+
+def moved(geometry: shapely.Geometry, source: Scene, target: Scene) -> shapely.Geometry:
+    if source is target or geometry.is_empty:
+        return geometry
+    fine = shapely.segmentize(geometry, max(source.width, source.height) / 8)
+    return shapely.make_valid(shapely.transform(fine, lambda xy: between(xy, source, target)))
+
+
+def footprint(scene: Scene, crs: CRS, margin: float = 0) -> shapely.Geometry:
+    """With a margin in px. One across 180° stands whole on both sides."""
+    box = shapely.box(-margin, -margin, scene.width + margin, scene.height + margin)
+    ring = shapely.get_coordinates(shapely.segmentize(box, max(scene.width, scene.height) / 4))
+    try:
+        ring = points_to_ground(ring, scene, crs)
+    except ValueError:
+        return shapely.Polygon()
+    if not np.isfinite(ring).all():
+        return shapely.Polygon()
+    if not crs.is_geographic:
+        return shapely.Polygon(ring)
+    ring = _near(ring, ring[0, 0])
+    return shapely.MultiPolygon(
+        [shapely.Polygon(ring + np.array([turn, 0])) for turn in (-360, 0, 360)]
+    )
+
+
+class SceneIndex:
+    """Which of many scenes lie under some ground."""
+
+    def __init__(self, scenes: Sequence[Scene]):
+        self._scenes = scenes
+        self._trees: dict[CRS, tuple[shapely.STRtree, np.ndarray]] = {}
+
+    def under(self, geometry: shapely.Geometry, crs: CRS) -> list[Scene]:
+        if crs not in self._trees:
+            shapes = np.array([footprint(scene, crs, margin=1) for scene in self._scenes], object)
+            parts, owners = shapely.get_parts(shapes, return_index=True)
+            self._trees[crs] = shapely.STRtree(parts), owners
+        tree, owners = self._trees[crs]
+        return [self._scenes[row] for row in np.unique(owners[tree.query(geometry, "intersects")])]
+
+
+def neighbours(
+    first: Sequence[Scene], second: Sequence[Scene], margin: float = 0
+) -> list[list[int]]:
+    """The rows in each of the pairs of maps whose ground meets, in order."""
+
+    def parts(scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray]:
+        shapes = [footprint(scene, LONLAT, margin) if scene.ground else None for scene in scenes]
+        return shapely.get_parts(np.array(shapes, object), return_index=True)
+
+    own, own_rows = parts(first)
+    other, other_rows = (own, own_rows) if second is first else parts(second)
+    rows, columns = shapely.STRtree(other).query(own, "intersects")
+    return np.unique(np.column_stack([own_rows[rows], other_rows[columns]]), axis=0).tolist()
+
+
+def _near(points: np.ndarray, longitude: float) -> np.ndarray:
+    """With each longitude moved by whole turns to within half a turn of this one."""
+    turns = np.round((points[..., 0] - longitude) / 360)
+    return points - turns[..., None] * [360, 0]

@@ -1,0 +1,1 @@
+"""Opening a scene, from a file, an array, a URL or a product."""

@@ -1,0 +1,50 @@
+"""Scenes whose pixels are already in memory."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.scene import Band, Scene, StoredPixels, Window, select_bands
+
+_RGB = ("red", "green", "blue")
+
+
+class ArrayScene(Scene):
+    """(H, W) or (H, W, bands), red first. What a masked array hides is nodata."""
+
+    def __init__(self, pixels: np.ndarray, name: str = "array", band_names: tuple[str, ...] = ()):
+        if pixels.ndim not in (2, 3) or 0 in pixels.shape or pixels.dtype.kind not in "uif":
+            raise SpeckDetError(
+                f"An array of shape {pixels.shape} and type {pixels.dtype} is not an image. Pass "
+                "numbers shaped (height, width) or (height, width, bands)."
+            )
+        self._pixels, self._names = np.atleast_3d(np.ma.getdata(pixels)), band_names
+        self._hidden = np.atleast_3d(np.ma.getmask(pixels)) if np.ma.is_masked(pixels) else None
+        self.name, self.path, self.dtype = name, Path(name), pixels.dtype.name
+        self.height, self.width, self.count = self._pixels.shape
+        self.bands = list(range(1, self.count + 1))
+
+    def band(self, number: int) -> Band:
+        return Band(self._names[number - 1]) if self._names else Band()
+
+    def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
+        valid = None if self._hidden is None else ~self._hidden[window.slices].all(axis=2)
+        return StoredPixels(select_bands(self._pixels[window.slices], bands), valid)
+
+
+def pillow_scene(image: Image.Image) -> Scene:
+    """With the pixels that its file would give."""
+    if image.format in ("JPEG", "MPO"):
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        pixels = np.asarray(image)
+        return ArrayScene(pixels.astype(pixels.dtype.newbyteorder("=")), "image")
+    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    if not image.has_transparency_data:
+        pixels = np.asarray(image.convert(mode))
+    else:
+        both = np.asarray(image.convert(f"{mode}A"))
+        pixels = np.ma.array(both[..., :-1], mask=(both[..., -1:] == 0).repeat(len(mode), axis=2))
+    return ArrayScene(pixels, "image", _RGB if mode == "RGB" else ())

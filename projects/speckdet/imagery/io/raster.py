@@ -1,0 +1,205 @@
+"""A scene that is one raster file."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.geo.georeference import georeference
+from speckdet.imagery.io.drivers import PICTURE_DRIVERS, open_raster_file
+from speckdet.imagery.io.tags import stated_bands, stated_date, stated_sensor, stated_unit
+from speckdet.imagery.io.urls import HTTP_SETTINGS, file_name, is_url, public_name
+from speckdet.imagery.scene import Band, Scene, StoredPixels, Window, select_bands
+
+MAX_PIXELS = 10**10
+#: PNG, JPEG and their like can only be decoded from the top, so windows of them are not cheap.
+MAX_PICTURE_PIXELS = 5 * 10**8
+MIN_CACHE_BYTES = 2**27
+_RGB = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+
+# A plain picture is as welcome as a map. The filter is global because readers run in threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+
+class RasterScene(Scene):
+    """Anything that GDAL opens. EXIF orientation is applied, as viewers and labelling tools do."""
+
+    def __init__(self, source: Path | str | rasterio.DatasetReader, archive: Path | None = None):
+        """`source` is a path, a URL, an open data set, or a member of the zip file `archive`."""
+        self._handle: rasterio.DatasetReader | None = None
+        self._borrowed, self._url, self._address = False, None, None
+        if archive:
+            self.path, self._address = (
+                archive / source,
+                f"/vsizip/{{{archive.absolute()}}}/{source}",
+            )
+        elif isinstance(source, Path):
+            self.path = source
+        elif isinstance(source, str):
+            self.path, self._url = file_name(source), source
+        else:
+            self._handle, self._borrowed = source, True
+            self.path = Path(public_name(source.name) if is_url(source.name) else source.name)
+        self.name = public_name(self._url) if self._url else str(self.path)
+        self.cache_bytes = MIN_CACHE_BYTES
+        with self._decoding():
+            file = self._file
+            self._refuse_unreadable()
+            self.width, self.height, self.count = file.width, file.height, file.count
+            self.dtype, self.nodata = file.dtypes[0], file.nodata
+            self.sequential = file.driver in PICTURE_DRIVERS
+            self._stated, self.unit = stated_bands(file), stated_unit(file)
+            self.sensor, self.date = stated_sensor(file, self.path.name), stated_date(file)
+            self._find_bands()
+            try:
+                self.ground = georeference(file, None if self._url else self.path)
+            except ValueError as error:
+                self.georeferencing_fault = str(error)
+            self.orientation = _orientation(file)
+        # GDAL would take 5 % of the machine's memory. What gets read twice is a row of blocks.
+        row_bytes = self.width * self.count * np.dtype(self.dtype).itemsize
+        self.cache_bytes = max(MIN_CACHE_BYTES, 1280 * row_bytes)
+        if self.orientation > 4:
+            self.width, self.height = self.height, self.width
+
+    @property
+    def _file(self) -> rasterio.DatasetReader:
+        if self._handle is None:
+            if not (self._url or self._address or self.path.is_file()):
+                raise SpeckDetError(f"{self.name}: no such image. Check the path.")
+            self._handle = (
+                rasterio.open(self._url)
+                if self._url
+                else open_raster_file(self.path, self._address)
+            )
+        return self._handle
+
+    def close(self) -> None:
+        if self._handle is not None and not self._borrowed:
+            self._handle.close()
+            self._handle = None
+
+    def band(self, number: int) -> Band:
+        return self._stated[number - 1]
+
+    def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
+        stored, valid = rasterio.windows.Window(*self._stored(window)), None
+        with self._decoding():
+            file = self._file
+            if self._palette is not None:
+                colours = self._palette[file.read(1, window=stored)]
+                pixels, valid = select_bands(colours[..., :3], bands), colours[..., 3] > 0
+            else:
+                # GDAL interleaves the bands as it reads, which spares a slow copy.
+                pixels = np.empty((stored.height, stored.width, len(bands)), self.dtype)
+                file.read(bands, window=stored, out=pixels.transpose(2, 0, 1))
+            if self._alpha:
+                valid = file.read(self._alpha, window=stored) > 0
+            elif self._masked:
+                valid = file.read_masks(1, window=stored) > 0
+        return StoredPixels(self._upright(pixels), None if valid is None else self._upright(valid))
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        # By default GDAL fills in what a cut-off PNG lacks, and lists the whole folder in search
+        # of side files at each opening.
+        settings = {
+            **HTTP_SETTINGS,
+            "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,
+            "GDAL_CACHEMAX": self.cache_bytes,
+            "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR" if self._url or self._address else True,
+        }
+        try:
+            with rasterio.Env(**settings):
+                yield
+        except RasterioError as error:
+            cause = str(error.__cause__ or error)
+            if self._url:
+                cause = re.sub(r"\?\S*[^\s,:'`]", "", cause.replace(self._url, self.name))
+                raise SpeckDetError(
+                    f"{self.name} could not be read ({cause}). Check the address and the "
+                    "connection, or download the file."
+                ) from None
+            raise SpeckDetError(
+                f"{self.name}: not an image, or cut short or damaged ({cause}). Copy or export it "
+                "again."
+            ) from error
+
+    def _refuse_unreadable(self) -> None:
+        file = self._file
+        limit = MAX_PICTURE_PIXELS if file.driver in PICTURE_DRIVERS else MAX_PIXELS
+        if file.width * file.height > limit:
+            remedy = "Convert it to a tiled GeoTIFF" if limit < MAX_PIXELS else "Cut it into parts"
+            raise SpeckDetError(
+                f"{self.name}: {file.width:,} x {file.height:,} px is over the limit of "
+                f"{limit // 10**6:,} megapixels for {file.driver}. {remedy}."
+            )
+        if len(set(file.dtypes)) != 1 or file.dtypes[0].startswith("complex"):
+            raise SpeckDetError(
+                f"{self.name}: its bands are of type {', '.join(file.dtypes) or 'none'}. Export "
+                "them as one image of integers or floats."
+            )
+
+    def _find_bands(self) -> None:
+        file, meanings = self._file, list(self._file.colorinterp)
+        self._palette, self._alpha = None, None
+        self.bands = list(file.indexes)
+        if meanings[-1] == ColorInterp.alpha and file.count > 1 and self._is_alpha(file.count):
+            self._alpha = self.bands.pop()
+        if set(meanings[:3]) == set(_RGB):
+            self.bands[:3] = [meanings.index(colour) + 1 for colour in _RGB]
+        self._masked = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        bits = int(file.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))
+        if meanings[0] == ColorInterp.palette or (bits < 8 and file.count == 1):
+            greys = {v: (*[v * 255 // (2**bits - 1)] * 3, 255) for v in range(2 ** min(bits, 8))}
+            colours = file.colormap(1) if meanings[0] == ColorInterp.palette else greys
+            self._palette = np.zeros((np.iinfo(self.dtype).max + 1, 4), np.uint8)
+            self._palette[list(colours)] = list(colours.values())
+            self.bands, self.count, self.dtype, self.nodata = [1, 2, 3], 3, "uint8", None
+            self._stated = [Band(colour.name) for colour in _RGB]
+
+    def _is_alpha(self, band: int) -> bool:
+        """GDAL tags the fourth band of any 8-bit TIFF as alpha, even when it is near infrared.
+
+        A mask has two values nearly everywhere, and imagery has many.
+        """
+        file = self._file
+        if file.driver in PICTURE_DRIVERS:
+            return True
+        if self.band(band).name:
+            return False
+        windows = [rasterio.windows.Window(*window) for window in self.spread_windows(4, 32)]
+        values = np.concatenate([file.read(band, window=window).ravel() for window in windows])
+        shown = values[values > 0]
+        return not shown.size or (shown == shown.max()).mean() > 0.5
+
+    def _stored(self, window: Window) -> Window:
+        """Where a window of the upright image lies in the file."""
+        x, y, width, height = window
+        if self.orientation in (2, 3, 6, 7):
+            x = self.width - x - width
+        if self.orientation in (3, 4, 7, 8):
+            y = self.height - y - height
+        return Window(y, x, height, width) if self.orientation > 4 else Window(x, y, width, height)
+
+    def _upright(self, array: np.ndarray) -> np.ndarray:
+        if self.orientation > 4:
+            array = array.swapaxes(0, 1)
+        if self.orientation in (2, 3, 6, 7):
+            array = array[:, ::-1]
+        return array[::-1] if self.orientation in (3, 4, 7, 8) else array
+
+
+def _orientation(file: rasterio.DatasetReader) -> int:
+    """The EXIF orientation of a photo. A georeferenced image is placed by its transform."""
+    if file.driver != "JPEG" or not file.transform.is_identity:
+        return 1
+    tag = file.tags().get("EXIF_Orientation", "1")
+    return int(tag) if tag in list("12345678") else 1

@@ -1,0 +1,97 @@
+"""The scenes among the files, folders and URLs that a user names."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.io.drivers import IMAGE_SUFFIXES, OTHER_RASTER_SUFFIXES
+from speckdet.imagery.io.products.band_files import BandFiles, group_band_files
+from speckdet.imagery.io.products.safe import is_product
+from speckdet.imagery.io.urls import file_name, is_url, public_name
+from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, RECORDS, SUMMARY, predicted_files
+
+logger = logging.getLogger(__name__)
+
+#: What `open_scene` opens. A string is a URL.
+Source = Path | BandFiles | str
+
+
+def find_sources(inputs: Sequence[str | Path], stack_bands: bool = True) -> list[Source]:
+    """Each once, in order. Without `stack_bands`, a band's file is a scene of its own."""
+    urls = [name for name in inputs if isinstance(name, str) and is_url(name)]
+    paths = []
+    for path in (Path(name) for name in inputs if name not in urls):
+        if not path.is_dir() or is_product(path):
+            paths.append(path)
+            continue
+        files = list(walk(path))
+        if others := [file for file in files if file.suffix.lower() in OTHER_RASTER_SUFFIXES]:
+            logger.warning(
+                "%s: %d raster(s) such as %s are passed over. Files of that kind are read only if "
+                "you name them.",
+                path,
+                len(others),
+                others[0].name,
+            )
+        if not (inside := [file for file in files if is_scene(file)]):
+            raise SpeckDetError(f"{path} holds no images ({' '.join(sorted(IMAGE_SUFFIXES))}).")
+        paths += inside
+    paths = list({path.resolve(): path for path in paths}.values())
+    return [*(group_band_files(paths) if stack_bands else paths), *dict.fromkeys(urls)]
+
+
+def is_scene(found: Path) -> bool:
+    """Of what `walk` yields."""
+    suffix = found.suffix.lower()
+    if suffix in IMAGE_SUFFIXES:
+        return True
+    return suffix not in (".txt", ".xml", ".json") and is_product(found)
+
+
+def source_path(source: Source) -> Path:
+    """The path that its scene has, which for a URL is only a file's name."""
+    if isinstance(source, BandFiles):
+        return source.path
+    return file_name(source) if isinstance(source, str) else source
+
+
+def source_name(source: Source) -> str:
+    return public_name(source) if isinstance(source, str) else str(source_path(source))
+
+
+def source_files(source: Source) -> Sequence[Path]:
+    """Those on this machine that hold it."""
+    if isinstance(source, Path):
+        return sorted(source.rglob("*")) if source.is_dir() else [source]
+    return source.files if isinstance(source, BandFiles) else ()
+
+
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Files in name order, through links, without hidden files or SpeckDet's own output.
+
+    A product's folder counts as one file.
+    """
+    real = folder.resolve()
+    if real in above:
+        return
+    predicted = predicted_files(folder)
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = folder / entry.name
+        if entry.name.startswith(".") or entry.name.endswith(("__MACOSX", PREVIEW_SUFFIX)):
+            continue
+        if not entry.is_dir():
+            if not predicted.get(entry.name):
+                yield path
+        elif is_product(path):
+            yield path
+        elif not (path / OUTPUT_MARKER).exists():
+            yield from walk(path, above | {real})
+        else:  # Corrected predictions are the user's labels.
+            for name, is_untouched in sorted(predicted_files(path).items()):
+                hidden = name.startswith(".") or name.endswith(PREVIEW_SUFFIX)
+                if not (is_untouched or hidden) and (path / name).is_file():
+                    yield path / name
+            if (path / SUMMARY / RECORDS).is_dir():
+                yield from walk(path / SUMMARY, above | {real})

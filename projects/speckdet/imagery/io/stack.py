@@ -1,0 +1,96 @@
+"""A scene whose bands lie in several files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.geo.dates import day_in
+from speckdet.imagery.io.raster import RasterScene
+from speckdet.imagery.scene import Band, Encoding, Scene, StoredPixels, Window
+
+
+class Layer(NamedTuple):
+    """Where one band is, and what the product states of it."""
+
+    source: Path | str
+    band: Band
+    number: int = 1  # in its file
+    archive: Path | None = None
+
+
+class StackScene(Scene):
+    """On the grid of its first layer. The others' files are opened only if they are needed."""
+
+    def __init__(self, path: Path, name: str, layers: Sequence[Layer]):
+        self.path, self.name, self._layers = path, name, layers
+        self._files: dict[Path | str, RasterScene] = {}
+        first = self._first = self._file(layers[0])
+        self.width, self.height, self.dtype = first.width, first.height, first.dtype
+        self.ground, self.georeferencing_fault = first.ground, first.georeferencing_fault
+        self.nodata, self.sensor, self.unit = first.nodata, first.sensor, first.unit
+        self.date = first.date or day_in(first.path.stem)
+        self.count, self.bands = len(layers), list(range(1, len(layers) + 1))
+
+    def band(self, number: int) -> Band:
+        return self._layers[number - 1].band
+
+    def encoding(self, number: int) -> Encoding | None:
+        layer = self._layers[number - 1]
+        return layer.band.encoding or self._file(layer).encoding(layer.number)
+
+    def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
+        patches = [self._read_layer(self._layers[n - 1], window, len(bands)) for n in bands]
+        masks = [patch.valid for patch in patches if patch.valid is not None]
+        planes = np.stack([patch.pixels[..., 0] for patch in patches])
+        return StoredPixels(
+            planes.transpose(1, 2, 0), np.logical_and.reduce(masks) if masks else None
+        )
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+    def _file(self, layer: Layer) -> RasterScene:
+        if layer.source not in self._files:
+            file = RasterScene(layer.source, layer.archive)
+            if self._files and not same_ground(file, self._first):
+                raise SpeckDetError(
+                    f"{file.name} does not cover the same ground as {self._first.name}, so they "
+                    "are no bands of one scene. Export them on one grid."
+                )
+            self._files[layer.source] = file
+        if layer.number > (file := self._files[layer.source]).count:
+            raise SpeckDetError(f"{file.name} has no band {layer.number}. Correct {self.name}.")
+        return file
+
+    def _read_layer(self, layer: Layer, window: Window, bands: int) -> StoredPixels:
+        file = self._file(layer)
+        # The files share GDAL's one cache, which has to hold two rows of blocks of each.
+        file.cache_bytes = max(file.cache_bytes, 2048 * 2 * self.width * bands)
+        if (file.width, file.height) == (self.width, self.height):
+            return file.read_stored(window, [layer.number])
+        xs = (np.arange(window.x, window.x + window.width) * 2 + 1) * file.width // (2 * self.width)
+        ys = (
+            (np.arange(window.y, window.y + window.height) * 2 + 1)
+            * file.height
+            // (2 * self.height)
+        )
+        own = Window(int(xs[0]), int(ys[0]), int(xs[-1] - xs[0] + 1), int(ys[-1] - ys[0] + 1))
+        pixels, valid = file.read_stored(own, [layer.number])
+        nearest = np.ix_(ys - ys[0], xs - xs[0])
+        return StoredPixels(pixels[nearest], None if valid is None else valid[nearest])
+
+
+def same_ground(first: Scene, second: Scene) -> bool:
+    """To within a pixel of the coarser one. Pictures that are no maps need the same size."""
+    sizes = np.array([(scene.width, scene.height) for scene in (first, second)], float)
+    if not (first.ground and second.ground):
+        return not (first.ground or second.ground) and (sizes[0] == sizes[1]).all()
+    if first.ground.crs != second.ground.crs:
+        return False
+    unit = np.array([(0, 0), (1, 0), (1, 1)])
+    shares = second.ground.to_pixels(first.ground.to_map(unit * sizes[0])) / sizes[1]
+    return bool((abs(shares - unit) * sizes.min(axis=0) < 0.75).all())

@@ -1,0 +1,74 @@
+"""What a raster's own tags state of its bands, its values and its sensor."""
+
+from contextlib import suppress
+
+import rasterio
+
+from speckdet.imagery.geo.dates import day_in
+from speckdet.imagery.radiometry.bands import SENTINEL2, band_name, names_by_wavelength, sensor_in
+from speckdet.imagery.scene import Band, Encoding
+
+REFLECTANCE = "reflectance"
+_NO_UNIT = ("", "1", "none", "dn", "unknown", "unitless", "dimensionless")
+
+
+def stated_bands(file: rasterio.DatasetReader) -> list[Band]:
+    """Descriptions come first: GDAL tags any three 8-bit bands as red, green and blue."""
+    tags = [
+        {key.lower(): value for key, value in (file.tags(i) | file.tags(i, "IMAGERY")).items()}
+        for i in file.indexes
+    ]
+    described = [
+        band_name(text or own.get("bandname") or own.get("long_name"))
+        for text, own in zip(file.descriptions, tags)
+    ]
+    if file.count <= 4 and described == [f"B{number}" for number in file.indexes]:
+        described = []  # These only count the bands.
+    by_wavelength = names_by_wavelength([_wavelength(own) for own in tags])
+    colours = [band_name(meaning.name) for meaning in file.colorinterp]
+    if any(described):
+        # Colour tags fill the gaps only if they contradict no description.
+        agree = all(a == b for a, b in zip(described, colours) if a and b)
+        rest = by_wavelength if any(by_wavelength) or not agree else colours
+        names = [
+            name or (None if other in described else other) for name, other in zip(described, rest)
+        ]
+    else:
+        names = by_wavelength if any(by_wavelength) else colours
+    encodings = map(Encoding, file.scales, file.offsets)
+    return [
+        Band(name, own if own != Encoding() and own.scale else None)
+        for name, own in zip(names, encodings)
+    ]
+
+
+def stated_unit(file: rasterio.DatasetReader) -> str | None:
+    return unit_name(file.units[0] or "")
+
+
+def unit_name(text: str) -> str | None:
+    text = text.strip().lower()
+    return None if text in _NO_UNIT else REFLECTANCE if REFLECTANCE in text else text
+
+
+def stated_sensor(file: rasterio.DatasetReader, name: str) -> str | None:
+    tags = file.tags() | file.tags(ns="IMAGERY")
+    words = ("spacecraft", "satellite", "platform", "mission", "sensor", "product")
+    texts = [value for key, value in tags.items() if any(word in key.lower() for word in words)]
+    only_sentinel2 = {"B08", "B8A"}.intersection(file.descriptions)
+    return sensor_in(" ".join(texts)) or sensor_in(name) or (SENTINEL2 if only_sentinel2 else None)
+
+
+def stated_date(file: rasterio.DatasetReader) -> str | None:
+    """TIFF's own DateTime is when the file was written, so it doesn't count."""
+    tags = file.tags() | file.tags(ns="IMAGERY")
+    words = ("acquisition", "acquired", "sensing", "product_start")
+    texts = (value for key, value in tags.items() if any(word in key.lower() for word in words))
+    return next(filter(None, map(day_in, texts)), None)
+
+
+def _wavelength(tags: dict[str, str]) -> float | None:
+    for key in ("central_wavelength_um", "wavelength", "center_wavelength"):
+        with suppress(KeyError, IndexError, ValueError):
+            return float(tags[key].split()[0])
+    return None

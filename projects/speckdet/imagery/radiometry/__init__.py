@@ -1,0 +1,1 @@
+"""A scene's bands, values and nodata."""

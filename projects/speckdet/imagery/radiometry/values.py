@@ -1,0 +1,253 @@
+"""How a scene's stored values become a model's numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.io.tags import REFLECTANCE, unit_name
+from speckdet.imagery.radiometry import reflectance
+from speckdet.imagery.radiometry.bands import Names
+from speckdet.imagery.radiometry.scaling import Scaling
+from speckdet.imagery.read_options import ReadOptions
+from speckdet.imagery.scene import Encoding, Scene, StoredPixels
+
+
+class Conversion(NamedTuple):
+    """Per band read, (value + offset) x gain is the model's number."""
+
+    offset: np.ndarray
+    gain: np.ndarray
+    note: str = ""
+    #: The encoding that the pixels settled, if nothing stated one.
+    inferred: Encoding | None = None
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not self.offset.any() and bool((self.gain == 1).all())
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        """A new float32 array."""
+        values = values.astype(np.float32, order="C")
+        if not self.changes_nothing:
+            values += self.offset.astype(np.float32)
+            values *= self.gain.astype(np.float32)
+        return values
+
+
+class UnsettledValuesError(SpeckDetError):
+    """Several encodings fit a scene's pixels."""
+
+    def __init__(self, message: str, fitting: Sequence[Encoding] = ()):
+        super().__init__(message)
+        self.fitting = fitting
+
+
+def convert_values(
+    scene: Scene,
+    bands: list[int],
+    names: Names,
+    scaling: Scaling,
+    stated: ReadOptions,
+    check_range: bool = True,
+    usual: Encoding | None = None,
+) -> Conversion:
+    """`usual` is what the scene's companions have. It decides between encodings that fit."""
+    if scaling.unit is None or scaling.encoding is None:
+        return _without_unit(scene, bands, scaling, stated, check_range)
+    own, unit = Encoding(*scaling.encoding), unit_name(stated.unit or "")
+    if (unit or (not stated.value_scale and scene.unit) or scaling.unit) != scaling.unit:
+        raise SpeckDetError(
+            f"{scene.name} holds {unit or scene.unit}, but the model needs {scaling.unit}. Convert "
+            f"it, or pass --unit {scaling.unit} if it is that."
+        )
+    tagged = [scene.encoding(band) for band in bands]
+    scale = stated.value_scale and stated.value_scale * (1 if unit else own.scale)
+    if scale or any(tagged):
+        encodings = [_replaced(e or Encoding(), scale, stated.value_offset) for e in tagged]
+        why = "as you state" if scale else "as it states"
+        if scaling.unit == REFLECTANCE:
+            tested = _tested(scene, bands, names, encodings, stated, own)
+            if tested != encodings:
+                encodings, why = tested, "by that scale and the offset that its pixels show"
+        return _conversion(encodings, own, scaling.unit, why)
+    if scene.dtype == "uint8" or (scaling.unit != REFLECTANCE and own == Encoding()):
+        # Eight bits are a picture, stretched nobody knows how.
+        return _without_unit(scene, bands, scaling, replace(stated, unit=None), check_range)
+    values = _smooth_sample(scene, bands)
+    if not len(values):
+        return _conversion([own] * len(bands), own, scaling.unit, "")._replace(note="")
+    fitting = _fitting(values, names, scaling, stated.value_offset)
+    if usual in fitting:
+        fitting = [usual]
+    if len(fitting) != 1:
+        raise UnsettledValuesError(_unsettled(scene, values, fitting, scaling.unit, own), fitting)
+    found = _conversion(
+        fitting * len(bands), own, scaling.unit, "the one usual reading that fits its pixels"
+    )
+    return found._replace(inferred=fitting[0])
+
+
+def _replaced(encoding: Encoding, scale: float | None, offset: float | None) -> Encoding:
+    """The user's offset is in stored numbers. Without one, the file's stays what it is in those."""
+    offset = encoding.offset / encoding.scale if offset is None else offset
+    return Encoding(scale or encoding.scale, offset * (scale or encoding.scale))
+
+
+def _conversion(encodings: Sequence[Encoding], own: Encoding, unit: str, why: str) -> Conversion:
+    scales, offsets = np.transpose(encodings)
+    # Rounded, so that a file on the model's own scale is left exactly as it is.
+    gain = np.array([float(f"{ratio:.9g}") for ratio in scales / own.scale])
+    note = f"its values are read as {_spelled(encodings[0], unit)}, {why}"
+    return Conversion((offsets / scales).round(6), gain, note)
+
+
+def _fitting(
+    values: np.ndarray, names: Names, scaling: Scaling, offset: float | None
+) -> list[Encoding]:
+    own = Encoding(*scaling.encoding or ())
+    usual = reflectance.USUAL_ENCODINGS if scaling.unit == REFLECTANCE else [Encoding()]
+    tried: list[Encoding] = []
+    for encoding in (_replaced(encoding, None, offset) for encoding in (*usual, own)):
+        if not any(np.allclose(encoding, other, atol=1e-12) for other in tried):
+            tried.append(encoding)
+    if scaling.unit == REFLECTANCE:
+        return reflectance.allowed(values, names, tried)
+    return [e for e in tried if _in_range((values * e.scale + e.offset) / own.scale, scaling)]
+
+
+def _tested(
+    scene: Scene,
+    bands: list[int],
+    names: Names,
+    encodings: list[Encoding],
+    stated: ReadOptions,
+    own: Encoding,
+) -> list[Encoding]:
+    """What is stated of reflectance has to be possible. Unless the user states the offset, it is
+    the file's, or ESA's where the file has none and the pixels plainly show that.
+    """
+    values, (scales, offsets) = _smooth_sample(scene, bands), np.transpose(encodings)
+    if not len(values):
+        return encodings
+    decoded, plain = values * scales + offsets, Encoding(encodings[0].scale)
+    possible = reflectance.could_be_reflectance(decoded)
+    if stated.value_scale and stated.value_offset is None and not possible:
+        decoded = values * scales
+    if not reflectance.could_be_reflectance(decoded, any_offset=bool(stated.value_scale)):
+        cause = "By your flags, it holds" if stated.value_scale else "It states that it holds"
+        remedy = "" if stated.value_scale else "Correct its tags, or replace them. "
+        raise SpeckDetError(
+            f"{scene.name}: {cause} {_spelled(encodings[0], REFLECTANCE)}, but that would make its "
+            f"reflectance {decoded.min():.2g} to {decoded.max():.2g}. {remedy}"
+            + _remedies(
+                reflectance.allowed(values, names, reflectance.USUAL_ENCODINGS), REFLECTANCE, own
+            )
+        )
+    if stated.value_offset is not None or (possible and offsets.any()) or np.ptp(scales):
+        return encodings
+    esa = Encoding(plain.scale, -1000 * plain.scale)
+    is_esas = abs(plain.scale / 1e-4 - 1) < 0.01
+    evident = is_esas and reflectance.allowed(values, names, [plain, esa]) == [esa]
+    return [esa if evident else plain] * len(bands)
+
+
+def _spelled(encoding: Encoding, unit: str) -> str:
+    offset = -encoding.offset / encoding.scale
+    factor = "" if encoding.scale == 1 else f" x {1 / encoding.scale:,.6g}"
+    return f"{unit}{factor}" + (
+        f" {'+' if offset > 0 else '-'} {abs(offset):,.6g}" if offset else ""
+    )
+
+
+def _unsettled(
+    scene: Scene, values: np.ndarray, fitting: Sequence[Encoding], unit: str, own: Encoding
+) -> str:
+    verdict = "fit more than one" if fitting else "fit none of the usual ones"
+    return (
+        f"{scene.name} states no scale or offset, and its values, {values.min():.5g} to "
+        f"{values.max():.5g}, {verdict}. {_remedies(fitting, unit, own)}"
+    )
+
+
+def _remedies(fitting: Sequence[Encoding], unit: str, own: Encoding) -> str:
+    if not fitting:
+        return (
+            f"Pass --unit {unit}, with the --value-offset and then the --value-scale that turn "
+            f"its values into {unit}."
+        )
+    lines = [
+        f"  {_spelled(e, unit)}: --value-scale {e.scale / own.scale:.6g} "
+        f"--value-offset {e.offset / e.scale:.6g}"
+        for e in fitting
+    ]
+    return "\n".join(["Pass the flags for what it holds:", *lines])
+
+
+def _without_unit(
+    scene: Scene, bands: list[int], scaling: Scaling, stated: ReadOptions, check_range: bool
+) -> Conversion:
+    """Refuses imagery on another scale than the model's, on which it would find nonsense."""
+    if stated.unit:
+        raise SpeckDetError(
+            "This model's training data stated no unit, so --unit can't bring a scene to its "
+            "scale. Pass --value-scale alone."
+        )
+    offset, gain = (
+        np.full(len(bands), v) for v in (stated.value_offset or 0.0, stated.value_scale or 1.0)
+    )
+    same_type = (scene.dtype == "uint8") == (scaling.high is None)
+    if stated.value_scale or (same_type and (scaling.high is None or not check_range)):
+        return Conversion(offset, gain)
+    values = grid_values(scene, bands, 8) + offset
+    if values.size and not (same_type and _in_range(values, scaling)):
+        expected, top = max(scaling.high or [255]), np.percentile(values.max(axis=1), 99.9)
+        guess = f" (about {expected / top:.3g} by brightness)" if min(expected, top) > 0 else ""
+        raise SpeckDetError(
+            f"{scene.name} is {scene.dtype} with values up to about {top:.5g}, but the model was "
+            f"trained on {'values' if scaling.high else '8-bit values'} up to {expected:.5g}. Pass "
+            f"--value-scale with the factor that brings it to the model's scale{guess}, or 1 if "
+            "the scale is the same."
+        )
+    return Conversion(offset, gain)
+
+
+def _in_range(values: np.ndarray, scaling: Scaling) -> bool:
+    expected = max(scaling.high or [255])
+    middle, top = np.percentile(values.max(axis=1), [50, 99.9])
+    floor = min(0, *scaling.low or [0])  # Radar comes in decibels, mostly under 0.
+    return top - floor >= 0.3 * (expected - floor) and middle <= max(expected, 2 * expected)
+
+
+def grid_values(scene: Scene, bands: list[int], per_side: int) -> np.ndarray:
+    """(N, bands) values from at most `per_side` squared windows, spread evenly over the image."""
+    windows = scene.spread_windows(per_side, 128)
+    return np.concatenate([valid_values(scene.read(window, bands)) for window in windows])
+
+
+def valid_values(patch: StoredPixels) -> np.ndarray:
+    pixels, valid = patch
+    values = pixels.reshape(-1, pixels.shape[2]) if valid is None else pixels[valid]
+    return values.astype(np.float64)
+
+
+def _smooth_sample(scene: Scene, bands: list[int]) -> np.ndarray:
+    """(N, bands) means of 4 x 4 pixels, which noise doesn't sway. It looks on until it has some."""
+    parts: list[np.ndarray] = []
+    for windows in (scene.spread_windows(6, 256), scene.windows()):
+        for pixels, valid in (scene.read(window, bands) for window in windows):
+            size = [-(-side // 4) for side in pixels.shape[1::-1]]
+            # A 0 is a fill, whether or not the file says so, and would hide an offset.
+            known = (pixels != 0) & (True if valid is None else valid[..., None])
+            planes = np.where(known, pixels, np.nan).astype(np.float32)
+            means = [
+                cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in cv2.split(planes)
+            ]
+            table = np.dstack(means).reshape(-1, len(bands))
+            parts.append(table[np.isfinite(table).all(axis=1)])
+        if sum(map(len, parts)):
+            break
+    return np.concatenate(parts).astype(np.float64)
