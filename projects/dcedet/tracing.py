@@ -24,14 +24,14 @@ def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor)
     features = model.backbone(pad_to_multiple(normalised, model.backbone.size_divisibility))
     limits = box_limits(*image.shape[2:])
     proposals, objectness = _propose(model.proposal_generator, features, limits)
-    heads, predictor = model.roi_heads, model.roi_heads.box_predictor
+    heads = model.roi_heads
+    predictor = model.roi_heads.box_predictor
     # One more box keeps the second stage from ever being empty, which ONNX can't reshape.
-    proposals, objectness = (
-        torch.cat([proposals, limits[None] * 0]),
-        torch.cat([objectness, limits[:1] * 0]),
-    )
+    proposals = torch.cat([proposals, limits[None] * 0])
+    objectness = torch.cat([objectness, limits[:1] * 0])
     pooled, order = _pool(heads, features, proposals)
-    proposals, objectness = proposals[order], objectness[order]
+    proposals = proposals[order]
+    objectness = objectness[order]
     real = proposals[:, 2] > proposals[:, 0]
     logits, deltas = predictor(heads.box_head(pooled))
     boxes = _decode(
@@ -43,7 +43,8 @@ def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor)
 
     passed = (table > predictor.test_score_thresh) & (table >= threshold) & real[:, None]
     row, classes = passed.nonzero().unbind(1)
-    boxes, scores = boxes.expand(-1, heads.num_classes, -1)[row, classes], table[row, classes]
+    boxes = boxes.expand(-1, heads.num_classes, -1)[row, classes]
+    scores = table[row, classes]
     kept = class_nms(boxes, scores, classes, limits, predictor.test_nms_thresh)[
         : predictor.test_topk_per_image
     ]
@@ -53,12 +54,11 @@ def detect(model: GeneralizedRCNN, image: torch.Tensor, threshold: torch.Tensor)
 def _propose(rpn: RPN, features: dict[str, torch.Tensor], limits: torch.Tensor) -> Pair:
     """Boxes, and their objectness logits."""
     maps = [features[name] for name in rpn.in_features]
-    boxes, scores = [], []
+    boxes = []
+    scores = []
     for anchors, logits, deltas in zip(rpn.anchor_generator(maps), *rpn.rpn_head(maps)):
-        logits, deltas = (
-            logits.permute(0, 2, 3, 1).flatten(),
-            deltas.permute(0, 2, 3, 1).reshape(-1, 4),
-        )
+        logits = logits.permute(0, 2, 3, 1).flatten()
+        deltas = deltas.permute(0, 2, 3, 1).reshape(-1, 4)
         best = (logits.sigmoid() >= getattr(rpn, "test_objectness", 0)).nonzero()[:, 0]
         best = best[logits[best].argsort(descending=True)[: rpn.pre_nms_topk[False]]]
         level = _decode(rpn.box2box_transform, deltas[best], anchors.tensor[best], limits)

@@ -29,20 +29,25 @@ class CSPDarknet(Backbone):
         channels = 8 * math.ceil(64 * width / 8)
         self.stem = conv(in_channels, channels, kernel=6, stride=2)
         self.stages = nn.ModuleDict()
-        self._out_feature_channels, self._out_feature_strides = {}, {}
+        self._out_feature_channels = {}
+        self._out_feature_strides = {}
         for stride in built:
-            name, (full_width, repeats) = f"c{stride.bit_length() - 1}", _STAGES[stride]
-            before, channels = channels, 8 * math.ceil(full_width * width / 8)
+            name = f"c{stride.bit_length() - 1}"
+            full_width, repeats = _STAGES[stride]
+            before = channels
+            channels = 8 * math.ceil(full_width * width / 8)
             self.stages[name] = nn.Sequential(
                 conv(before, channels, kernel=3, stride=2),
                 C3(channels, channels, scaled_depth(repeats, depth), residual=True),
                 *([SPPF(channels)] if stride == built[-1] else []),
             )
-            self._out_feature_channels[name], self._out_feature_strides[name] = channels, stride
+            self._out_feature_channels[name] = channels
+            self._out_feature_strides[name] = stride
         self._out_features = list(self.stages)[-len(strides) :]
 
     def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
-        features, outputs = self.stem(images), {}
+        features = self.stem(images)
+        outputs = {}
         for name, stage in self.stages.items():
             features = stage(features)
             if name in self._out_features:

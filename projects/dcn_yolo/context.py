@@ -21,7 +21,8 @@ class Context(nn.Module):
         nn.init.zeros_(self.project.weight)  # The block starts as the identity.
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        channels, heads = self.affinity.in_channels, self.affinity.out_channels
+        channels = self.affinity.in_channels
+        heads = self.affinity.out_channels
         affinity = self.affinity(features).flatten(2).softmax(dim=2, dtype=torch.float32)
         # A (X W) is (A X) W: pooling first projects one vector per head, not one per pixel.
         pooled = affinity.to(features.dtype) @ features.flatten(2).transpose(1, 2)

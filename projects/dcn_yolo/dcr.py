@@ -19,18 +19,22 @@ class DCR(nn.Module):
         super().__init__()
         if len(dilations) != 3:
             raise ValueError("DCR has three branches, so it takes three dilations")
-        half, quarter = out_channels // 2, out_channels // 4
-        self.bypass, self.enter = conv(in_channels // 2, half), conv(in_channels // 2, half)
+        half = out_channels // 2
+        quarter = out_channels // 4
+        self.bypass = conv(in_channels // 2, half)
+        self.enter = conv(in_channels // 2, half)
         self.region = conv(half, half, 3)
         self.branches = nn.ModuleList(
             conv(width, width, 3, dilation=dilation, groups=width)
             for width, dilation in zip((half, quarter, quarter), dilations)
         )
-        self.mix, self.merge = conv(out_channels, half), conv(out_channels, out_channels)
+        self.mix = conv(out_channels, half)
+        self.merge = conv(out_channels, out_channels)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         first, second = features.chunk(2, dim=1)
-        y1, y2 = self.bypass(first), self.enter(second)
+        y1 = self.bypass(first)
+        y2 = self.enter(second)
         y3 = self.region(y2)
         parts = y3, *y3.chunk(2, dim=1)
         y4 = self.mix(

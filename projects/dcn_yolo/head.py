@@ -28,9 +28,11 @@ class AnchorHead(nn.Module):
         self.register_buffer(
             "anchors", torch.tensor(anchors, dtype=torch.float32), persistent=False
         )
-        self.per_cell, self.num_classes = len(anchors[0]), num_classes
+        self.per_cell = len(anchors[0])
+        self.num_classes = num_classes
         bias = torch.zeros(self.per_cell, 5 + num_classes)
-        bias[:, 4], bias[:, 5:] = math.log(_PRIOR / (1 - _PRIOR)), -math.log(num_classes)
+        bias[:, 4] = math.log(_PRIOR / (1 - _PRIOR))
+        bias[:, 5:] = -math.log(num_classes)
         convs = [nn.Conv2d(width, bias.numel(), 1) for width in widths]
         for conv in convs:
             conv.bias = nn.Parameter(bias.flatten().clone())

@@ -36,7 +36,8 @@ class C3(nn.Module):
         super().__init__()
         half = out_channels // 2
         self.residual = residual
-        self.enter, self.bypass = conv(in_channels, half), conv(in_channels, half)
+        self.enter = conv(in_channels, half)
+        self.bypass = conv(in_channels, half)
         self.bottlenecks = nn.ModuleList(
             nn.Sequential(conv(half, half), conv(half, half, 3)) for _ in range(repeats)
         )
@@ -64,7 +65,8 @@ class SPPF(nn.Module):
 
     def __init__(self, channels: int):
         super().__init__()
-        self.enter, self.merge = conv(channels, channels // 2), conv(2 * channels, channels)
+        self.enter = conv(channels, channels // 2)
+        self.merge = conv(2 * channels, channels)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         pyramid = [self.enter(features)]

@@ -34,7 +34,9 @@ class YOLOLoss:
         scale: float = 1.0,
     ):
         self.gains = {"loss_box": box_gain, "loss_obj": objectness_gain, "loss_cls": class_gain}
-        self.balance, self.max_ratio, self.scale = balance, max_ratio, scale
+        self.balance = balance
+        self.max_ratio = max_ratio
+        self.scale = scale
 
     def __call__(
         self,
@@ -59,7 +61,8 @@ class YOLOLoss:
             rows = (
                 places[..., None] * per_cell + torch.arange(per_cell, device=boxes.device)
             ).flatten()
-            flat, count = prediction.reshape(-1, outputs), counts[level]
+            flat = prediction.reshape(-1, outputs)
+            count = counts[level]
             chosen = flat.index_select(0, rows).view(*taken.shape, outputs)
 
             decoded = decode_boxes(

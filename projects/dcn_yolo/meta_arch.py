@@ -42,11 +42,15 @@ class DCNYOLO(nn.Module):
     ):
         super().__init__()
         shapes = backbone.output_shape()
-        self.backbone, self.loss = backbone, loss
-        self.in_features, self.strides = list(shapes), [shape.stride for shape in shapes.values()]
+        self.backbone = backbone
+        self.loss = loss
+        self.in_features = list(shapes)
+        self.strides = [shape.stride for shape in shapes.values()]
         self.head = AnchorHead([shape.channels for shape in shapes.values()], anchors, num_classes)
-        self.score_threshold, self.nms_threshold = score_threshold, nms_threshold
-        self.max_candidates, self.max_detections = max_candidates, max_detections
+        self.score_threshold = score_threshold
+        self.nms_threshold = nms_threshold
+        self.max_candidates = max_candidates
+        self.max_detections = max_detections
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(-1, 1, 1), False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(-1, 1, 1), False)
 
@@ -93,7 +97,8 @@ class DCNYOLO(nn.Module):
         """One image's predictions, each (H, W, A, 5 + K). Only cells that can pass are decoded."""
         threshold = threshold.clamp(min=self.score_threshold)
         least_logit = (threshold / (1 - threshold)).log() - 1e-3
-        decoded, rows = [], []
+        decoded = []
+        rows = []
         for prediction, anchors, stride in zip(levels, self.head.anchors, self.strides):
             y, x, anchor = (prediction[..., 4] >= least_logit).nonzero().unbind(1)
             rows.append(prediction[y, x, anchor])
@@ -107,9 +112,11 @@ class DCNYOLO(nn.Module):
 
         row, classes = (table >= threshold).nonzero().unbind(1)
         best = table[row, classes].argsort(descending=True)[: self.max_candidates]
-        row, classes = row[best], classes[best]
+        row = row[best]
+        classes = classes[best]
         limits = box_limits(height, width).to(table)
-        boxes, scores = clip_boxes(torch.cat(decoded)[row], limits), table[row, classes]
+        boxes = clip_boxes(torch.cat(decoded)[row], limits)
+        scores = table[row, classes]
         kept = class_nms(boxes, scores, classes, limits, self.nms_threshold)
         kept = kept[: self.max_detections]
         return boxes[kept], scores[kept], classes[kept]

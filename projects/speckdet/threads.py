@@ -14,7 +14,8 @@ def ordered_map(work: Callable[[T], R], items: Iterable[T], threads: int) -> Ite
     if not threads:
         yield from map(work, items)
         return
-    pool, waiting = ThreadPoolExecutor(threads), deque[Future[R]]()
+    pool = ThreadPoolExecutor(threads)
+    waiting = deque[Future[R]]()
     try:
         for item in items:
             waiting.append(pool.submit(work, item))

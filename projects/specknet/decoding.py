@@ -26,12 +26,15 @@ def candidates(
 
     Each shape is the mean of those around it that agree with it, which places it better.
     """
-    (height, width, outputs), first = prediction.shape, shape.outputs
+    height, width, outputs = prediction.shape
+    first = shape.outputs
     flat = prediction.reshape(-1, outputs)
-    values, logits = flat.flatten(), flat[:, first:].flatten()
+    values = flat.flatten()
+    logits = flat[:, first:].flatten()
     passing = (logits >= (threshold / (1 - threshold)).log()).nonzero()[:, 0]
     best = passing[logits[passing].argsort(descending=True)[:most]]
-    place, classes = best // (outputs - first), best % (outputs - first)
+    place = best // (outputs - first)
+    classes = best % (outputs - first)
     steps = neighbours(1, flat.device)
     x, y = (place % width)[:, None] + steps[:, 0], (place // width)[:, None] + steps[:, 1]
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)

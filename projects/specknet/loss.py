@@ -48,7 +48,9 @@ class SpeckLoss:
     """
 
     def __init__(self, cells: int = 6, score_gain: float = 2.0, box_gain: float = 2.0):
-        self.cells, self.score_gain, self.box_gain = cells, score_gain, box_gain
+        self.cells = cells
+        self.score_gain = score_gain
+        self.box_gain = box_gain
 
     def __call__(
         self,
@@ -110,7 +112,8 @@ class SpeckLoss:
         score to learn. The last two are 0 for a cell that it has lost to another object.
         """
         _, height, width, _ = prediction.shape
-        flat, rows = prediction.flatten(0, 2), objects.rows[:, None]
+        flat = prediction.flatten(0, 2)
+        rows = objects.rows[:, None]
         centres, sides = shape.centres_and_sides(rows)
         cells = (centres / stride).floor().long() + neighbours(2, flat.device)
         x, y = cells.unbind(2)
@@ -123,7 +126,8 @@ class SpeckLoss:
         scores = flat[places, shape.outputs + objects.classes[:, None]].sigmoid()
         fit = (-apart.square().sum(dim=2) / 2).exp() * (iou + 0.05).square() * scores**0.25
         fit, best = (fit * usable).topk(self.cells, dim=1)
-        places, cells = places.gather(1, best), cells.take_along_dim(best[..., None], dim=1)
+        places = places.gather(1, best)
+        cells = cells.take_along_dim(best[..., None], dim=1)
         # A cell that two objects want goes to the better fit.
         top = fit.new_zeros(len(flat)).scatter_reduce_(0, places.flatten(), fit.flatten(), "amax")
         weights = (fit / fit[:, :1].clamp(min=1e-12)).sqrt() * (fit >= top[places])

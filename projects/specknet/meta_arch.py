@@ -31,7 +31,8 @@ class SpeckNet(nn.Module):
     """
 
     #: The same for every band, so that 8-bit pixels can enter an 8-bit network as they are.
-    input_mean, input_std = 114, 58.0
+    input_mean = 114
+    input_std = 58.0
     pixel_mean: torch.Tensor
     pixel_std: torch.Tensor
 
@@ -51,14 +52,17 @@ class SpeckNet(nn.Module):
     ):
         super().__init__()
         shapes = backbone.output_shape()
-        self.backbone, self.loss = backbone, loss
+        self.backbone = backbone
+        self.loss = loss
         self.shape = {"box": Upright(), "oriented": Oriented(), "point": Points(point_size)}[shape]
         self.strides = [shape.stride for shape in shapes.values()]
         self.head = nn.ModuleDict(
             {n: _output(s.channels, self.shape.outputs, num_classes) for n, s in shapes.items()}
         )
-        self.score_threshold, self.nms_threshold = score_threshold, nms_threshold
-        self.max_candidates, self.max_detections = max_candidates, max_detections
+        self.score_threshold = score_threshold
+        self.nms_threshold = nms_threshold
+        self.max_candidates = max_candidates
+        self.max_detections = max_detections
         for name, value in (("pixel_mean", self.input_mean), ("pixel_std", self.input_std)):
             self.register_buffer(name, torch.full((in_channels, 1, 1), float(value)), False)
 

@@ -117,7 +117,8 @@ class Oriented(Upright):
         return rotated.iou(others, rows, torch)
 
     def errors(self, codes: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        stretch, angle = (targets[:, 2] / targets[:, 3]).log() / 2, targets[:, 4].deg2rad()
+        stretch = (targets[:, 2] / targets[:, 3]).log() / 2
+        angle = targets[:, 4].deg2rad()
         twice, four = (torch.stack([(k * angle).cos(), (k * angle).sin()], dim=1) for k in (2, 4))
         centres, sides = self.centres_and_sides(targets)
         # IoU alone has no slope where boxes don't meet.
@@ -140,7 +141,8 @@ class Oriented(Upright):
         """
         squares = _box(rows[:, :2], rows[:, 2:3].minimum(rows[:, 3:4]) / 2)
         kept = super().nms(squares, scores, classes, limits, iou)
-        rows, classes = rows[kept], classes[kept]
+        rows = rows[kept]
+        classes = classes[kept]
         # Along a slant, since things line up across and down.
         order = (rows[:, 0] + 0.618 * rows[:, 1]).argsort()
         places = torch.ones_like(kept).cumsum(0)[:, None] + torch.arange(
@@ -151,7 +153,8 @@ class Oriented(Upright):
         reach = 0.75 * rows[:, 2].maximum(rows[:, 3])[order]
         row, column = (apart < reach[:, None]).nonzero().unbind(1)
         first, second = order[row], others[row, column]
-        better, worse = first.minimum(second), first.maximum(second)
+        better = first.minimum(second)
+        worse = first.maximum(second)
         repeats = (better < worse) & (classes[better] == classes[worse])
         repeats = worse[(repeats & (self.iou(rows[better], rows[worse]) > iou)).nonzero()[:, 0]]
         return kept[torch.ones_like(kept).scatter(0, repeats, repeats * 0).nonzero()[:, 0]]

@@ -26,7 +26,8 @@ class TimmBackbone(Backbone):
         stages = _stages(name)
         if missing := [feature for feature in out_features if feature not in stages]:
             raise ValueError(f"{name} has no {missing[0]}, only {', '.join(stages)}")
-        self._name, self._out_features = name, list(out_features)
+        self._name = name
+        self._out_features = list(out_features)
         self._settings: dict[str, Any] = {
             "in_chans": in_channels,
             "out_indices": [stages[f] for f in out_features],
@@ -60,7 +61,8 @@ class TimmBackbone(Backbone):
 
 def use_timm(model: Any, name: str) -> None:
     """In a model's config, put timm's network `name` in the place of the ResNet."""
-    backbone, old = model.backbone, model.backbone.bottom_up
+    backbone = model.backbone
+    old = model.backbone.bottom_up
     features = list(old.out_features)
     if "conv1" in features and "conv1" not in _stages(name):
         features.remove("conv1")

@@ -28,13 +28,16 @@ def nms_per_image(
         boxes, scores, usable: (N, C, 4), (N, C) and (N, C) bool. `levels` are (C,).
         side: No coordinate is greater.
     """
-    counts, count = usable.sum(dim=1).tolist(), len(boxes)
+    counts = usable.sum(dim=1).tolist()
+    count = len(boxes)
     images, columns = true_rows(usable, sum(counts))
     fitting = max(1, _MOST_BOXES[training] // max(1, *counts))
     together = min(-(-count // _GPU_CALLS), fitting) if boxes.device.type == "cuda" else 1
     apart = torch.stack([levels[columns], images % together] * 2, dim=1) * (side + 1)
-    boxes, scores = boxes[images, columns] + apart, scores[images, columns]
-    parts, start = [], 0
+    boxes = boxes[images, columns] + apart
+    scores = scores[images, columns]
+    parts = []
+    start = 0
     for first in range(0, count, together):
         end = start + sum(counts[first : first + together])
         parts.append(start + nms(boxes[start:end], scores[start:end], iou))

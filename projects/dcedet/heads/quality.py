@@ -57,7 +57,8 @@ class QualityOutputLayers(FastRCNNOutputLayers):
         classes, boxes, objects = sampled_columns(proposals)
         rows = (classes < self.num_classes).nonzero()[:, 0]
         per_class = deltas.unflatten(1, (-1, 4)).expand(-1, self.num_classes, -1)
-        box_loss, quality = deltas[:0].sum(), logits.new_zeros(len(logits))
+        box_loss = deltas[:0].sum()
+        quality = logits.new_zeros(len(logits))
         if len(rows):
             refined = self.box2box_transform.apply_deltas(
                 per_class[rows, classes[rows]], boxes[rows]

@@ -57,7 +57,8 @@ class BatchedROIHeads(StandardROIHeads):
         if type(predictor) is not FastRCNNOutputLayers or not len(logits):
             return predictor.losses(predictions, proposals)
         classes, boxes, objects = sampled_columns(proposals)
-        right, is_object = logits.argmax(dim=1) == classes, classes < self.num_classes
+        right = logits.argmax(dim=1) == classes
+        is_object = classes < self.num_classes
         record(
             {
                 "fast_rcnn/cls_accuracy": right.float().mean(),

@@ -125,14 +125,17 @@ class WindowedRPN(RPN):
         image_sizes: list[tuple[int, int]],
     ) -> list[Instances]:
         """Detectron2's proposals, but only the best anchors of each level are decoded."""
-        best, levels, start = [], [], 0
+        best = []
+        levels = []
+        start = 0
         for level, part in enumerate(logits.split(counts, dim=1)):
             best.append(
                 start + part.topk(min(self.pre_nms_topk[self.training], part.shape[1])).indices
             )
             levels.append(torch.full_like(best[-1][0], level))
             start += part.shape[1]
-        chosen, level_ids = torch.cat(best, dim=1), torch.cat(levels)
+        chosen = torch.cat(best, dim=1)
+        level_ids = torch.cat(levels)
         scores, offsets = _take(logits, deltas, chosen)
         boxes = self.box2box_transform.apply_deltas(
             offsets.flatten(0, 1), anchors[chosen.flatten()]

@@ -37,7 +37,8 @@ def draw(labels: Sequence[torch.Tensor], size: int, positive_fraction: float) ->
     """
     device = labels[0].device
     rows = uniform_per_image([(len(row),) for row in labels], device)
-    keys, table = pad_sequence(rows, True), pad_sequence(list(labels), True, -1)
+    keys = pad_sequence(rows, True)
+    table = pad_sequence(list(labels), True, -1)
 
     quota = min(int(size * positive_fraction), table.shape[1])
     positive_keys, positives = keys.where(table == 1, 2).topk(quota, largest=False)

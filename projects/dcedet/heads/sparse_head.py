@@ -23,8 +23,10 @@ def predict_at(
     head: StandardRPNHead, maps: Sequence[torch.Tensor], anchors: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """(N, S) indices in Detectron2's order of anchors to (N, S) logits and (N, S, 4) deltas."""
-    per_cell, device = head.objectness_logits.out_channels, anchors.device
-    cells, shapes = anchors.flatten() // per_cell, anchors.flatten() % per_cell
+    per_cell = head.objectness_logits.out_channels
+    device = anchors.device
+    cells = anchors.flatten() // per_cell
+    shapes = anchors.flatten() % per_cell
     sizes = constant(tuple(tuple(x.shape[2:]) for x in maps), device)
     areas = sizes.prod(dim=1)
     level = torch.bucketize(cells, areas.cumsum(0), right=True)

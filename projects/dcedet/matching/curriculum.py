@@ -29,8 +29,11 @@ class Curriculum:
             raise ValueError("start and end must lie from 0 to 1")
         if shape == "exponential" and not start * end:
             raise ValueError("an exponential curriculum can't start or end at 0")
-        self.max_iter, self.epochs = max_iter, epochs
-        self.shape, self.start, self.end = shape, start, end
+        self.max_iter = max_iter
+        self.epochs = epochs
+        self.shape = shape
+        self.start = start
+        self.end = end
 
     def __call__(self) -> float:
         storage = get_event_storage()

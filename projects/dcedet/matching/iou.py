@@ -13,17 +13,21 @@ class IoUMatcher(WindowedMatcher):
     def __init__(self, thresholds: Sequence[float] = (0.3, 0.7)):
         if not 0 < thresholds[0] <= thresholds[1] <= 1:
             raise ValueError("thresholds must rise, from above 0 to at most 1")
-        self.negative_limit, self.positive_limit = -thresholds[0], -thresholds[1]
+        self.negative_limit = -thresholds[0]
+        self.positive_limit = -thresholds[1]
         self.limit = self.negative_limit
 
     def pair_terms(self, objects: torch.Tensor, anchors: torch.Tensor) -> torch.Tensor:
         """In x and y, the offset at which the boxes part and their greatest overlap; both areas."""
-        parting, widest = (objects + anchors) / 2, objects.minimum(anchors)
+        parting = (objects + anchors) / 2
+        widest = objects.minimum(anchors)
         areas = objects.prod(dim=2) + anchors.prod(dim=1)
         return torch.stack([*parting.unbind(2), *widest.unbind(2), areas])
 
     def reach(self, terms: torch.Tensor) -> torch.Tensor:
-        parting, widest, areas = terms[:2], terms[2:4], terms[4]
+        parting = terms[:2]
+        widest = terms[2:4]
+        areas = terms[4]
         floor = -self.limit
         needed = areas * (floor / (1 + floor)) - 1e-9  # the intersection at which IoU is the floor
         reach = parting - needed / widest.flip(0)

@@ -39,7 +39,8 @@ class NDDMMatcher(WindowedMatcher):
             raise ValueError("floor and thresholds must rise, from above 0 to at most 1")
         if not callable(alpha) and not 0 <= alpha <= 1:
             raise ValueError("alpha must lie from 0 to 1")
-        self._alpha, self.root = alpha, root
+        self._alpha = alpha
+        self.root = root
         self.negative_limit, self.positive_limit = (-beta * math.log(t) for t in thresholds)
         self.limit = -beta * math.log(floor)
 
@@ -56,7 +57,8 @@ class NDDMMatcher(WindowedMatcher):
 
     def reach(self, terms: torch.Tensor) -> torch.Tensor:
         """Each term of D alone may use up what the other leaves at its least."""
-        alpha, (wasserstein, kl) = self.alpha, terms[:2]
+        alpha = self.alpha
+        wasserstein, kl = terms[:2]
         least = wasserstein.sqrt() if self.root else wasserstein
         slack = self.limit + 1e-9 - alpha * least - (1 - alpha) * kl
         room = slack.clamp(min=1e-12)

@@ -71,7 +71,8 @@ class RFLAMatcher(NDDMMatcher):
     def __init__(self, best: int = 3, shrink: float = 0.9, threshold: float = 0.8):
         # exp(-KL) ranks anchors alike, and has this value where 1 / (1 + KL) is the threshold.
         super().__init__(alpha=0, thresholds=(math.exp(1 - 1 / threshold), 1), beta=1)
-        self.best, self.shrink = best, shrink
+        self.best = best
+        self.shrink = shrink
 
     @torch.inference_mode()
     def __call__(self, grid: AnchorGrid, boxes: Sequence[torch.Tensor]) -> Matching:

@@ -29,7 +29,8 @@ class AnchorGrid(NamedTuple):
     @classmethod
     def of(cls, generator: DefaultAnchorGenerator, sizes: Sequence[Sequence[int]]) -> Self:
         """`sizes` are the feature maps' (height, width)."""
-        rows, total = [], 0
+        rows = []
+        total = 0
         for count, stride, (height, width) in zip(generator.num_anchors, generator.strides, sizes):
             rows += [(stride, width, height, total + k, count) for k in range(count)]
             total += count * height * width
@@ -37,7 +38,8 @@ class AnchorGrid(NamedTuple):
         table = constant(tuple(rows), boxes.device)
         stride = table[:, :1].double()
         sides = boxes[:, 2:] - boxes[:, :2]
-        origin, cells = stride * generator.offset, table[:, 1:3]
+        origin = stride * generator.offset
+        cells = table[:, 1:3]
         return cls(sides, origin, stride, cells, table[:, 3], table[:, 4], total)
 
 
@@ -81,7 +83,8 @@ class WindowedMatcher(ABC):
             labels: (N, A) int8; 1 positive, 0 negative, -1 ignored.
         """
         objects, anchors, distances = self._candidates(grid, boxes)
-        size, count = len(boxes) * grid.total, sum(map(len, boxes))
+        size = len(boxes) * grid.total
+        count = sum(map(len, boxes))
         # One more anchor takes whatever is meant for none, so that no count has to be waited for.
         labels = anchors.new_zeros(size + 1, dtype=torch.int8)
         matches = anchors.new_zeros(size + 1, dtype=torch.int32)
@@ -121,7 +124,8 @@ class WindowedMatcher(ABC):
 
         However far off, those of one shape lie in the nearest `count` + 1 columns and rows.
         """
-        (images, centres, terms), side = self._pairs(grid, boxes), count + 1
+        images, centres, terms = self._pairs(grid, boxes)
+        side = count + 1
         low = (centres / grid.stride - count / 2 + 0.5).floor()
         low = low.minimum(grid.cells - side).clamp(min=0)
         cells = low[..., None] + torch.arange(side, device=low.device)  # (G, K, 2, side)
@@ -131,7 +135,8 @@ class WindowedMatcher(ABC):
             """(G, K, 2, side) to x and y, each (G, K, side, side)."""
             return list(torch.broadcast_tensors(values[:, :, 0, None], values[:, :, 1, :, None]))
 
-        (x, y), (dx, dy) = window(cells.long()), window(offsets)
+        x, y = window(cells.long())
+        dx, dy = window(offsets)
         columns, rows = grid.cells.T[..., None, None]
         distances = self.distance(dx, dy, terms[..., None, None].unbind())
         distances = distances.masked_fill((x >= columns) | (y >= rows), torch.inf).flatten(1)
@@ -155,8 +160,11 @@ class WindowedMatcher(ABC):
         sums = torch.stack([areas.count_nonzero(), extent[..., 1].sum(), areas.sum()])
         pair_count, row_count, cell_count = sums.tolist()  # One wait for a GPU, in place of three.
         owner, shape = true_rows(areas > 0, pair_count)
-        low, extent = low[owner, shape], extent[owner, shape]
-        stride, step, columns = grid.stride[shape, 0], grid.step[shape], grid.cells[shape, 0]
+        low = low[owner, shape]
+        extent = extent[owner, shape]
+        stride = grid.stride[shape, 0]
+        step = grid.step[shape]
+        columns = grid.cells[shape, 0]
         offset = low * stride[:, None] - centres[owner, shape]
         cell = low[:, 1].long() * columns + low[:, 0].long()
         first = images[owner] * grid.total + grid.first[shape] + cell * step
@@ -166,7 +174,8 @@ class WindowedMatcher(ABC):
         row, x = _unroll(extent[:, 0].index_select(0, pair), cell_count)
         dy = offset[:, 1].index_select(0, pair).addcmul_(y, stride.index_select(0, pair))
         anchors = first.index_select(0, pair).addcmul_(y, (columns * step).index_select(0, pair))
-        dy, anchors = dy.index_select(0, row), anchors.index_select(0, row)
+        dy = dy.index_select(0, row)
+        anchors = anchors.index_select(0, row)
         pair = pair.index_select(0, row)
         dx = offset[:, 0].index_select(0, pair).addcmul_(x, stride.index_select(0, pair))
         anchors.addcmul_(x, step.index_select(0, pair))

@@ -31,7 +31,8 @@ from speckdet.structures.kinds import Kind
 logger = logging.getLogger(__name__)
 
 
-_DETECTIONS, _SCORES = "detections.json", "scores.json"
+_DETECTIONS = "detections.json"
+_SCORES = "scores.json"
 
 
 def evaluate(
@@ -115,7 +116,8 @@ def evaluate(
     if files and place_in_group()[0] == 0:
         from speckdet.visualization.report import write_report  # Matplotlib is slow to import.
 
-        history, degraded = read_metrics(source) if is_run else [], metrics.get("corruptions", [])
+        history = read_metrics(source) if is_run else []
+        degraded = metrics.get("corruptions", [])
         title = f"{source.resolve().name} on {dataset.root.name}, {split} split"
         results = _results(dataset, split, samples, evaluation)
         cuts = thresholds_for(runner, dataset.classes, threshold)

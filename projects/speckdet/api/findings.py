@@ -45,13 +45,17 @@ class Findings(Detections):
         """With what was `seen` of the image, it holds on to neither its pixels nor its file."""
         own = object.__new__(cls)
         vars(own).update(vars(found))
-        own.kind, own.class_names, own._place = found.kind, class_names, Place(view.scene)
+        own.kind = found.kind
+        own.class_names = class_names
+        own._place = Place(view.scene)
         own._image = view if seen is None else seen.packed()
         return own
 
     def _like(self, columns: dict[str, np.ndarray], kind: Kind | None = None) -> Self:
         other = super()._like(columns, kind)
-        other._image, other._place, other.class_names = self._image, self._place, self.class_names
+        other._image = self._image
+        other._place = self._place
+        other.class_names = self.class_names
         return other
 
     @property

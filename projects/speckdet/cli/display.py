@@ -101,7 +101,8 @@ def first_process() -> bool:
 
 @contextmanager
 def showing_logs() -> Iterator[None]:
-    loggers, handler = [logging.getLogger(name) for name in _SHOWN], _Display()
+    loggers = [logging.getLogger(name) for name in _SHOWN]
+    handler = _Display()
     for logger in loggers:
         logger.setLevel(logging.DEBUG)
         logger.addHandler(handler)
@@ -139,11 +140,13 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 def print_scores(metrics: dict[str, Any]) -> None:
     if metrics.get("shape") == "point":
         print(f"Points, matched one to one within {metrics['match_distance']:g} px.\n")
-        tables, columns = [["AP"]], ["AP", "best_F1"]
+        tables = [["AP"]]
+        columns = ["AP", "best_F1"]
     else:
         if "shape" in metrics:
             print("Oriented boxes, matched by rotated IoU.\n")
-        tables, columns = _BOX_TABLES, ["AP", "AP50", "oLRP"]
+        tables = _BOX_TABLES
+        columns = ["AP", "AP50", "oLRP"]
     for keys in tables:
         print_table(["", *keys], [["all", *(metrics[key] for key in keys)]])
     print_table(

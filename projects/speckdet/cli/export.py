@@ -15,10 +15,8 @@ def run(args: Namespace) -> None:
     )
     if args.output.suffix.lower() == ".pth":
         write_weights(args.output, model.state_dict(), info)
-        result, remark = (
-            {},
-            f"Its model takes {info.channel_order}, at {info.zoom:g} times an image's size.",
-        )
+        result = {}
+        remark = f"Its model takes {info.channel_order}, at {info.zoom:g} times an image's size."
     else:
         compared = export_onnx(model, info, args.output)
         result = {"detections_compared": compared}

@@ -10,7 +10,8 @@ from speckdet.structures.kinds import KIND_NAMES
 def run(args: Namespace) -> None:
     models: dict[str, dict[str, Any]] = {}
     for name, path in shipped_models().items():
-        info, card = read_graphs(path)[1], path.with_suffix(".md")
+        info = read_graphs(path)[1]
+        card = path.with_suffix(".md")
         models[name] = {
             "summary": card.read_text(encoding="utf-8").split("\n\n")[1],
             "classes": info.classes,

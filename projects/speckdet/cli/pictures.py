@@ -76,10 +76,8 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
         model = args.model or cfg.train.init_checkpoint
         if not (model and args.input):
             raise SpeckDetError(f"--show {args.show} needs --model and --input.")
-        runner, options = (
-            Runner.load(model, cfg.train.device),
-            options_in({**vars(args), "find_scale": True}, Options),
-        )
+        runner = Runner.load(model, cfg.train.device)
+        options = options_in({**vars(args), "find_scale": True}, Options)
         if args.show == "detections":
             images = predict_all(runner, args.input, Outputs(args.output), options).images
             print(f"Pictures: {args.output}")
@@ -120,7 +118,8 @@ def _features(
 
 def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pictures:
     plan.crops.images.reserve()
-    size, classes = plan.cfg.dataloader.batch_size, plan.info.classes
+    size = plan.cfg.dataloader.batch_size
+    classes = plan.info.classes
     if show == "truth":
         trained = {sample.path for sample in plan.train_val.train[:count]}
         # Whole, with what is held out of them.

@@ -32,7 +32,8 @@ def launch(main: Callable[[DictConfig, argparse.Namespace], None], args: argpars
     """Call `main` with the config, in as many processes as the flags ask for."""
 
     def run() -> None:
-        cfg, args.relaunch = load_config(args.config_file, args.opts), sys.argv
+        cfg = load_config(args.config_file, args.opts)
+        args.relaunch = sys.argv
         if not relaunched(args):
             with process_group(cfg.train.device):
                 main(cfg, args)

@@ -89,7 +89,8 @@ def _describe(name: str, dataset: Dataset) -> None:
 
 
 def _load(name: str, opened: Callable[[], Dataset], split: str) -> Listing:
-    dataset, training = opened(), "train" in split
+    dataset = opened()
+    training = "train" in split
     _describe(name, dataset)
     samples = whole_images(divide(dataset, split, None).train) if training else dataset.split(split)
     return listing(samples, len(dataset.classes), training)
@@ -106,7 +107,8 @@ def _annotations(labels: Labels, classes: int) -> Iterator[dict[str, Any]]:
 
 def annotation_of(row: dict[str, Any], name: str, where: str = "") -> Annotation:
     """The way back, from one of an image's "annotations"."""
-    ignored, area = bool(row.get("iscrowd")), row.get("area", math.nan)
+    ignored = bool(row.get("iscrowd"))
+    area = row.get("area", math.nan)
     if row["bbox_mode"] == BoxMode.XYWHA_ABS:
         corners = Shapes([row["bbox"]]).corners.ravel().tolist()
         return Annotation(corners, name, ignored, where, oriented=True)

@@ -39,7 +39,8 @@ class Classes(NamedTuple):
         """An image's annotations as they are written, in its pixels. `aspect` is how much wider
         than high a pixel was, where they were drawn.
         """
-        rows, factors = image.annotations, (width, height) if image.relative else (1, 1)
+        rows = image.annotations
+        factors = (width, height) if image.relative else (1, 1)
         labels = Labels.from_outlines(
             [
                 row.point if shape == "point" and row.point and not row.ignored else row.outline
@@ -54,7 +55,8 @@ class Classes(NamedTuple):
         if shape == "oriented":
             labels = labels.as_kind(shape).with_geometry(_oriented(labels, rows, factors, aspect))
             return labels.with_fields(stated_areas=labels.areas.round(4))
-        stated, areas = np.array([row.area for row in rows]), labels.areas
+        stated = np.array([row.area for row in rows])
+        areas = labels.areas
         # A mask fills some of its box. Tools also write the image's area, or a fraction of it.
         sound = (stated <= 2 * areas + 16) & (stated >= areas / 200)
         return labels.with_fields(stated_areas=np.where(sound, stated, areas)).as_kind(shape)

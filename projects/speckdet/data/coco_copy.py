@@ -31,7 +31,8 @@ def write_as_coco(dataset: Dataset, folder: Path) -> None:
         )
     writers: dict[str, Writer] = {}
     for split in dataset.splits:
-        images, annotations = [], list[dict[str, Any]]()
+        images = []
+        annotations = list[dict[str, Any]]()
         for number, sample in enumerate(dataset.split(split), start=1):
             name = _add_image(sample, dataset.root, writers)
             size = {"width": sample.scene.width, "height": sample.scene.height}
@@ -49,7 +50,8 @@ def write_as_coco(dataset: Dataset, folder: Path) -> None:
 
 
 def _add_image(sample: Sample, root: Path, writers: dict[str, Writer]) -> str:
-    path, inside = sample.path, sample.path.relative_to(root)
+    path = sample.path
+    inside = sample.path.relative_to(root)
     inside = inside.relative_to("images") if inside.parts[0] == "images" else inside
     if path.is_file() and path.suffix.lower() != ".zip":
         for file in (path, *side_files(path)):
@@ -64,7 +66,8 @@ def _add_image(sample: Sample, root: Path, writers: dict[str, Writer]) -> str:
 
 def _annotations(sample: Sample, classes: int) -> Iterator[dict[str, Any]]:
     """COCO knows no area of interest, so what lies outside one becomes crowd regions."""
-    labels, scene = sample.truth[(sample.truth.sides >= 0).all(axis=1)], sample.scene
+    labels = sample.truth[(sample.truth.sides >= 0).all(axis=1)]
+    scene = sample.scene
     if sample.area is not None:
         outside = cover(outline(scene).difference(sample.area), scene.width, scene.height)
         regions = Labels(np.round(outside, 2), ANY_CLASS, ignored=True).as_kind(labels.kind)

@@ -27,7 +27,9 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
     if options.aoi:  # It may lie among the labels, under any name.
         found = _without_file(found, Path(options.aoi))
     format = _choose_format(index, found, options.format)
-    kind, problems, paths = LABEL_FORMATS[format], Problems(index.problems), found[format]
+    kind = LABEL_FORMATS[format]
+    problems = Problems(index.problems)
+    paths = found[format]
     if kind.labels == "listed":  # The training file's classes come first.
         paths.sort(key=lambda path: index.split_of(path, by_name=True) not in (None, "train"))
     hints = Hints(index.class_names, options.class_field, index.keypoints)

@@ -81,7 +81,8 @@ def _record(image: dict[str, Any], file: LabelFile) -> Record:
     size = (image["width"], image["height"]) if "width" in image else None
     entry = ImageEntry(id=image.get("image_id"), size=size)
     for number, row in enumerate(image.get("annotations", ()), start=1):
-        where, category = f"{path_of(image).name}, annotation {number}", int(row["category_id"])
+        where = f"{path_of(image).name}, annotation {number}"
+        category = int(row["category_id"])
         if not (file.numbered_classes or 0 <= category < len(file.class_names)):
             raise SpeckDetError(
                 f"{file.path}, {where}: its category_id is {category}, but thing_classes has "

@@ -108,7 +108,9 @@ def _distractor(
 ) -> None:
     """Things of an object's size that are none: rocks and foam, trees, tanks and roofs."""
     x, y = (centre * _FINE).astype(int).tolist()
-    radius, shade, kind = int(rng.uniform(2, 6) * _FINE), rng.uniform(150, 235), rng.integers(3)
+    radius = int(rng.uniform(2, 6) * _FINE)
+    shade = rng.uniform(150, 235)
+    kind = rng.integers(3)
     if on_water or kind == 0:
         cv2.circle(canvas, (x, y), radius, [shade] * 3, -1)
     elif kind == 1:

@@ -71,7 +71,8 @@ def _without_collecting() -> Iterator[None]:
 def score_files(
     truth_path: Path, results_path: Path, options: LabelOptions | None = None
 ) -> Evaluation:
-    truth, options = coco.read(truth_path, Hints()), options or LabelOptions()
+    truth = coco.read(truth_path, Hints())
+    options = options or LabelOptions()
     shape = choose_shape([(truth_path, image) for image in truth.images], options, truth.problems)
     raise_errors(truth.problems, truth_path)
     classes = Classes.of([truth], truth.images)

@@ -52,9 +52,11 @@ CORRUPTIONS: dict[str, tuple[Corruption, tuple[float, ...]]] = {
 
 class _Corrupted:
     def __init__(self, network: Network, corruption: Corruption, strength: float):
-        self.network, self.batch_pixels = network, network.batch_pixels
+        self.network = network
+        self.batch_pixels = network.batch_pixels
         self.threads = network.threads
-        self.corruption, self.strength = corruption, strength
+        self.corruption = corruption
+        self.strength = strength
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
         return self.network([self._corrupt(tile) for tile in tiles], threshold)

@@ -23,14 +23,16 @@ def count_scores(
 
     Points also get `position_error`, the root of the hits' mean squared distance in px.
     """
-    found, extra = [own.above(thresholds) for own in found], {}
+    found = [own.above(thresholds) for own in found]
+    extra = {}
     if truth[0].kind == "point":
         matches = match_points(truth, found, len(thresholds), match_distance)
         apart = hit_distances(truth, found, len(thresholds), match_distance)
         extra["position_error"] = float(np.sqrt(np.mean(apart**2))) if len(apart) else None
     else:
         matches = match(truth, found, len(thresholds), COUNTING)
-    hits, reported = int((matches.partner >= 0).sum()), int(matches.counted.sum())
+    hits = int((matches.partner >= 0).sum())
+    reported = int(matches.counted.sum())
     objects = sum(int((~labels.ignored).sum()) for labels in truth)
 
     def percent(part: int, whole: int) -> float | None:

@@ -52,16 +52,20 @@ class Flat(NamedTuple):
         cls, truth: Sequence[Labels], found: Sequence[Detections], num_classes: int, limit: float
     ) -> Self:
         """Earlier images win ties in score. Detections beyond the limit are left out."""
-        labels, everything = Labels.join(truth), Detections.join(found)
+        labels = Labels.join(truth)
+        everything = Detections.join(found)
         label_images, images = (
             np.repeat(np.arange(len(own)), [len(part) for part in own]) for own in (truth, found)
         )
         classes = everything.classes.astype(np.min_scalar_type(num_classes))  # Sorted by radix.
         order = np.lexsort((-everything.scores, classes))
         groups = (images * num_classes + classes)[order]
-        by_group, sizes, ranks = stable_order(groups), np.bincount(groups), np.empty_like(order)
+        by_group = stable_order(groups)
+        sizes = np.bincount(groups)
+        ranks = np.empty_like(order)
         ranks[by_group] = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        order, ranks = order[ranks < limit], ranks[ranks < limit]
+        order = order[ranks < limit]
+        ranks = ranks[ranks < limit]
         kept = everything[order].as_kind(labels.kind)
         return cls(
             labels, label_images, kept, images[order], ranks, order, len(everything), num_classes
@@ -98,7 +102,8 @@ class Flat(NamedTuple):
         """The last three of `Matches`."""
         columns = np.zeros(self.total, bool), np.full(self.total, -1), np.zeros(self.total)
         columns[0][self.places] = counted
-        columns[1][self.places[hits]], columns[2][self.places[hits]] = objects, np.minimum(iou, 1)
+        columns[1][self.places[hits]] = objects
+        columns[2][self.places[hits]] = np.minimum(iou, 1)
         return columns
 
 
@@ -111,9 +116,11 @@ def precision_curves(
         classes, counted: Of the detections, by class and best first. `hits` are rows among them.
         objects: (K,) how many each class has.
     """
-    hits, reported = np.sort(hits), np.flatnonzero(counted)
+    hits = np.sort(hits)
+    reported = np.flatnonzero(counted)
     starts = np.searchsorted(classes, np.arange(len(objects) + 1))
-    places, bounds = np.searchsorted(reported, hits), np.searchsorted(hits, starts)
+    places = np.searchsorted(reported, hits)
+    bounds = np.searchsorted(hits, starts)
     curves = np.full((len(_RECALLS), len(objects)), np.nan)
     for k in np.flatnonzero(objects):
         seen = places[bounds[k] : bounds[k + 1]] - np.searchsorted(reported, starts[k]) + 1

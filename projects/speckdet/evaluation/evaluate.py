@@ -37,7 +37,8 @@ def run_and_score(
     """
     renumber = _class_numbers(runner.classes, classes)
     _require_known(runner.classes, renumber, samples, classes)
-    shape, own = samples[0].truth.kind, runner.info.shape
+    shape = samples[0].truth.kind
+    own = runner.info.shape
     if own == "point" != shape:
         raise SpeckDetError(
             f"This model finds points, which are no {KIND_NAMES[shape]}. Leave out --shape."
@@ -47,7 +48,8 @@ def run_and_score(
     rank, world = place_in_group()
     options = replace(options or Options(), threshold=0)
     views = views or sample_views(samples, runner.info.input_spec, options)
-    share, found = views[len(views) * rank // world : len(views) * (rank + 1) // world], []
+    share = views[len(views) * rank // world : len(views) * (rank + 1) // world]
+    found = []
     for part in track(runner.stream(share, options), task, len(share)):
         # Rounded as they will be written, so that scoring the written file gives the same figures.
         part = part.rounded().with_fields(classes=renumber[part.classes])

@@ -38,7 +38,8 @@ def match(
 ) -> Matches:
     """Each detection in turn, best first, takes the free object that it overlaps most."""
     flat = Flat.of(truth, found, num_classes, protocol.limits[-1])
-    labels, detections = flat.labels, flat.found
+    labels = flat.labels
+    detections = flat.found
     rows, columns, iou = _pairs(flat, protocol.ious[0])
     areas = (
         detections.areas if detections.kind == "oriented" else detections.xywh[:, 2:].prod(axis=1)
@@ -55,11 +56,14 @@ def match(
         for t, least in enumerate(protocol.ious):
             pairs = pairs[iou[pairs] >= least]
             taken = _greedy(pairs, rows, columns, len(detections), labels.ignored)
-            counts, counted = wanted[columns[taken]], in_range.copy()
-            counted[rows[taken]], hits = counts, taken[counts]
+            counts = wanted[columns[taken]]
+            counted = in_range.copy()
+            counted[rows[taken]] = counts
+            hits = taken[counts]
             finders = np.sort(rows[hits])
             precision[t, :, :, a] = precision_curves(detections.classes, finders, counted, objects)
-            classes, ranks = detections.classes[finders], flat.ranks[finders]
+            classes = detections.classes[finders]
+            ranks = flat.ranks[finders]
             for m, limit in enumerate(protocol.limits):
                 reached = np.bincount(classes[ranks < limit], minlength=num_classes)
                 recall[t, :, a, m] = reached / np.where(objects, objects, np.nan)
@@ -74,7 +78,8 @@ def _pairs(flat: Flat, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
     From an IoU of a half, a box holds the other's centre, so only such pairs are measured.
     """
-    labels, found = flat.labels, flat.found
+    labels = flat.labels
+    found = flat.found
     near = flat.objects_in(found.boxes), flat.in_regions(labels.boxes)
     rows, columns = (np.concatenate(own) for own in zip(*near))
     iou = np.empty(len(rows))
@@ -91,11 +96,15 @@ def _pairs(flat: Flat, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 def _iou(found: Shapes, labels: Labels) -> np.ndarray:
     if found.kind == "oriented":
-        shared, own, other = found.shared_areas(labels), found.areas, labels.areas
+        shared = found.shared_areas(labels)
+        own = found.areas
+        other = labels.areas
     else:  # By pycocotools' own arithmetic, so that an IoU on a threshold falls on the same side.
-        (a, a_sides), (b, b_sides) = np.hsplit(found.xywh, 2), np.hsplit(labels.xywh, 2)
+        a, a_sides = np.hsplit(found.xywh, 2)
+        b, b_sides = np.hsplit(labels.xywh, 2)
         shared = np.maximum(np.minimum(a + a_sides, b + b_sides) - np.maximum(a, b), 0).prod(axis=1)
-        own, other = a_sides.prod(axis=1), b_sides.prod(axis=1)
+        own = a_sides.prod(axis=1)
+        other = b_sides.prod(axis=1)
     return shared / np.maximum(np.where(labels.ignored, own, own + other - shared), 1e-20)
 
 
@@ -106,13 +115,16 @@ def _greedy(
 
     Each round takes all that come first for both their detection and their label.
     """
-    taken, first = [pairs[:0]], np.empty(len(shared), int)
-    row_is_free, column_is_free = np.ones(count, bool), np.ones(len(shared), bool)
+    taken = [pairs[:0]]
+    first = np.empty(len(shared), int)
+    row_is_free = np.ones(count, bool)
+    column_is_free = np.ones(len(shared), bool)
     while len(pairs):
         row, column = rows[pairs], columns[pairs]
         first[column[::-1]] = pairs[::-1]
         wins = (np.diff(row, prepend=-1) > 0) & ((first[column] == pairs) | shared[column])
         taken.append(pairs[wins])
-        row_is_free[row[wins]], column_is_free[column[wins]] = False, shared[column[wins]]
+        row_is_free[row[wins]] = False
+        column_is_free[column[wins]] = shared[column[wins]]
         pairs = pairs[row_is_free[row] & column_is_free[column]]
     return np.concatenate(taken)

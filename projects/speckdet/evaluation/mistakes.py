@@ -33,7 +33,8 @@ class Verdicts(NamedTuple):
 
 def best_thresholds(evaluation: Evaluation) -> np.ndarray:
     """For each class, the score from which on it has a good F1 and about the right count."""
-    found, matches = Detections.join(evaluation.found), evaluation.matches
+    found = Detections.join(evaluation.found)
+    matches = evaluation.matches
     objects = Labels.join(evaluation.truth).objects.classes
     thresholds = []
     for k, count in enumerate(np.bincount(objects, minlength=len(evaluation.classes)).tolist()):
@@ -49,7 +50,8 @@ def _best_cut(scores: np.ndarray, hits: np.ndarray, objects: int) -> float:
     if not hits.any():
         return DEFAULT_THRESHOLD
     order = np.argsort(-scores)
-    scores, reported = np.append(scores[order], 0), np.arange(1, len(order) + 1)
+    scores = np.append(scores[order], 0)
+    reported = np.arange(1, len(order) + 1)
     f1 = 2 * hits[order].cumsum() / (reported + objects)
     merit = f1 * (1 - COUNT_WEIGHT * np.minimum(abs(reported - objects) / objects, 1))
     last = np.where(np.diff(scores) < 0, merit, -1).argmax()  # No threshold parts equal scores.
@@ -60,11 +62,14 @@ def verdicts(evaluation: Evaluation) -> Iterator[Verdicts]:
     first_detection = first_box = 0
     for labels, found in zip(evaluation.truth, evaluation.found):
         own = slice(first_detection, first_detection + len(found))
-        counted, partner = evaluation.matches.counted[own], evaluation.matches.partner[own]
-        hit, found_at = partner >= 0, np.full(len(labels), -1.0)
+        counted = evaluation.matches.counted[own]
+        partner = evaluation.matches.partner[own]
+        hit = partner >= 0
+        found_at = np.full(len(labels), -1.0)
         found_at[partner[hit] - first_box] = found.scores[hit]
         yield Verdicts(found[counted], hit[counted], labels.objects, found_at[~labels.ignored])
-        first_detection, first_box = own.stop, first_box + len(labels)
+        first_detection = own.stop
+        first_box = first_box + len(labels)
 
 
 def confusion_matrix(
@@ -74,10 +79,12 @@ def confusion_matrix(
 
     A miss under a false alarm of another class is one confusion, not two mistakes.
     """
-    background, side = len(thresholds), 3 * match_distance  # Its squares then have an IoU of 0.5.
+    background = len(thresholds)
+    side = 3 * match_distance  # Its squares then have an IoU of 0.5.
     matrix = np.zeros((background + 1, background + 1), int)
     for image in images:
-        alarms, misses = image.false_alarms(thresholds), image.misses(thresholds)
+        alarms = image.false_alarms(thresholds)
+        misses = image.misses(thresholds)
         hits = image.objects.classes[image.found_at >= thresholds[image.objects.classes]]
         np.add.at(matrix, (hits, hits), 1)
         truth = np.full(len(alarms), background)
@@ -88,9 +95,11 @@ def confusion_matrix(
                 (iou >= 0.5) & (misses.classes[rows] != alarms.classes[columns])
             )
             for pair in likely[np.argsort(-iou[likely])]:
-                miss, alarm = rows[pair], columns[pair]
+                miss = rows[pair]
+                alarm = columns[pair]
                 if not explained[miss] and truth[alarm] == background:
-                    explained[miss], truth[alarm] = True, misses.classes[miss]
+                    explained[miss] = True
+                    truth[alarm] = misses.classes[miss]
         np.add.at(matrix, (truth, alarms.classes), 1)
         np.add.at(matrix[:, background], misses.classes[~explained], 1)
     return matrix

@@ -23,7 +23,8 @@ def match_points(
     """At every threshold, the hits are as many as the detections above it can have."""
     flat = Flat.of(truth, found, num_classes, np.inf)
     gains, _ = _most_pairs(_pairs(flat, distance), len(flat.found), len(flat.labels))
-    hits, counted = np.flatnonzero(gains >= 0), np.ones(len(gains), bool)
+    hits = np.flatnonzero(gains >= 0)
+    counted = np.ones(len(gains), bool)
     counted[flat.in_regions(flat.labels.grown(distance).boxes)[0]] = False
     counted[hits] = True
     objects = np.bincount(flat.labels.objects.classes, minlength=num_classes)
@@ -69,18 +70,16 @@ def _most_pairs(pairs: Pairs, detections: int, objects: int) -> tuple[np.ndarray
 
     Returns the object that each gains, or -1, and which objects were wanted in vain.
     """
-    starts, reachable = (
-        np.searchsorted(pairs[0], np.arange(detections + 1)).tolist(),
-        pairs[1].tolist(),
-    )
-    owners, held, gains, contested = (
-        [-1] * objects,
-        [-1] * detections,
-        [-1] * detections,
-        [False] * objects,
-    )
+    starts = np.searchsorted(pairs[0], np.arange(detections + 1)).tolist()
+    reachable = pairs[1].tolist()
+    owners = [-1] * objects
+    held = [-1] * detections
+    gains = [-1] * detections
+    contested = [False] * objects
     for start in np.unique(pairs[0]).tolist():
-        reached_from, queue, free = {}, [start], -1
+        reached_from = {}
+        queue = [start]
+        free = -1
         for row in islice(queue, _MOST_MOVED):
             for column in reachable[starts[row] : starts[row + 1]]:
                 if not (contested[column] or column in reached_from):
@@ -109,7 +108,8 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
     options = defaultdict(list)
     for row, column, distance in zip(rows.tolist(), columns.tolist(), distances.tolist()):
         options[row].append((column, distance))
-    prices, owners = [0.0] * (columns.max(initial=0) + 1), dict[int, int]()
+    prices = [0.0] * (columns.max(initial=0) + 1)
+    owners = dict[int, int]()
     held: dict[int, tuple[int, float]] = {}
     for start, own in options.items():
         heap = [(distance + prices[column], column, start, distance) for column, distance in own]
@@ -131,6 +131,8 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
             prices[other] += cost - reached_at
         while column >= 0:
             _, row, distance = settled[column]
-            owners[column], before = row, held.get(row, (-1, 0.0))[0]
-            held[row], column = (column, distance), before
+            owners[column] = row
+            before = held.get(row, (-1, 0.0))[0]
+            held[row] = (column, distance)
+            column = before
     return [distance for _, distance in held.values()]

@@ -138,7 +138,8 @@ def optimal_lrp(scores: np.ndarray, ious: np.ndarray, objects: int) -> Operating
         return OperatingPoint(lrp=1.0, false_negatives=1.0)
     order = np.argsort(-scores, kind="stable")
     hit = ious[order] > 0
-    tp, fp = np.cumsum(hit), np.cumsum(~hit)
+    tp = np.cumsum(hit)
+    fp = np.cumsum(~hit)
     fn = objects - tp
     misplacement = np.cumsum(np.where(hit, 1 - ious[order], 0))
     errors = (misplacement / (1 - LRP_IOU) + fp + fn) / (tp + fp + fn)

@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_TO_ROWS, _TO_PLANES = [0, 2, 3, 1], [0, 3, 1, 2]
+_TO_ROWS = [0, 2, 3, 1]
+_TO_PLANES = [0, 3, 1, 2]
 #: The first layer takes so many pixels of a row as the channels of one.
 _GROUP = 4
 
@@ -28,7 +29,8 @@ def hasten(network: onnx.ModelProto) -> None:
 
 class _Editor:
     def __init__(self, graph: onnx.GraphProto):
-        self._graph, self._names = graph, 0
+        self._graph = graph
+        self._names = 0
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self._constants |= {
             n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"
@@ -103,11 +105,13 @@ def _group_pixels(editor: _Editor, conv: onnx.NodeProto) -> None:
     """The fast kernel takes channels in fours. So a 4 x 4 layer of stride 2 becomes a 4 x 2 one on
     groups of four pixels, with two outputs side by side.
     """
-    pixels, attributes = editor.maker(conv.input[0]), _attributes(conv)
+    pixels = editor.maker(conv.input[0])
+    attributes = _attributes(conv)
     form = [attributes[key] for key in ("kernel_shape", "strides", "pads")]
     if pixels.op_type != "DequantizeLinear" or form != [[4, 4], [2, 2], [1, 1, 1, 1]]:
         return
-    weights, biases = editor.maker(conv.input[1]), editor.maker(conv.input[2])
+    weights = editor.maker(conv.input[1])
+    biases = editor.maker(conv.input[2])
     filters = editor.value(weights.input[0])
     outputs, channels = filters.shape[:2]
     wide = np.stack([np.pad(filters, [(0, 0)] * 3 + [(x, _GROUP - x)]) for x in (0, 2)])

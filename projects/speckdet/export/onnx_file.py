@@ -85,7 +85,8 @@ def _spots(size: tuple[int, int], channels: int) -> np.ndarray:
     rng = np.random.default_rng(size)
     grey = cv2.GaussianBlur(rng.normal(90, 40, size).astype(np.float32), (0, 0), 1.5)
     for _ in range(size[0] * size[1] // 700):
-        centre, value = rng.integers(size[::-1]).tolist(), float(rng.choice([10, 230, 250]))
+        centre = rng.integers(size[::-1]).tolist()
+        value = float(rng.choice([10, 230, 250]))
         for axes in rng.integers(1, [8, 4], (rng.integers(1, 3), 2)).tolist():
             cv2.ellipse(grey, centre, axes, rng.uniform(0, 180), 0, 360, value, -1)
     return grey[..., None] + rng.normal(0, 3, (*size, channels)).astype(np.float32)

@@ -58,7 +58,8 @@ def byte_graph(
     import_onnxruntime()
     from onnxruntime import quantization
 
-    network, multiple = onnx.load_from_string(graph), model.backbone.size_divisibility
+    network = onnx.load_from_string(graph)
+    multiple = model.backbone.size_divisibility
     nodes = [node for node in network.graph.node if node.name.startswith("/backbone/")]
     first = next(node for node in nodes if node.op_type == "Conv")
     pixels = {
@@ -129,7 +130,8 @@ def _quiet() -> Iterator[None]:
     def is_anothers(record: logging.LogRecord) -> bool:
         return "onnxruntime" not in record.pathname
 
-    root, handler = logging.getLogger(), logging.NullHandler()
+    root = logging.getLogger()
+    handler = logging.NullHandler()
     root.addHandler(handler)
     root.addFilter(is_anothers)
     try:

@@ -15,7 +15,8 @@ OPSET = 17  # RoIAlign's half-pixel mode needs 16.
 def trace(module: nn.Module, image: torch.Tensor, size_axes: tuple[int, int]) -> onnx.ModelProto:
     """`module` takes an image of any size and a threshold. Its norms are folded away."""
     fold_norms(module.eval())
-    content, outputs = io.BytesIO(), ["boxes", "scores", "classes"]
+    content = io.BytesIO()
+    outputs = ["boxes", "scores", "classes"]
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # The tracing exporter is the one for which torchvision maps NMS and RoIAlign.
         torch.onnx.export(

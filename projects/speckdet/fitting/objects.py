@@ -49,7 +49,8 @@ def fit_zoom(
 
     Each halving takes a quarter of the time, and the network sees twice as far around an object.
     """
-    sizes, owners = np.sqrt(sides.prod(axis=1)), np.broadcast_to(classes, len(sides))
+    sizes = np.sqrt(sides.prod(axis=1))
+    owners = np.broadcast_to(classes, len(sides))
     small = min(np.percentile(sizes[owners == k], 100 - _MOST) for k in np.unique(owners))
     return 1.0 if shape == "point" else 0.5 ** int(np.clip(np.log2(small / least_side), 0, 2))
 
@@ -67,12 +68,14 @@ def fit_nms_threshold(
     """
     if gaps is None:
         return boxes
-    side, gap = fit_point_size(sides), np.percentile(gaps, 100 - _MOST, method="lower")
+    side = fit_point_size(sides)
+    gap = np.percentile(gaps, 100 - _MOST, method="lower")
     shared = np.maximum(side - gap * np.array([0.9, 0.45]), 0).prod()  # At a usual bearing.
     return round(float(np.clip(shared / (2 * side**2 - shared), points, 0.65)), 2)
 
 
 def _length(sides: np.ndarray, classes: ArrayLike) -> float:
     """Of the largest class, however rare that is."""
-    lengths, owners = sides.max(axis=1), np.broadcast_to(classes, len(sides))
+    lengths = sides.max(axis=1)
+    owners = np.broadcast_to(classes, len(sides))
     return max(float(np.percentile(lengths[owners == k], _MOST)) for k in np.unique(owners))

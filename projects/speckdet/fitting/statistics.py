@@ -126,7 +126,8 @@ def _with_range(scaling: Scaling, samples: Sequence[Sample], views: Sequence[Vie
     whole = [row for row, view in enumerate(views) if all(view.bands)]
     chosen = np.array(whole)[rng.permutation(len(whole))[:_SAMPLE]]
     repeats = -(-200 // len(chosen))
-    ground, centres = [], []
+    ground = []
+    centres = []
     for index in chosen:
         view = views[index]
         offset, gain = view.conversion[:2]

@@ -98,7 +98,8 @@ class Scene(ABC):
         self, window: Window | None = None, bands: Sequence[int] | None = None
     ) -> StoredPixels:
         """The pixels of a window that lies inside the image; by default, all of them."""
-        window, bands = window or Window(0, 0, self.width, self.height), list(bands or self.bands)
+        window = window or Window(0, 0, self.width, self.height)
+        bands = list(bands or self.bands)
         pixels, valid = self.read_stored(window, bands)
         masks = [nodata.certain_nodata(pixels, self.nodata)]
         for value in nodata.doubtful_values(pixels.dtype, len(bands), self.nodata):
@@ -165,7 +166,9 @@ class Place(Scene):
     """Where a scene lies, without its pixels or its files."""
 
     def __init__(self, scene: Scene):
-        self.name, self.path, self.ground = scene.name, scene.path, scene.ground
+        self.name = scene.name
+        self.path = scene.path
+        self.ground = scene.ground
         self.width, self.height = scene.width, scene.height
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:

@@ -24,7 +24,8 @@ logger = logging.getLogger(__name__)
 
 #: Training varies the scale by about this much, so a scene this near is left as it is.
 RESOLUTION_TOLERANCE = 1.25
-MIN_ZOOM, MAX_ZOOM = 0.05, 8
+MIN_ZOOM = 0.05
+MAX_ZOOM = 8
 _COARSE = 2.5
 
 
@@ -86,7 +87,8 @@ class View:
 
     def prepare(self, patch: StoredPixels) -> np.ndarray:
         """Stored values to (H, W, channels) of 0 to 255: uint8 if they came so, else float32."""
-        pixels, absent = fill_nodata(*patch), [i for i, band in enumerate(self.bands) if not band]
+        pixels = fill_nodata(*patch)
+        absent = [i for i, band in enumerate(self.bands) if not band]
         if pixels.dtype != np.uint8 or self.scaling.low or not self.conversion.changes_nothing:
             pixels = self.conversion.apply(pixels)
         for place in absent:
@@ -140,7 +142,8 @@ def views_of(scenes: Sequence[Scene], input_spec: InputSpec, stated: ReadOptions
 
 def log_notes(views: Iterable[View], most: int = 6) -> None:
     """One line for each thing that was done, however many scenes it was done to."""
-    first, counts = dict[str, str](), Counter[str]()
+    first = dict[str, str]()
+    counts = Counter[str]()
     for view in views:
         counts.update(view.notes)
         first |= {note: view.scene.name for note in view.notes if note not in first}

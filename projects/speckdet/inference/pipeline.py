@@ -63,20 +63,23 @@ def run_tiles(
 
 
 def _batches(pieces: Iterable[SceneTile], budget: int) -> Iterator[list[SceneTile]]:
-    batch, pixels = [], 0
+    batch = []
+    pixels = 0
     for piece in pieces:
         batch.append(piece)
         pixels += piece.tile.window.width * piece.tile.window.height
         if pixels >= budget:
             yield batch
-            batch, pixels = [], 0
+            batch = []
+            pixels = 0
     if batch:
         yield batch
 
 
 def _in_scene(found: Detections, piece: SceneTile, pixels: PreparedPixels) -> Detections:
     """At the scene's own resolution, and without the boxes that lie mostly on nodata."""
-    (_, _, width, height), shape = piece.tile.window, pixels.values.shape
+    _, _, width, height = piece.tile.window
+    shape = pixels.values.shape
     found = found.scale(width / shape[1], height / shape[0]).clip(width, height)
     if pixels.valid is not None:
         sums = cv2.integral(pixels.valid.astype(np.uint8))

@@ -45,7 +45,8 @@ def plan_scene_tiles(view: View, largest_side: float, options: Options) -> list[
 
 def read_tile(piece: SceneTile) -> StoredPixels:
     """As it is stored. After a scene's last piece, its files are released."""
-    view, window = piece.view, piece.tile.window
+    view = piece.view
+    window = piece.tile.window
     if window.width * window.height > MAX_WINDOW**2 and max(view.zoom) < 0.25:
         patch = _read_shrunk(view, window, factor=int(0.5 / max(view.zoom)))
     else:
@@ -57,14 +58,14 @@ def read_tile(piece: SceneTile) -> StoredPixels:
 
 def _read_shrunk(view: View, window: Window, factor: int) -> StoredPixels:
     """By strips, so that a scene of centimetres takes no more memory than one of metres."""
-    width, rows = -(-window.width // factor), factor * max(1, 2**23 // (factor * window.width))
-    parts, masks = [], []
+    width = -(-window.width // factor)
+    rows = factor * max(1, 2**23 // (factor * window.width))
+    parts = []
+    masks = []
     for y in range(0, window.height, rows):
         strip = window._replace(y=window.y + y, height=min(rows, window.height - y))
-        (pixels, valid), size = (
-            view.scene.read(strip, view.bands_read),
-            (width, -(-strip.height // factor)),
-        )
+        pixels, valid = view.scene.read(strip, view.bands_read)
+        size = (width, -(-strip.height // factor))
         filled = fill_nodata(pixels, valid)
         parts.append(
             resized(filled if filled.dtype == np.uint8 else filled.astype(np.float32), *size)

@@ -32,7 +32,8 @@ class Runner:
         if getattr(network, "on_gpu", False):
             network = WithinMemory(network, self._seams)
         self.network = network if info.channel_order == "RGB" else BlueFirst(network)
-        self.info, self.identity = info, identity
+        self.info = info
+        self.identity = identity
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:

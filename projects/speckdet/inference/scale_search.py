@@ -27,7 +27,9 @@ ZOOMS = (1.6, 1.0, 0.62, 0.4, 0.25, 0.15)
 _OWN = ZOOMS.index(1)
 _SCOUTS = (1.6, 0.7, 0.25)
 #: The network's pixels for each scout: this share of the images' own, within these bounds.
-_SHARE, _LEAST, _MOST = 0.015, 2**17, 2**20
+_SHARE = 0.015
+_LEAST = 2**17
+_MOST = 2**20
 #: Images smaller than this get three times the least, since each decides on few objects.
 _LARGE = 2**23
 #: Where the sample shows too few objects, the coarsest scout goes on for up to this many pixels.
@@ -122,10 +124,13 @@ def _sample(
     views: Sequence[View], zoom: float, budget: float, skip: float = 0
 ) -> Iterator[SceneTile]:
     """Windows of the images in an order that is random, and the same each time."""
-    scene, side = views[0].scene, round(_SCOUT_SIDE / zoom)
-    windows, spent = [tile.window for tile in plan_tiles(scene.width, scene.height, side, 0)], 0.0
+    scene = views[0].scene
+    side = round(_SCOUT_SIDE / zoom)
+    windows = [tile.window for tile in plan_tiles(scene.width, scene.height, side, 0)]
+    spent = 0.0
     for place in np.random.default_rng(0).permutation(len(views) * len(windows)).tolist():
-        view, window = views[place // len(windows)], windows[place % len(windows)]
+        view = views[place // len(windows)]
+        window = windows[place % len(windows)]
         if spent >= budget:
             return
         if spent >= skip:
@@ -135,9 +140,11 @@ def _sample(
 
 def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np.ndarray:
     """(objects, zooms) the best score of a detection on each object."""
-    places, pieces = [], []
+    places = []
+    pieces = []
     for row, (view, found) in enumerate(objects):
-        length, (x, y) = found.sides.max(), found.centres[0].astype(int).tolist()
+        length = found.sides.max()
+        x, y = found.centres[0].astype(int).tolist()
         for column, zoom in enumerate(ZOOMS):
             if 4 <= length * zoom * info.zoom <= 1.5 * info.largest_side:
                 margin = math.ceil(length / 2 + 24 / (zoom * info.zoom))

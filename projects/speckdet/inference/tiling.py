@@ -89,7 +89,8 @@ def merge(parts: Sequence[tuple[Tile, Detections]], point_gap: float) -> Detecti
     sized = found.sized(point_gap * (1 + SAME_OBJECT_IOU) / (1 - SAME_OBJECT_IOU))
     near = np.flatnonzero(depths <= parts[0][0].margin + sized.sides.max(axis=1))
     rows, columns, iou = sized[near].overlaps(sized[near])
-    better, worse = near[rows], near[columns]
+    better = near[rows]
+    worse = near[columns]
     repeats = (
         (better < worse)
         & (owners[better] != owners[worse])

@@ -43,12 +43,19 @@ class Augmentation:
         haze: float = 0.0,
         jpeg: float = 0.0,
     ):
-        self.scale, self.zoom = scale, zoom
+        self.scale = scale
+        self.zoom = zoom
         self.interpolation = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
         self.chances = np.array([flip_horizontal, flip_vertical, transpose])
-        self.brightness, self.contrast, self.colour = brightness, contrast, colour
-        self.rotation, self.gamma = rotation, gamma
-        self.blur, self.noise, self.haze, self.jpeg = blur, noise, haze, jpeg
+        self.brightness = brightness
+        self.contrast = contrast
+        self.colour = colour
+        self.rotation = rotation
+        self.gamma = gamma
+        self.blur = blur
+        self.noise = noise
+        self.haze = haze
+        self.jpeg = jpeg
         self.degrades = any((gamma, blur, noise, haze, jpeg))
 
     def angle(self, rng: np.random.Generator) -> float:
@@ -67,11 +74,14 @@ class Augmentation:
         horizontal, vertical, transpose = rng.random(3) < self.chances
         matrix = np.eye(2, 3)
         if horizontal:
-            pixels, matrix[0] = cv2.flip(pixels, 1), (-1, 0, width)
+            pixels = cv2.flip(pixels, 1)
+            matrix[0] = (-1, 0, width)
         if vertical:
-            pixels, matrix[1] = cv2.flip(pixels, 0), (0, -1, height)
+            pixels = cv2.flip(pixels, 0)
+            matrix[1] = (0, -1, height)
         if transpose:
-            pixels, matrix = _transposed(pixels), matrix[::-1]
+            pixels = _transposed(pixels)
+            matrix = matrix[::-1]
         return pixels, labels.transform(matrix)
 
     def degrade(self, pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

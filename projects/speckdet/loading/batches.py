@@ -36,7 +36,9 @@ class StepLoader:
     """
 
     def __init__(self, total_batch_size: int, num_workers: int, source: Source):
-        self._size, self._workers, self._source = total_batch_size, num_workers, source
+        self._size = total_batch_size
+        self._workers = num_workers
+        self._source = source
         self._share = total_batch_size // comm.get_world_size()
         self._offset = comm.get_rank() * self._share
 
@@ -58,10 +60,13 @@ class Crops:
     """
 
     def __init__(self, crops: CropSampler, channel_order: str, device: torch.device):
-        self._crops, self._order, self._device = crops, channel_order, device
+        self._crops = crops
+        self._order = channel_order
+        self._device = device
 
     def batches(self, positions: Positions, start: int, workers: int) -> Batches:
-        crops, transfer = self._crops, Transfer(self._device)
+        crops = self._crops
+        transfer = Transfer(self._device)
         crops.images.reserve(with_other_processes=comm.get_world_size() > 1)
         dtype = np.dtype(np.uint8 if crops.has_8_bits else np.int16)
         size = len(positions(0)) * crops.size**2 * crops.images.views[0].scaling.channels
@@ -90,8 +95,11 @@ class MappedImages:
     """Whole images through a mapper, whose random choices follow from the seed and the position."""
 
     def __init__(self, images: Sequence[Item], mapper: Callable[[Item], Item | None], seed: int):
-        self._images, self._mapper, self._seed = images, mapper, seed
-        self._epoch, self._order = -1, np.zeros(0, int)
+        self._images = images
+        self._mapper = mapper
+        self._seed = seed
+        self._epoch = -1
+        self._order = np.zeros(0, int)
 
     def batches(self, positions: Positions, start: int, workers: int) -> Batches:
         return in_workers(lambda step: list(map(self, positions(step))), start, workers)
@@ -100,7 +108,8 @@ class MappedImages:
         epoch, place = divmod(position, len(self._images))
         if epoch != self._epoch:
             order = np.random.default_rng([self._seed, epoch]).permutation(len(self._images))
-            self._epoch, self._order = epoch, order
+            self._epoch = epoch
+            self._order = order
         seed_all_rng(int(np.random.SeedSequence([self._seed, position]).generate_state(1)[0]))
         # A mapper returns None for an image that it passes over.
         for row in np.roll(self._order, -place):

@@ -26,7 +26,9 @@ from speckdet.structures.labels import Labels
 #: The share of crops that lack an optional band.
 WITHOUT_BAND = 0.25
 #: How many objects to paste and grounds to overlay are cut out, and the memory for keeping them.
-CHIPS, GROUNDS, STOCK_BYTES = 6000, 600, 2**27
+CHIPS = 6000
+GROUNDS = 600
+STOCK_BYTES = 2**27
 
 
 class CropSampler:
@@ -55,17 +57,23 @@ class CropSampler:
     ):
         if not isinstance(size, int) or size < 32:
             raise ValueError("size must be a whole number of at least 32 px")
-        self.samples, self.images, self.seed = samples, images, seed
-        self.size, self.mosaic, self.augmentation = size, mosaic, augmentation
+        self.samples = samples
+        self.images = images
+        self.seed = seed
+        self.size = size
+        self.mosaic = mosaic
+        self.augmentation = augmentation
 
         #: Then the crops are uint8 too, and otherwise float32.
         self.has_8_bits = all(view.has_8_bits for view in images.views)
         self._dtype = np.uint8 if self.has_8_bits else np.float32
         covers = [_crops_to_cover(view, size) for view in images.views]
         self._slots = np.repeat(np.arange(len(samples)), covers)
-        self._epoch, self._order = -1, self._slots
+        self._epoch = -1
+        self._order = self._slots
 
-        self.variety, self.variety_share = variety, 0.0
+        self.variety = variety
+        self.variety_share = 0.0
         self._stock: dict[tuple[str, int], Crop] = {}
         self._stock_room = STOCK_BYTES
         self._labels = [sample.labels for sample in samples]
@@ -113,7 +121,8 @@ class CropSampler:
         epoch, place = divmod(position, self.epoch_length)
         if epoch != self._epoch:
             order = np.random.default_rng([self.seed, 1, epoch]).permutation(self._slots)
-            self._epoch, self._order = epoch, order
+            self._epoch = epoch
+            self._order = order
         return int(self._order[place])
 
     def _mosaic(
@@ -146,7 +155,8 @@ class CropSampler:
         magnification = augmentation.magnification(rng)
         if rng.random() < self.object_share:
             chosen = self._draw_object(rng)
-            image, target = int(self._owners[chosen]), self._centres[chosen]
+            image = int(self._owners[chosen])
+            target = self._centres[chosen]
         else:
             target = point_in_area(self.images.views[image], rng)
         cut = Cut(image, self._labels[image], size, magnification, augmentation.interpolation)
@@ -194,7 +204,8 @@ class CropSampler:
             rng = np.random.default_rng([self.seed, 2, number])
             crop = make(variety.augmentation, rng)
             if self._stock_room > 0:
-                self._stock[key], self._stock_room = crop, self._stock_room - crop.pixels.nbytes
+                self._stock[key] = crop
+                self._stock_room = self._stock_room - crop.pixels.nbytes
         return crop
 
     def _ground(self, _: Augmentation, rng: np.random.Generator) -> Crop:
@@ -210,8 +221,10 @@ class CropSampler:
 
     def _chip(self, augmentation: Augmentation, rng: np.random.Generator) -> Crop:
         """One object with a margin, turned any way that the augmentation allows."""
-        row, angle = self._draw_object(rng), augmentation.angle(rng)
-        one, magnification = self._objects[row : row + 1], augmentation.magnification(rng)
+        row = self._draw_object(rng)
+        angle = augmentation.angle(rng)
+        one = self._objects[row : row + 1]
+        magnification = augmentation.magnification(rng)
         cut = Cut(int(self._owners[row]), one, (0, 0), magnification, augmentation.interpolation)
         linear = turning(self.images, cut, angle)
         sides = one.transform_inscribed(np.column_stack([linear, [0, 0]])).sides[0]

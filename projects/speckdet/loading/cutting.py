@@ -37,7 +37,8 @@ def cut_upright(
     images: ImageCache, cut: Cut, target: np.ndarray | None, rng: np.random.Generator
 ) -> Crop:
     """Somewhere around `target`, or anywhere. It is smaller than asked if the image is."""
-    view, (width, height) = images.views[cut.image], cut.size
+    view = images.views[cut.image]
+    width, height = cut.size
     across, down = (cut.magnification * factor for factor in view.zoom)
     origin, bounds = np.reshape(view.extent, (2, 2))
     span = np.array([width / across, height / down]).round().clip(1, bounds).astype(int)
@@ -85,10 +86,8 @@ def place_turned(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The centre of a turned piece that shows `target`, and little beyond the image."""
-    (origin, bounds), back = (
-        np.reshape(images.views[cut.image].extent, (2, 2)),
-        np.linalg.inv(linear),
-    )
+    origin, bounds = np.reshape(images.views[cut.image].extent, (2, 2))
+    back = np.linalg.inv(linear)
     margin = np.minimum(0.4 * abs(back) @ cut.size, bounds / 2)
     if target is None:
         return origin + rng.uniform(margin, bounds - margin)
@@ -98,15 +97,15 @@ def place_turned(
 
 
 def cut_turned(images: ImageCache, cut: Cut, linear: np.ndarray, centre: np.ndarray) -> Crop:
-    view, middle = images.views[cut.image], np.array(cut.size) / 2
+    view = images.views[cut.image]
+    middle = np.array(cut.size) / 2
     reach = abs(np.linalg.inv(linear)) @ middle + 2
     bounds = [view.scene.width, view.scene.height]
-    low, high = (
-        np.maximum(centre - reach, 0).astype(int),
-        np.minimum(centre + reach + 1, bounds).astype(int),
-    )
+    low = np.maximum(centre - reach, 0).astype(int)
+    high = np.minimum(centre + reach + 1, bounds).astype(int)
     window = Window(*low.tolist(), *(high - low).tolist())
-    pixels, near = images.read(cut.image, window), _near(cut.labels, window)
+    pixels = images.read(cut.image, window)
+    near = _near(cut.labels, window)
     matrix = np.column_stack([linear, middle - linear @ centre])
     steps = np.ones(2)
     if min(view.zoom) < 1:
@@ -134,7 +133,8 @@ def _near(labels: Labels, window: Window) -> Labels:
     """Moving all the labels of a large scene would take longer than cutting the piece."""
     if len(labels) < 300:
         return labels
-    (x0, y0, x1, y1), (left, top, right, bottom) = labels.boxes.T, window.bounds
+    x0, y0, x1, y1 = labels.boxes.T
+    left, top, right, bottom = window.bounds
     return labels[np.flatnonzero((x1 >= left) & (x0 <= right) & (y1 >= top) & (y0 <= bottom))]
 
 

@@ -16,7 +16,8 @@ from speckdet.loading.shared_memory import disk_bytes, disk_room, shared_bytes
 logger = logging.getLogger(__name__)
 
 #: An image is decoded by strips, as they are first needed. They have at least so many rows and px.
-_ROWS, _PIXELS = 256, 2**20
+_ROWS = 256
+_PIXELS = 2**20
 _UNREAD, _VALID, _MASKED = range(3)
 
 
@@ -45,14 +46,18 @@ class ImageCache:
             return
         layouts = [_layout(view) for view in self.views]
         sizes = [sum(size for _, _, size in layout) for layout in layouts]
-        room, on_disk = self._budgets[0], False
+        room = self._budgets[0]
+        on_disk = False
         if sum(sizes) > room or with_other_processes:
             disk = min(self._budgets[1], disk_room())
-            on_disk, room = disk >= min(room, sum(sizes)) and disk > 0, max(room, disk)
-        starts, used = {}, 0
+            on_disk = disk >= min(room, sum(sizes)) and disk > 0
+            room = max(room, disk)
+        starts = {}
+        used = 0
         for index, size in enumerate(sizes):
             if used + size <= room:  # Random access gains nothing from eviction.
-                starts[index], used = used, used + size
+                starts[index] = used
+                used = used + size
         memory = disk_bytes(used) if on_disk and used else shared_bytes(used)
         if on_disk and used > self._budgets[0]:
             logger.info("Decoded images are kept in a temporary file of %d MB.", used >> 20)
@@ -76,18 +81,21 @@ class ImageCache:
 
         What lies outside the view's area is treated as nodata.
         """
-        view, (pixels, valid) = self.views[index], self._patch(index, window)
+        view = self.views[index]
+        pixels, valid = self._patch(index, window)
         if view.area is not None and not view.area.contains(box := shapely.box(*window.bounds)):
             inside = _rasterised(view.area.intersection(box), window)
             valid = inside if valid is None else valid & inside
         return view.prepare(StoredPixels(pixels, valid))
 
     def _patch(self, index: int, window: Window) -> StoredPixels:
-        view, stored = self.views[index], (self._stored or {}).get(index)
+        view = self.views[index]
+        stored = (self._stored or {}).get(index)
         if stored is None:
             with view.scene as scene:
                 return scene.read(window, view.bands_read)
-        rows, (x, y, width, height) = _strip_rows(view), window
+        rows = _strip_rows(view)
+        x, y, width, height = window
         touched = slice(y // rows, (y + height - 1) // rows + 1)
         states = stored.strips[touched].tolist()
         if _UNREAD in states:

@@ -32,7 +32,9 @@ class Packed(NamedTuple):
 
 def pack(crops: Iterable[Crop], channel_order: str, pixels: np.ndarray) -> Packed:
     """Into `pixels`, which are uint8, or int16 for deep imagery."""
-    shapes, labels, start = [], [], 0
+    shapes = []
+    labels = []
+    start = 0
     for crop in crops:
         values = in_order(crop.pixels, channel_order)
         if pixels.dtype != np.uint8:

@@ -31,12 +31,10 @@ class Variety:
     ):
         if not 0 < views[0] < views[1]:
             raise ValueError("views must be two rising numbers above 0")
-        self.augmentation, self.paste, self.overlay, self.views = (
-            augmentation,
-            paste,
-            overlay,
-            views,
-        )
+        self.augmentation = augmentation
+        self.paste = paste
+        self.overlay = overlay
+        self.views = views
 
     def share(self, crops: int, objects: int) -> float:
         return float(np.interp(np.log(crops / max(objects, 1)), np.log(self.views), [0, 1]))
@@ -44,7 +42,8 @@ class Variety:
 
 def pasted(crop: Crop, chip: Crop, rng: np.random.Generator) -> Crop:
     """With a chip of one object put at a random place, unless it doesn't belong there."""
-    size, room = np.array(chip.pixels.shape[1::-1]), np.array(crop.pixels.shape[1::-1])
+    size = np.array(chip.pixels.shape[1::-1])
+    room = np.array(crop.pixels.shape[1::-1])
     if (size >= room).any():
         return crop
     x, y = rng.integers(room - size).tolist()

@@ -31,9 +31,12 @@ def in_workers(make: Callable[[int], T], start: int, workers: int) -> Generator[
     """
     if not workers:
         yield from map(make, count(start))
-    context, pipes, processes = multiprocessing.get_context("fork"), list[Any](), list[Any]()
+    context = multiprocessing.get_context("fork")
+    pipes = list[Any]()
+    processes = list[Any]()
     # This also runs at exit, before Python would wait for workers that ignore its SIGTERM.
-    stop, threads = Finalize(None, _stop, (processes, pipes), exitpriority=0), cv2.getNumThreads()
+    stop = Finalize(None, _stop, (processes, pipes), exitpriority=0)
+    threads = cv2.getNumThreads()
     cv2.setNumThreads(0)  # A fork has none of its parent's threads, and would wait for them.
     try:
         for number in range(workers):

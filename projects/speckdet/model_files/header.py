@@ -23,7 +23,8 @@ def write_header(kind: str, version: int, content: dict[str, Any]) -> str:
 def read_header(path: Path, text: str | None, kind: str, version: int) -> dict[str, Any]:
     try:
         header = json.loads(text or "")
-        found_kind, found_version = header.pop("kind"), int(header.pop("format_version"))
+        found_kind = header.pop("kind")
+        found_version = int(header.pop("format_version"))
         writer = header.pop("speckdet_version")
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise DamagedFileError(

@@ -8,7 +8,8 @@ METRICS_NAME = "metrics.json"
 
 
 def read_metrics(folder: Path) -> list[dict[str, float]]:
-    path, rows = folder / METRICS_NAME, []
+    path = folder / METRICS_NAME
+    rows = []
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValueError):  # A killed run may leave half a line.
             rows.append(json.loads(line))

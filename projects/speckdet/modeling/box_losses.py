@@ -24,7 +24,8 @@ def giou_loss(boxes: torch.Tensor, objects: torch.Tensor, eps: float = 1e-7) -> 
         width, height = (high - low).clamp(min=0).unbind(1)
         return width * height
 
-    (low, high), (object_low, object_high) = boxes.split(2, dim=1), objects.split(2, dim=1)
+    low, high = boxes.split(2, dim=1)
+    object_low, object_high = objects.split(2, dim=1)
     shared = area(low.maximum(object_low), high.minimum(object_high))
     union = area(low, high) + area(object_low, object_high) - shared
     hull = area(low.minimum(object_low), high.maximum(object_high))
@@ -33,7 +34,8 @@ def giou_loss(boxes: torch.Tensor, objects: torch.Tensor, eps: float = 1e-7) -> 
 
 def complete_iou(boxes: torch.Tensor, targets: torch.Tensor, eps: float = 1e-7) -> torch.Tensor:
     """CIoU of (..., 4) corners that broadcast. Equations 15 to 17 of the DCN-YOLO paper."""
-    (low, high), (target_low, target_high) = boxes.split(2, dim=-1), targets.split(2, dim=-1)
+    low, high = boxes.split(2, dim=-1)
+    target_low, target_high = targets.split(2, dim=-1)
     iou = pair_iou(boxes, targets)
     diagonal = (high.maximum(target_high) - low.minimum(target_low)).square().sum(dim=-1)
     apart = (low + high - target_low - target_high).square().sum(dim=-1) / 4

@@ -33,8 +33,10 @@ def deferring(measured: list[Measured]) -> Iterator[None]:
 
 def read_back(measured: list[Measured]) -> list[tuple[int, dict[str, float]]]:
     """Waits once, and stores each finite value under its own step. Returns them all."""
-    storage, values = get_event_storage(), iter(torch.cat([own for _, _, own in measured]).tolist())
-    rows, now = [(step, dict(zip(names, values))) for step, names, _ in measured], storage.iter
+    storage = get_event_storage()
+    values = iter(torch.cat([own for _, _, own in measured]).tolist())
+    rows = [(step, dict(zip(names, values))) for step, names, _ in measured]
+    now = storage.iter
     for storage.iter, row in rows:
         storage.put_scalars(**{name: v for name, v in row.items() if math.isfinite(v)})
     storage.iter = now

@@ -47,7 +47,8 @@ def keep_freed_memory() -> None:
     pages in again in the next step, which takes a tenth of a preset's time on a CPU.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        trim_threshold = -1
+        mmap_threshold = -3  # from malloc.h
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2**30)
         libc.mallopt(mmap_threshold, 2**25)  # the most that it accepts

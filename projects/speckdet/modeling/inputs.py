@@ -27,7 +27,8 @@ def normalised_batch(
     Whole rows are normalised straight into the batch. Doing it by channel, and copying between
     layouts, takes a fifth of a small network's time.
     """
-    images, channels = [item["image"] for item in inputs], len(mean)
+    images = [item["image"] for item in inputs]
+    channels = len(mean)
     if images[0].device != mean.device:  # One copy to a GPU, not one for each image.
         stored = [image.permute(1, 2, 0) for image in images]
         moved = torch.cat([image.flatten() for image in stored]).to(mean.device)
@@ -72,7 +73,8 @@ def shape_field(prefix: str, rows: torch.Tensor) -> dict[str, Any]:
 
 def output_for(item: dict[str, Any], found: Found) -> dict[str, Instances]:
     """At the "height" and "width" that the input asks for, if it does."""
-    (height, width), (rows, scores, classes) = item["image"].shape[1:], found
+    height, width = item["image"].shape[1:]
+    rows, scores, classes = found
     size = item.get("height", height), item.get("width", width)
     fields: dict[str, Any] = shape_field("pred", rows) | {"scores": scores, "pred_classes": classes}
     if rows.shape[1] == 4:

@@ -46,7 +46,8 @@ def accelerate(
     slow = trains_on_cpu and half is None and any(conv.out_channels >= 256 for conv in convs)
     layout = torch.contiguous_format if slow else torch.channels_last
     model.to(device, memory_format=layout)  # type: ignore[call-overload]
-    backbone, hooks = model.get_submodule("backbone"), _BackboneHooks(device.type, half, layout)
+    backbone = model.get_submodule("backbone")
+    hooks = _BackboneHooks(device.type, half, layout)
     for handle in _HANDLES.pop(backbone, ()):  # Two pairs would leave autocast on for the heads.
         handle.remove()
     _HANDLES[backbone] = (
@@ -63,9 +64,12 @@ def faster_cuda(tf32: bool, autotune: bool) -> Iterator[None]:
     Args:
         autotune: Have cuDNN time its ways for each new shape, which pays only if shapes repeat.
     """
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    matmul = torch.backends.cuda.matmul
+    cudnn = torch.backends.cudnn
     before = matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark
-    matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = tf32, tf32, autotune
+    matmul.allow_tf32 = tf32
+    cudnn.allow_tf32 = tf32
+    cudnn.benchmark = autotune
     try:
         yield
     finally:
@@ -74,7 +78,9 @@ def faster_cuda(tf32: bool, autotune: bool) -> Iterator[None]:
 
 class _BackboneHooks:
     def __init__(self, device_type: str, half: torch.dtype | None, layout: torch.memory_format):
-        self._device_type, self._half, self._layout = device_type, half, layout
+        self._device_type = device_type
+        self._half = half
+        self._layout = layout
         #: By thread, since each has its own autocast state.
         self._entered: dict[int, torch.autocast] = {}
 

@@ -20,7 +20,8 @@ def fit_for(model: torch.nn.Module, batch: Inputs) -> Inputs:
     """FCOS fails on an image with no objects, so it gets one far outside."""
     if not isinstance(model, FCOS):
         return batch
-    box, kind = Boxes(torch.tensor([[-1e4, -1e4, 1 - 1e4, 1 - 1e4]])), torch.zeros(1).long()
+    box = Boxes(torch.tensor([[-1e4, -1e4, 1 - 1e4, 1 - 1e4]]))
+    kind = torch.zeros(1).long()
     return [
         item
         if len(item["instances"])

@@ -20,7 +20,9 @@ _SAMPLE = 24
 
 class FolderScales:
     def __init__(self, runner: Runner, sources: Sequence[Source], options: Options):
-        self._runner, self._options, self._lock = runner, options, threading.Lock()
+        self._runner = runner
+        self._options = options
+        self._lock = threading.Lock()
         self._sources: dict[Path, list[Source]] = defaultdict(list)
         for source in sources:
             self._sources[source_path(source).parent].append(source)
@@ -28,7 +30,8 @@ class FolderScales:
         self._zooms: dict[tuple[Path, int, int], float] = {}
 
     def apply(self, view: View) -> View:
-        network, info = self._runner.network, self._runner.info
+        network = self._runner.network
+        info = self._runner.info
         if not needs_search(view, info, self._options):
             return view
         key = scale_group(view.scene)
@@ -47,7 +50,9 @@ class FolderScales:
     def _sample(self, folder: Path) -> list[View]:
         """The same in every process, so that all choose alike."""
         if folder not in self._samples:
-            sources, info, views = self._sources[folder], self._runner.info, []
+            sources = self._sources[folder]
+            info = self._runner.info
+            views = []
             for source in sources[:: -(-len(sources) // _SAMPLE)] if len(sources) > 1 else ():
                 with suppress(SpeckDetError), open_scene(source) as scene:
                     views.append(view_of(scene, info.input_spec, self._options))

@@ -59,12 +59,10 @@ class Job:
         options: Options,
         areas: Sequence[Area],
     ):
-        self._runner, self._outputs, self._options, self._areas = (
-            runner,
-            outputs,
-            options,
-            areas,
-        )
+        self._runner = runner
+        self._outputs = outputs
+        self._options = options
+        self._areas = areas
         outlines = [polygon.wkb_hex for area in areas for polygon in area.shapes.polygons]
         settings = [
             runner.identity,
@@ -74,7 +72,8 @@ class Job:
             outlines,
         ]
         self.ledger = Ledger(outputs.folder, settings)
-        self._scales, self._all_cores = FolderScales(runner, sources, options), threading.Lock()
+        self._scales = FolderScales(runner, sources, options)
+        self._all_cores = threading.Lock()
 
     def run(self, task: Task, alone: bool) -> Outcome | None:
         """Unless it is `alone`, other threads are calling this too.
@@ -93,7 +92,8 @@ class Job:
                 if large and place_in_group()[1] > 1:
                     return None
                 with self._all_cores if large else nullcontext():
-                    view, overview = self._view(scene), self._overview(scene)
+                    view = self._view(scene)
+                    overview = self._overview(scene)
                     seen: list[int] = []
                     watch = partial(_watch, overview, seen)
                     (found,) = self._runner.stream([view], self._options, watch, alone or large)
@@ -109,7 +109,8 @@ class Job:
         rank, world = place_in_group()
         try:
             with open_scene(task[0]) as scene:
-                view, overview = self._view(scene), self._overview(scene)
+                view = self._view(scene)
+                overview = self._overview(scene)
                 own: Any = (
                     self._runner.share_of(
                         view, self._options, rank, world, partial(_watch, overview, [])
@@ -151,7 +152,8 @@ class Job:
     def _write(
         self, task: Task, view: View, found: Detections, overview: Overview | None
     ) -> Outcome:
-        scene, classes = view.scene, self._runner.classes
+        scene = view.scene
+        classes = self._runner.classes
         part = SceneDetections(scene, found.as_kind(self._runner.info.shape).rounded())
         result = Result([part], classes)
         writers: dict[str, Writer] = {
@@ -178,10 +180,8 @@ class Job:
         features = msgspec.json.decode((self._outputs.folder / entry["files"][0]).read_bytes())[
             "features"
         ]
-        rows, numbers = (
-            [feature["properties"] for feature in features],
-            {n: k for k, n in enumerate(self._runner.classes)},
-        )
+        rows = [feature["properties"] for feature in features]
+        numbers = {n: k for k, n in enumerate(self._runner.classes)}
         shape = self._runner.info.shape
         found = Detections(
             [row[GEOMETRY_KEYS[shape]] for row in rows],

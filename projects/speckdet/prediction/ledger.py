@@ -27,7 +27,8 @@ class Ledger:
 
     def names(self, inputs: Sequence[Source]) -> list[str]:
         """Each input's stem, with a tag of its path where that would overwrite another's file."""
-        taken, names = set(), []
+        taken = set()
+        names = []
         for source in inputs:
             stem = source_path(source).stem.removesuffix(".SAFE").removesuffix(".stac")
             tagged = f"{stem}-{hashlib.sha256(os.fsencode(_identity(source))).hexdigest()[:8]}"
@@ -78,7 +79,8 @@ class Ledger:
         present = [
             file for suffix in _SUFFIXES if (file := self.folder / f"{name}{suffix}").exists()
         ]
-        record, own = self._read(name), _identity(source)
+        record = self._read(name)
+        own = _identity(source)
         return (
             not name.endswith(".coco")
             and record.get("source", own) == own

@@ -40,12 +40,14 @@ def merge_scenes(
     """Each scene keeps the objects that it shows best. One that all have cut is joined."""
     starts = np.cumsum([0, *(len(part.found) for part in parts)])
     members = [_member(part, start, thresholds, info) for part, start in zip(parts, starts)]
-    scenes, links = [part.scene for part in parts], [np.zeros((0, 2), int)]
+    scenes = [part.scene for part in parts]
+    links = [np.zeros((0, 2), int)]
     pairs = [(a, b) for a, b in neighbours(scenes, scenes, margin=_EDGE) if a != b]
     links += [_links(members[a], members[b]) for a, b in pairs if a < b]
     group = groups(starts[-1], np.vstack(links))
     everything = Detections.join([member.found for member in members])
-    cut, depth = everything.fields["cut"], everything.fields["depth"]
+    cut = everything.fields["cut"]
+    depth = everything.fields["depth"]
     # The best of a group is whole, and far from its scene's edge.
     order = np.lexsort((-everything.scores, -depth, cut, group))
     kept = np.zeros(len(group), bool)
@@ -104,7 +106,8 @@ def _links(first: _Member, second: _Member) -> np.ndarray:
     """(N, 2) numbers of detections that are one object. Each is in at most one pair."""
     if not (len(first.found) and len(second.found)):
         return np.zeros((0, 2), int)
-    own, other = _near(first, second.scene), _near(second, first.scene)
+    own = _near(first, second.scene)
+    other = _near(second, first.scene)
     if not (len(own) and len(other)):
         return np.zeros((0, 2), int)
     other = _carried(other, second.scene, first.scene)
@@ -112,7 +115,9 @@ def _links(first: _Member, second: _Member) -> np.ndarray:
     a, b = own[rows], other[columns]
     common = (a.sides + b.sides) / 2 - abs(a.centres - b.centres)
     common = np.minimum(common, np.minimum(a.sides, b.sides))
-    shared, cut_a, cut_b = a.shared_areas(b), a.fields["cut"], b.fields["cut"]
+    shared = a.shared_areas(b)
+    cut_a = a.fields["cut"]
+    cut_b = b.fields["cut"]
     iou = shared / (a.areas + b.areas - shared)
     inside = np.maximum(shared / a.areas * cut_a, shared / b.areas * cut_b)
     # The halves of one object lie side by side along the edge that parts them.
@@ -130,7 +135,8 @@ def _seen_better(found: Detections, scene: Scene, other: Scene) -> np.ndarray:
 
     To keep whatever either of two scenes finds would count the doubtful ones twice as often.
     """
-    own, others = scene.resolution, other.resolution
+    own = scene.resolution
+    others = other.resolution
     if not len(found) or not (own and others) or max(others) > 1.25 * max(own):
         return np.zeros(len(found), bool)
     points = between(found.centres, scene, other)

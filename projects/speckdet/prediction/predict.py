@@ -60,7 +60,8 @@ def predict_all(
 
 def _run_all(job: Job, tasks: list[Task], threads: int) -> list[Outcome]:
     rank, world = place_in_group()
-    rows, said = range(rank, len(tasks), world), set[str]()
+    rows = range(rank, len(tasks), world)
+    said = set[str]()
     alone = threads < 2 or len(rows) < 2 * threads
     results = ordered_map(
         partial(job.run, alone=alone), tasks[rank::world], 0 if alone else threads

@@ -53,7 +53,8 @@ class Summary:
         classes = info.classes
         maps = [each for each in inputs if each.part]
         parts = [each.part for each in maps if each.part]
-        dates, by_date = dates_of([part.scene for part in parts]), defaultdict(list)
+        dates = dates_of([part.scene for part in parts])
+        by_date = defaultdict(list)
         for each, part, date, group in zip(maps, parts, dates, _most_exact(dates)):
             by_date[group].append(
                 part._replace(about={"source": _as_unicode(each.name), "date": date})

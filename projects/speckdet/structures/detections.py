@@ -28,7 +28,8 @@ class Detections(Shapes):
         classes: ArrayLike = (),
         **fields: ArrayLike,
     ):
-        scores, classes = np.asarray(scores, np.float64), np.asarray(classes, np.int64)
+        scores = np.asarray(scores, np.float64)
+        classes = np.asarray(classes, np.int64)
         super().__init__(boxes, scores=scores, classes=classes, **fields)
 
     @classmethod

@@ -5,7 +5,8 @@ import numpy as np
 
 def groups(count: int, links: np.ndarray) -> np.ndarray:
     """For each of `count` things, the first of its group. `links` are (N, 2) rows."""
-    first, (a, b) = np.arange(count), np.reshape(links, (-1, 2)).astype(int).T
+    first = np.arange(count)
+    a, b = np.reshape(links, (-1, 2)).astype(int).T
     while (first[a] != first[b]).any():
         low, high = np.minimum(first[a], first[b]), np.maximum(first[a], first[b])
         np.minimum.at(first, high, low)

@@ -4,7 +4,8 @@ import numpy as np
 
 #: In px: the height of the rows that points are sorted into, and how far from 0 they are told
 #: apart.
-_ROW, _REACH = 32, 2**20
+_ROW = 32
+_REACH = 2**20
 
 
 def points_in_boxes(
@@ -30,11 +31,13 @@ def points_in_boxes(
     starts = np.searchsorted(keys, _key(box_groups[owners], rows, left[owners]), "left")
     ends = np.searchsorted(keys, _key(box_groups[owners], rows, right[owners]), "right")
     strips, places = _runs(starts, ends)
-    owners, found = owners[strips], order[places]
+    owners = owners[strips]
+    found = order[places]
     for axis in (1, 0):
         values = points[found, axis]
         inside = (values >= boxes[owners, axis]) & (values <= boxes[owners, axis + 2])
-        owners, found = owners[inside], found[inside]
+        owners = owners[inside]
+        found = found[inside]
     return owners, found
 
 

@@ -80,11 +80,15 @@ def shared_area(first: Any, second: Any, xp: Any = np) -> Any:
     def within(values: Any, limit: Any) -> Any:
         return xp.minimum(xp.maximum(values, -limit), limit)
 
-    angle, between = first[..., 4] * _RADIANS, (second[..., 4] - first[..., 4]) * _RADIANS
+    angle = first[..., 4] * _RADIANS
+    between = (second[..., 4] - first[..., 4]) * _RADIANS
     dx, dy = second[..., 0] - first[..., 0], second[..., 1] - first[..., 1]
     cos, sin = xp.cos(angle), xp.sin(angle)
     x, y = dx * cos - dy * sin, dx * sin + dy * cos
-    cos, sin, length, width = xp.cos(between), xp.sin(between), second[..., 2], second[..., 3]
+    cos = xp.cos(between)
+    sin = xp.sin(between)
+    length = second[..., 2]
+    width = second[..., 3]
     xs, ys = (
         xp.stack([mid - u - v, mid + u - v, mid + u + v, mid - u + v, mid - u - v], -1)
         for mid, u, v in (
@@ -92,13 +96,12 @@ def shared_area(first: Any, second: Any, xp: Any = np) -> Any:
             (y, -sin * length / 2, cos * width / 2),
         )
     )
-    right, top = first[..., 2:3] / 2, first[..., 3:4] / 2
-    x0, y0, run, rise = (
-        xs[..., :4],
-        ys[..., :4],
-        xs[..., 1:] - xs[..., :4],
-        ys[..., 1:] - ys[..., :4],
-    )
+    right = first[..., 2:3] / 2
+    top = first[..., 3:4] / 2
+    x0 = xs[..., :4]
+    y0 = ys[..., :4]
+    run = xs[..., 1:] - xs[..., :4]
+    rise = ys[..., 1:] - ys[..., :4]
     start, end = within(x0, right), within(xs[..., 1:], right)
     run = xp.where(run == 0, xp.ones_like(run), run)
     a, b = (y0 + ((edge - x0) / run).clip(0, 1) * rise for edge in (start, end))

@@ -38,12 +38,15 @@ class Shapes:
     def __init__(self, boxes: ArrayLike = (), **fields: ArrayLike):
         rows = np.asarray(boxes, np.float64)
         if rows.shape[1:] == (5,):
-            self.kind, self.rotated = "oriented", rotated.length_first(rows)
+            self.kind = "oriented"
+            self.rotated = rotated.length_first(rows)
             self.boxes = rotated.bounds(rows)
         elif rows.shape[1:] == (2,):
-            self.kind, self.boxes = "point", np.hstack([rows, rows])
+            self.kind = "point"
+            self.boxes = np.hstack([rows, rows])
         else:
-            self.kind, self.boxes = "box", rows.reshape(-1, 4)
+            self.kind = "box"
+            self.boxes = rows.reshape(-1, 4)
         for name, values in fields.items():
             setattr(self, name, np.asarray(values))
             if len(getattr(self, name)) != len(self):
@@ -225,7 +228,8 @@ class Shapes:
 
     def share_inside(self, width: float, height: float) -> np.ndarray:
         """(N,) how much of each of `boxes` lies on an image. A box with no area has 0."""
-        inside, sides = self._within(width, height), self.sides
+        inside = self._within(width, height)
+        sides = self.sides
         shown = inside[:, 2:] - inside[:, :2]
         shares = np.where(sides > 0, shown / np.maximum(sides, 1e-12), 0)
         if self.kind == "point":

@@ -11,7 +11,8 @@ class WeightAverage:
         self.share = share
         self.weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
         live = {name: t for name, t in model.state_dict().items() if t.is_floating_point()}
-        self._live, self._averaged = list(live.values()), [self.weights[name] for name in live]
+        self._live = list(live.values())
+        self._averaged = [self.weights[name] for name in live]
 
     @torch.no_grad()
     def update(self, step: int) -> None:

@@ -80,7 +80,8 @@ class TrainingState:
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
         if header["scaler"]:
             self.scaler.load_state_dict(header["scaler"])
-        self.steps_done, self.best_score = header["steps_done"], header["best_score"]
+        self.steps_done = header["steps_done"]
+        self.best_score = header["best_score"]
         logger.info("Resuming after step %d, from %s", self.steps_done, path)
 
 

@@ -62,7 +62,8 @@ def take_start_sizes(start: str | Path, cfg: DictConfig, record: dict[str, Any] 
 
 def take_sizes(model: dict[str, Any], cfg: DictConfig) -> None:
     """Give the config's backbone the widths and depths of a stored one of the same kind."""
-    backbone, stored = cfg.model.get("backbone") or {}, model.get("backbone") or {}
+    backbone = cfg.model.get("backbone") or {}
+    stored = model.get("backbone") or {}
     kind: Any = backbone.get("_target_")
     if hasattr(kind, "sizes") and block_name(stored.get("_target_")) == describe(kind):
         for name in kind.sizes:

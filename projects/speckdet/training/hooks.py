@@ -36,8 +36,11 @@ class KeepBest(HookBase):
     """
 
     def __init__(self, plan: Plan, state: TrainingState, folder: Path):
-        self._plan, self._state, self._path = plan, state, folder / MODEL_NAME
-        total, count = plan.cfg.train.max_iter, plan.cfg.train.validations
+        self._plan = plan
+        self._state = state
+        self._path = folder / MODEL_NAME
+        total = plan.cfg.train.max_iter
+        count = plan.cfg.train.validations
         self._due = {-(-total * number // count) for number in range(1, count + 1)}
         if (period := plan.cfg.train.eval_period) is not None:
             self._due = {*range(0, total, period or total), total}
@@ -52,7 +55,8 @@ class KeepBest(HookBase):
         return self._state.steps_done in self._due
 
     def keep(self) -> None:
-        state, info = self._state, self._plan.info
+        state = self._state
+        info = self._plan.info
         weights = state.average.weights if state.average else state.model.state_dict()
         require_finite(weights)
         if comm.get_world_size() > 1:
@@ -66,13 +70,15 @@ class KeepBest(HookBase):
             ap = uncapped.metrics["AP"] or 0.0
             if state.best_score is not None and ap < state.best_score and self._path.exists():
                 return
-            state.best_score, self.best = ap, evaluation
+            state.best_score = ap
+            self.best = evaluation
             info = replace(info, thresholds=best_thresholds(uncapped).tolist())
         if comm.is_main_process():
             write_model(self._path, weights, info)
 
     def _validate(self, weights: dict[str, Any]) -> Evaluation:
-        cfg, info = self._plan.cfg, self._plan.info
+        cfg = self._plan.cfg
+        info = self._plan.info
         model = self.trainer.build_model(cfg)
         model.load_state_dict(weights)
         runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
@@ -110,7 +116,9 @@ class SaveCheckpoints(HookBase):
     """Saves every so many minutes or steps, at the end, and on Ctrl-C or SIGTERM."""
 
     def __init__(self, state: TrainingState, folder: Path, minutes: float, period: int | None):
-        self._state, self._folder, self._seconds = state, folder, 60 * minutes
+        self._state = state
+        self._folder = folder
+        self._seconds = 60 * minutes
         self._period = period
         self._handlers: dict[int, Any] = {}
 
@@ -121,7 +129,8 @@ class SaveCheckpoints(HookBase):
                 self._handlers[number] = signal.signal(number, self._request_stop)
 
     def after_step(self) -> None:
-        done, stopping = self._state.steps_done, self.trainer.stop_agreed
+        done = self._state.steps_done
+        stopping = self.trainer.stop_agreed
         finished = done == self.trainer.max_iter
         is_due = time.monotonic() - self._saved_at >= self._seconds
         if stopping or finished or is_due or (self._period and done % self._period == 0):

@@ -27,8 +27,10 @@ _MOST_WORKERS = 12
 
 
 def train_loader(plan: Plan) -> Iterable[Batch]:
-    cfg, mapper = plan.cfg, mapper_of(plan.cfg, "train")
-    settings, device = resolved(cfg.dataloader.train), choose_device(cfg.train.device)
+    cfg = plan.cfg
+    mapper = mapper_of(plan.cfg, "train")
+    settings = resolved(cfg.dataloader.train)
+    device = choose_device(cfg.train.device)
     if isinstance(mapper, SceneMapper):
         mapper.read_as(plan.info.input_spec._replace(zoom=1), plan.options, plan.crops.images.views)
     if settings.get("num_workers", 0) is None:
@@ -51,10 +53,12 @@ def default_workers(device: torch.device) -> int:
 
 def _training_images(plan: Plan) -> Listing:
     """Without those that are held out, or that validation also shows."""
-    cfg, samples = plan.cfg, plan.train_val.train
+    cfg = plan.cfg
+    samples = plan.train_val.train
     if cfg.data.source or not set_names(cfg, "train"):
         return listing(samples, len(plan.info.classes), training=True)
-    images, paths = build(cfg.dataloader.train.dataset), {sample.path for sample in samples}
+    images = build(cfg.dataloader.train.dataset)
+    paths = {sample.path for sample in samples}
     kept = [image for image in images if path_of(image) in paths]
     if len(kept) < len(images) and cfg.dataloader.train.get("sampler"):
         raise SpeckDetError(
@@ -74,7 +78,8 @@ def scored_names(fit: Fit) -> list[str]:
 
 def test_loader(fit: Fit, name: str) -> Iterable[Batch]:
     """Of whole images. By default they are as `Detector` would give them to the model."""
-    settings, input_spec = resolved(fit.cfg.dataloader.test), fit.info.input_spec
+    settings = resolved(fit.cfg.dataloader.test)
+    input_spec = fit.info.input_spec
     own = mapper_of(fit.cfg, "test")
     mapper = own or SceneMapper(False, image_format=fit.info.channel_order)
     if isinstance(mapper, SceneMapper):

@@ -53,7 +53,8 @@ class MetricsWriter(EventWriter):
 
     def _unwritten(self, name: str, history: HistoryBuffer) -> list[tuple[float, int]]:
         """Values and their steps, the latest first."""
-        since, self._written[name] = self._written.get(name, -1), history.values()[-1][1]
+        since = self._written.get(name, -1)
+        self._written[name] = history.values()[-1][1]
         return list(takewhile(lambda entry: entry[1] > since, reversed(history.values())))
 
     def close(self) -> None:
@@ -82,7 +83,9 @@ class WriteMetrics(PeriodicWriter):
 
 class ShowProgress(HookBase):
     def __init__(self, period: int):
-        self._period, self._detail, self._estimated = period, "", False
+        self._period = period
+        self._detail = ""
+        self._estimated = False
 
     def before_train(self) -> None:
         progress.report("Training", self.trainer.start_iter, self.trainer.max_iter)

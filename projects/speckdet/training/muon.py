@@ -11,7 +11,8 @@ import torch
 from torch import nn
 
 #: Muon's quintic, which drives every singular value from (0, 1] to about 1 in five rounds.
-_POLYNOMIAL, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
+_POLYNOMIAL = (3.4445, -4.7750, 2.0315)
+_ROUNDS = 5
 
 
 class Muon(torch.optim.AdamW):
@@ -37,7 +38,8 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         group = self.param_groups[0]
-        weights, directions = [p for p in group["params"] if p.grad is not None], []
+        weights = [p for p in group["params"] if p.grad is not None]
+        directions = []
         for weight in weights:
             state = self.state[weight]
             if not state:
@@ -73,7 +75,8 @@ def orthogonalise(matrices: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         bound = torch.linalg.matrix_norm(gram, keepdim=True).clamp(min=1e-16)
         identity = torch.eye(size, device=gram.device)
         # Without the ridge, rounding could leave a negative eigenvalue for the rounds to blow up.
-        gram, whitening = gram / bound + 1e-5 * identity, identity / bound.sqrt()
+        gram = gram / bound + 1e-5 * identity
+        whitening = identity / bound.sqrt()
         for remaining in reversed(range(_ROUNDS)):
             factor = torch.baddbmm(b * gram + a * identity, gram, gram, alpha=c)
             whitening = factor @ whitening

@@ -43,7 +43,8 @@ class WarmupCosine:
     """Rises over the first `warmup` of the run, then falls along half a cosine to `end`."""
 
     def __init__(self, warmup: float, end: float):
-        self.warmup, self.end = warmup, end
+        self.warmup = warmup
+        self.end = end
 
     def __call__(self, done: float) -> float:
         decay = self.end + (1 - self.end) * (1 + math.cos(math.pi * done)) / 2
@@ -54,7 +55,8 @@ class WarmupSteps:
     """Rises for `warmup_iter` steps, at most a quarter of the run; falls tenfold at each drop."""
 
     def __init__(self, drops: Sequence[float], warmup_iter: int, max_iter: int):
-        self.drops, self.warmup = drops, min(warmup_iter / max_iter, 0.25)
+        self.drops = drops
+        self.warmup = min(warmup_iter / max_iter, 0.25)
 
     def __call__(self, done: float) -> float:
         return 0.1 ** sum(done >= drop for drop in self.drops) * _ramp(done, self.warmup)

@@ -87,7 +87,8 @@ def make_plan(
     if cfg.train.init_checkpoint:
         take_start_sizes(cfg.train.init_checkpoint, cfg, record)
     is_own = dataset is None  # One that is handed in is only fitted to, and not trained on.
-    data, dataset = cfg.data, dataset or open_data(cfg, ask=record is None)
+    data = cfg.data
+    dataset = dataset or open_data(cfg, ask=record is None)
     _check_shape(cfg, dataset)
     train_val = recorded_split(dataset, record) if record else None
     if not (record and train_val and fingerprint(train_val.train) == record["data"]["train"]):
@@ -99,10 +100,12 @@ def make_plan(
     if is_own:
         _log_data(dataset, train_val, wants_validation=data.val_split is not None)
 
-    mapper, stated = mapper_of(cfg, "train"), read_options(cfg)
+    mapper = mapper_of(cfg, "train")
+    stated = read_options(cfg)
     if whole and not isinstance(mapper, SceneMapper):
         stated = replace(stated, resample=False)
-    bands, optional = resolved(data.bands), resolved(data.optional_bands) or ()
+    bands = resolved(data.bands)
+    optional = resolved(data.optional_bands) or ()
     input_spec, views = learn_input_spec(train_val.train, stated, bands, optional)
     began_in_format_1 = record and record["format_version"] == 1
     if began_in_format_1 and any(view.zoom != (1, 1) for view in views):
@@ -126,7 +129,8 @@ def make_plan(
     if zoom != 1:
         why = "as the mapper makes them" if whole else "data.zoom"
         logger.info("The model works on images at %g times their size (%s).", zoom, why)
-    object_sides, facts["gaps"] = zoom * object_sides, None if gaps is None else zoom * gaps
+    object_sides = zoom * object_sides
+    facts["gaps"] = None if gaps is None else zoom * gaps
     fit_model(cfg, len(dataset.classes), input_spec.scaling.channels, object_sides, **facts)
     _check_batch(cfg)
     if is_own:
@@ -175,7 +179,8 @@ def _measured(
         gaps = point_gaps(own.centres for own in objects)
         return np.full((len(everything), 2), point_side(gaps)), gaps
     if everything.kind == "oriented":  # Its own sides, with the more level one first.
-        sides, angles = everything.rotated[:, 2:4], everything.rotated[:, 4:]
+        sides = everything.rotated[:, 2:4]
+        angles = everything.rotated[:, 4:]
         return np.where(abs(angles) <= 45, sides, sides[:, ::-1]), None
     return everything.sides, None
 
@@ -234,7 +239,8 @@ def _check_model(cfg: DictConfig) -> None:
 
 
 def _check_settings(cfg: DictConfig) -> None:
-    train, loader = cfg.train, cfg.dataloader
+    train = cfg.train
+    loader = cfg.dataloader
     for node, key, least, optional in (
         (train, "max_iter", 1, True),
         (train, "epochs", 1, True),
@@ -256,7 +262,8 @@ def _check_settings(cfg: DictConfig) -> None:
 
 def _check_batch(cfg: DictConfig) -> None:
     """After fitting, since the batch size may follow the data."""
-    train, loader = cfg.train, cfg.dataloader
+    train = cfg.train
+    loader = cfg.dataloader
     if type(loader.batch_size) is not int or loader.batch_size < 1:
         raise SpeckDetError(
             f"batch_size is {loader.batch_size!r}. Set it to a whole number, at least 1."

@@ -36,7 +36,8 @@ def load_backbone(model: nn.Module, source: str) -> None:
     if not (path := packaged_weights().get(source)):
         return load_imagenet(model, source)
     backbone = model.get_submodule("backbone")
-    own, weights = backbone.state_dict(), _read(path)
+    own = backbone.state_dict()
+    weights = _read(path)
     if (first := next(iter(own))) in weights:
         weights[first] = _for_bands(weights[first], own[first].shape[1])
     if all(name in own and tensor.shape == own[name].shape for name, tensor in weights.items()):

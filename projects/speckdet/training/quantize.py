@@ -61,7 +61,8 @@ def finish(
     plan: Plan, folder: Path, best: Evaluation | None, model: nn.Module
 ) -> Evaluation | None:
     """Write the report, and return the model file's validation. `model` is one to load it into."""
-    path, val = folder / MODEL_NAME, plan.train_val.val
+    path = folder / MODEL_NAME
+    val = plan.train_val.val
     evaluation = try_eight_bits(plan, path) or best
     if evaluation is None and val:
         weights, info = read_model(path)
@@ -69,10 +70,8 @@ def finish(
         network = TorchNetwork(model, plan.cfg.train.device, plan.cfg.train.mixed_precision)
         evaluation = run_and_score(Runner(network, info), val, info.classes, options=plan.options)
     if comm.is_main_process():
-        title, views = (
-            f"Training run {folder.name}",
-            sample_views(val, plan.info.input_spec, plan.options),
-        )
+        title = f"Training run {folder.name}"
+        views = sample_views(val, plan.info.input_spec, plan.options)
         write_report(folder / REPORT_NAME, title, evaluation, views, read_metrics(folder))
     return evaluation
 
@@ -92,7 +91,9 @@ def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
         logger.warning("8-bit weights could not be made (%r), so CPUs will use float32.", error)
         return None
     train, val, _ = plan.train_val
-    judges, scores, uncapped = val or train[:: -(-len(train) // _JUDGES)], {}, {}
+    judges = val or train[:: -(-len(train) // _JUDGES)]
+    scores = {}
+    uncapped = {}
     for name, graph in graphs.items():
         runner = Runner(StoredNetwork(graph, path), info)
         scores[name] = run_and_score(runner, judges, info.classes, "Validating", plan.options)
@@ -114,16 +115,15 @@ def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
 
 def _windows(plan: Plan) -> Iterator[np.ndarray]:
     """Around training objects, as inference would see them."""
-    images, rng = plan.crops.images, np.random.default_rng(0)
+    images = plan.crops.images
+    rng = np.random.default_rng(0)
     zoom = plan.info.zoom if reads_whole_images(plan.cfg) else 1  # Else the views have it.
     occupied = [
         row for row, sample in enumerate(plan.train_val.train) if len(sample.labels.objects)
     ]
     for row in rng.choice(occupied, _WINDOWS).tolist():
-        view, centre = (
-            images.views[row],
-            rng.choice(plan.train_val.train[row].labels.objects.centres),
-        )
+        view = images.views[row]
+        centre = rng.choice(plan.train_val.train[row].labels.objects.centres)
         bounds = np.array([view.scene.width, view.scene.height])
         span = np.minimum(np.ceil(_WINDOW_SIDE / np.array(view.zoom)), bounds).astype(int)
         corner = (centre - span / 2).clip(0, bounds - span).astype(int)

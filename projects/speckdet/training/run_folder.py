@@ -109,7 +109,8 @@ def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
 
 
 def _record(plan: Plan) -> dict[str, Any]:
-    (train, val, _), data = plan.train_val, plan.cfg.data
+    train, val, _ = plan.train_val
+    data = plan.cfg.data
     packages = ("speckdet", "detectron2", "torch", "torchvision", "numpy", "rasterio")
     return {
         "format_version": FORMAT_VERSION,

@@ -22,7 +22,8 @@ def set_names(cfg: DictConfig, loader: str) -> list[str]:
 
 def open_data(cfg: DictConfig, ask: bool = True) -> Dataset:
     """With the set that `dataloader.test` names, if any, as `data.val_split`."""
-    data, test = cfg.data, set_names(cfg, "test")
+    data = cfg.data
+    test = set_names(cfg, "test")
     if not (source := resolved(data.source) or set_names(cfg, "train")):
         raise SpeckDetError("This config names no data. Pass --data, or set data.source.")
     if is_registered(source):
@@ -37,7 +38,8 @@ def open_data(cfg: DictConfig, ask: bool = True) -> Dataset:
     if test in (source, [source]):
         data.val_split = data.train_split
     elif test:
-        data.val_split, splits["val"] = "val", listed(test)
+        data.val_split = "val"
+        splits["val"] = listed(test)
     return open_listed(splits, label_options(cfg))
 
 
@@ -59,7 +61,8 @@ def open_scored(cfg: DictConfig) -> tuple[Dataset, str | None]:
     """The data to score, and its split. None is val, or else test."""
     if test := set_names(cfg, "test"):
         return open_listed({"val": listed(test)}, label_options(cfg)), "val"
-    dataset, split = open_data(cfg, ask=False), cfg.data.val_split
+    dataset = open_data(cfg, ask=False)
+    split = cfg.data.val_split
     return dataset, None if split == "val" else split or "test"
 
 

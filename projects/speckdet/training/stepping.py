@@ -29,7 +29,8 @@ class Stepper:
     """`settings` are the config's `train`. With `fixed_shapes`, all batches have about one size."""
 
     def __init__(self, state: TrainingState, settings: DictConfig, fixed_shapes: bool):
-        self._state, self._settings = state, settings
+        self._state = state
+        self._settings = settings
         options = {"broadcast_buffers": False, **settings.get("ddp", {}), "device_ids": None}
         self._network = create_ddp_model(state.model, **options)
         self._speed = {"tf32": settings.mixed_precision, "autotune": fixed_shapes}
@@ -53,7 +54,8 @@ class Stepper:
         stop.
         """
         if self._unread:
-            rows, self._unread = read_back(self._unread), []
+            rows = read_back(self._unread)
+            self._unread = []
             for step, row in rows:
                 if not math.isfinite(row.pop("total_loss", 0)):
                     raise DivergedError(step, [n for n, v in row.items() if not math.isfinite(v)])
@@ -98,7 +100,8 @@ class Stepper:
         return totals
 
     def _update_weights(self) -> None:
-        state, limit = self._state, self._settings.clip_grad_norm
+        state = self._state
+        limit = self._settings.clip_grad_norm
         if limit:
             state.scaler.unscale_(state.optimizer)
             nn.utils.clip_grad_norm_(state.model.parameters(), limit, foreach=True)

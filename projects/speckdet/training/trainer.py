@@ -65,13 +65,15 @@ class Trainer(DefaultTrainer):
     def __init__(self, cfg: DictConfig):
         # DefaultTrainer's own constructor needs a yacs config, and GPUs for several processes.
         TrainerBase.__init__(self)
-        self.cfg, self.folder = cfg, output_folder(cfg)
+        self.cfg = cfg
+        self.folder = output_folder(cfg)
         refuse_overwrite(self.folder, resume=True)
         record = self.folder / RUN_RECORD
         self.plan = make_plan(cfg, read_run_record(record) if record.exists() else None)
         comm.synchronize()  # All have seen the folder as it was.
         settings = cfg.train
-        self.max_iter, self.device = settings.max_iter, choose_device(settings.device)
+        self.max_iter = settings.max_iter
+        self.device = choose_device(settings.device)
         half = native_half(self.device) if settings.mixed_precision else None
         #: The signal that this process got, and the one that all processes have heard of.
         self.stop_requested = self.stop_agreed = 0
@@ -135,7 +137,8 @@ class Trainer(DefaultTrainer):
         return [MetricsWriter(self.folder)]
 
     def build_hooks(self) -> list[HookBase | None]:
-        settings, first = self.cfg.train, comm.is_main_process()
+        settings = self.cfg.train
+        first = comm.is_main_process()
         period = OmegaConf.select(settings, "checkpointer.period")
         return [
             hooks.LRScheduler(),
@@ -163,7 +166,8 @@ class Trainer(DefaultTrainer):
             raise SpeckDetError("There is no model to score. Set train.init_checkpoint.")
         model, info = configured_model(cfg, source, cls.build_model)
         logger.info("Scoring the weights of %s", source)
-        (dataset, wanted), record = open_scored(cfg), Path(source) / RUN_RECORD
+        dataset, wanted = open_scored(cfg)
+        record = Path(source) / RUN_RECORD
         run = read_run_record(record) if record.exists() else None
         fit = Fit(cfg, info, read_options(cfg), split_to_score(dataset, wanted, info, run)[1])
         runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
@@ -262,7 +266,8 @@ class Trainer(DefaultTrainer):
         """Put the latest losses into the event storage. On a GPU they lag by up to 20
         steps, since reading them makes it wait. It raises if the run has diverged.
         """
-        others_stop, alone = self._stepper.catch_up(), comm.get_world_size() == 1
+        others_stop = self._stepper.catch_up()
+        alone = comm.get_world_size() == 1
         if others_stop or (alone and self.stop_requested):
             self.stop_agreed = self.stop_requested or signal.SIGTERM
 

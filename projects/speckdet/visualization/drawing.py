@@ -25,7 +25,10 @@ from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
 
 Colour = tuple[int, int, int]
-GREEN, BLUE, RED, GREY = (40, 230, 60), (40, 140, 255), (255, 45, 45), (190, 190, 190)
+GREEN = (40, 230, 60)
+BLUE = (40, 140, 255)
+RED = (255, 45, 45)
+GREY = (190, 190, 190)
 _PAPER = (24, 24, 28)
 #: Small images are enlarged by whole factors up to the first; scenes are shrunk to the second.
 ENLARGE_TO, SHRINK_TO = 1280, 2048
@@ -73,7 +76,8 @@ def _outlines(shapes: Shapes, ring: int, zoom: float) -> np.ndarray:
     if shapes.kind == "oriented":
         return np.floor(shapes.grown(ring + 0.5).corners)
     if shapes.kind == "point" and not shapes.areas.any():
-        angles, radius = np.linspace(0, 2 * np.pi, 13)[:-1], np.clip(2 * zoom, 2, 7) + ring
+        angles = np.linspace(0, 2 * np.pi, 13)[:-1]
+        radius = np.clip(2 * zoom, 2, 7) + ring
         circle = radius * np.column_stack([np.cos(angles), np.sin(angles)])
         return np.floor(shapes.centres)[:, None] + circle.round()
     return Shapes(shapes.pixel_bounds + np.array([-1 - ring, -1 - ring, ring, ring])).corners
@@ -91,8 +95,11 @@ def picture(
 
 
 def legend(entries: Sequence[tuple[str, Colour]], width: int) -> np.ndarray:
-    font, line = _font(), 24
-    places, x, y = [], 8, 0
+    font = _font()
+    line = 24
+    places = []
+    x = 8
+    y = 0
     for text, _ in entries:
         length = font.getlength(text) + 20
         if x > 8 and x + length > width:
@@ -151,7 +158,8 @@ class Overview:
         x0, y0, x1, y1 = (round(edge * self._zoom) for edge in (x, y, x + width, y + height))
         if x1 <= x0 or y1 <= y0:
             return
-        size, small = (x1 - x0, y1 - y0), to_rgb(pixels)
+        size = (x1 - x0, y1 - y0)
+        small = to_rgb(pixels)
         while len(small) >= 2 * size[1] and min(small.shape[:2]) > 1:
             # Halving is several times as fast as averaging over areas of any size.
             small = cv2.resize(small, (small.shape[1] // 2, len(small) // 2))

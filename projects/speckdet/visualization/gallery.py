@@ -32,7 +32,8 @@ def gallery(
     totals: Counter[tuple[int, Window]] = Counter()
     by_class: dict[int, Counter[tuple[int, Window]]] = defaultdict(Counter)
     for number, (view, image) in enumerate(zip(views, images)):
-        alarms, misses = image.false_alarms(thresholds), image.misses(thresholds)
+        alarms = image.false_alarms(thresholds)
+        misses = image.misses(thresholds)
         classes = np.hstack([alarms.classes, misses.classes])
         points = np.vstack([_centres(alarms, view.scene), _centres(misses, view.scene)])
         for tile in plan_tiles(view.scene.width, view.scene.height, WINDOW, 0):
@@ -46,7 +47,8 @@ def gallery(
     of_all = [place for place, _ in totals.most_common(MAX_CARDS)]
     of_each = dict.fromkeys(counts.most_common(1)[0][0] for counts in by_class.values())
     worst = filter(None, chain.from_iterable(zip_longest(of_all, of_each)))
-    cards, size = [], 0
+    cards = []
+    size = 0
     for number, window in list(dict.fromkeys(worst))[:MAX_CARDS]:
         card = _card(views[number], images[number], window)
         size += len(card["image"]) + _BYTES_PER_NUMBER * sum(

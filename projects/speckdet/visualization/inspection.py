@@ -81,7 +81,8 @@ def feature_picture(
         )
 
     multiple = network.model.get_submodule("backbone").size_divisibility
-    rgb, panels = to_rgb(pixels), []
+    rgb = to_rgb(pixels)
+    panels = []
     for name, (before, after) in maps.items():
         panels.append(_captioned(rgb, "image"))
         panels.append(_captioned(_heat(before, rgb, multiple), f"before {name}"))

@@ -73,14 +73,15 @@ def _scores(
     evaluation: Evaluation, views: Sequence[View], own: Sequence[float] | None
 ) -> dict[str, Any]:
     cut = without_limit(evaluation)
-    images, uncapped = list(cut.verdicts()), cut.evaluation
+    images = list(cut.verdicts())
+    uncapped = cut.evaluation
     thresholds = best_thresholds(uncapped) if own is None else np.array(own)
-    matrix, metrics = (
-        confusion_matrix(images, thresholds, evaluation.match_distance),
-        evaluation.metrics,
-    )
-    precision, are_points = evaluation.matches.precision, evaluation.shape == "point"
-    objects, reported = matrix.sum(axis=1), matrix.sum(axis=0)
+    matrix = confusion_matrix(images, thresholds, evaluation.match_distance)
+    metrics = evaluation.metrics
+    precision = evaluation.matches.precision
+    are_points = evaluation.shape == "point"
+    objects = matrix.sum(axis=1)
+    reported = matrix.sum(axis=0)
 
     rows = []
     for k, name in enumerate(evaluation.classes):

@@ -52,7 +52,8 @@ class TinyVisualizer(Visualizer):
         return self.output
 
     def _show(self, layers: list[Layer], with_legend: bool) -> None:
-        shown, scale = self.output.ax.images[-1], self.output.scale
+        shown = self.output.ax.images[-1]
+        scale = self.output.scale
         size = [int(side * scale + 0.01) for side in (self.output.width, self.output.height)]
         image = cv2.resize(
             np.asarray(shown.get_array(), np.uint8), size, interpolation=cv2.INTER_NEAREST

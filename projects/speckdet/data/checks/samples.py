@@ -109,7 +109,8 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
 
 
 def _check_spread(sample: Sample, record: Record, split: str, problems: Problems) -> None:
-    objects, scene = sample.labels.objects, sample.scene
+    objects = sample.labels.objects
+    scene = sample.scene
     is_tile = max(scene.width, scene.height) <= 256  # People label those whole.
     if record.is_on_ground and len(objects) >= 30 and not is_tile:
         share = np.ptp(objects.corners, axis=(0, 1)).prod() / (scene.width * scene.height)
@@ -224,7 +225,8 @@ def _check_box_convention(
     total = sum(len(sample.truth) for sample in samples)
     lost = fractional = 0
     for sample in samples:
-        truth, scene = sample.truth, sample.scene
+        truth = sample.truth
+        scene = sample.scene
         is_point = (truth.sides == 0).all(axis=1) & (truth.kind != "point")  # Reported as such.
         lost += int((truth.share_inside(scene.width, scene.height)[~is_point] <= 0.5).sum())
         fractional += int((truth.corners <= 2).all(axis=(1, 2)).sum())

@@ -48,10 +48,12 @@ class FileIndex:
         self._scenes: dict[Path, Scene] = {}
         self._depth = len(root.parts)
         # Video frames repeat their names in every folder, so a name alone may match thousands.
-        self._by_ending, self._by_place = defaultdict(list), defaultdict(list)
+        self._by_ending = defaultdict(list)
+        self._by_place = defaultdict(list)
         self._folder_endings: set[tuple[str, ...]] = {()}
         for image in self.images:
-            stem, folders = _fold(image.stem), _upwards(image)
+            stem = _fold(image.stem)
+            folders = _upwards(image)
             self._by_place[stem, self.place(image)].append(image)
             for depth in range(min(len(folders), _STATED_FOLDERS) + 1):
                 self._by_ending[stem, folders[:depth]].append(image)

@@ -30,7 +30,8 @@ def label_files(index: FileIndex) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = defaultdict(list)
     by_folder = defaultdict(list)
     for path in index.with_suffix(*{s for f in LABEL_FORMATS.values() for s in f.suffixes}):
-        name, suffix = path.name.lower(), path.suffix.lower()
+        name = path.name.lower()
+        suffix = path.suffix.lower()
         if name in CLASS_FILES or name.endswith(".aux.xml"):
             continue
         if format := format_of(path, formats_for(suffix, per_image=False)):

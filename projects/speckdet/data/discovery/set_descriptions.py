@@ -53,7 +53,8 @@ def index_yaml(path: Path) -> FileIndex:
         raise SpeckDetError(f"{path}: it should have the keys train, val and names. Add them.")
     settings = {str(key).lower(): value for key, value in settings.items()}
 
-    entries, missing = [], []
+    entries = []
+    missing = []
     for word, split in SPLIT_WORDS.items():
         value = settings.get(word, [])
         for entry in value if isinstance(value, list) else [value]:
@@ -90,7 +91,8 @@ def index_yaml(path: Path) -> FileIndex:
 
 def _locate(folder: Path, base: str, entry: str) -> Path | None:
     """`path` is often left over from another machine, and Roboflow starts entries with `../`."""
-    base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
+    base = base.replace("\\", "/")
+    entry = entry.replace("\\", "/")
     tail = Path(*[part for part in Path(entry).parts if part not in ("..", "/")])
     candidates = [folder / tail, folder / base / entry, folder / entry]
     if base and (folder / base).is_dir():

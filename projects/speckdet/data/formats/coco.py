@@ -33,7 +33,8 @@ def id_key(value: Any) -> int | str:
 
 def read(path: Path, hints: Hints) -> LabelFile:
     """The images come in the order of their ids."""
-    file, document = LabelFile(path), read_json(path)
+    file = LabelFile(path)
+    document = read_json(path)
     for key in ("images", "annotations", "categories"):
         entries = document.get(key) if isinstance(document, dict) else None
         if not isinstance(entries, list) or not all(isinstance(item, dict) for item in entries):
@@ -63,7 +64,8 @@ def read(path: Path, hints: Hints) -> LabelFile:
     for position, entry in enumerate(document["annotations"]):
         where = f"annotation {entry.get('id', position)}"
         try:
-            image, category = id_key(entry["image_id"]), id_key(entry["category_id"])
+            image = id_key(entry["image_id"])
+            category = id_key(entry["category_id"])
             for id_, known, name in ((image, images, "image"), (category, categories, "category")):
                 if id_ not in known:
                     raise ValueError(f"no {name} has the id {id_}. Add it, or remove the box.")
@@ -127,7 +129,8 @@ def annotation(entry: dict[str, Any], name: str, where: str) -> Annotation:
     # Tools that don't compute an area write 0.
     area = entry.get("area")
     area = (area and numbers([area])[0]) or max(width, 0) * max(height, 0)
-    outline, attributes = (x, y, x + width, y + height), entry.get("attributes")
+    outline = (x, y, x + width, y + height)
+    attributes = entry.get("attributes")
     if isinstance(attributes, dict) and attributes.get("rotation"):
         outline = turned(outline, numbers([attributes["rotation"]])[0])
     rings = entry.get("segmentation")

@@ -50,7 +50,8 @@ def read(path: Path, hints: Hints) -> LabelFile:
     if header.is_on_ground:
         file.layers = [_layer(file, header, list(_rows(file, header, text)))]
         return file
-    label, images = _class_column(file, header, hints), dict[str, ImageEntry]()
+    label = _class_column(file, header, hints)
+    images = dict[str, ImageEntry]()
     boxless: dict[str, list[str]] = defaultdict(list)
     for where, row in _rows(file, header, text):
         try:
@@ -188,7 +189,9 @@ def _settle_units(file: LabelFile, header: Header) -> None:
 
 
 def _layer(file: LabelFile, header: Header, rows: list[tuple[str, Row]]) -> GroundLayer:
-    columns, places, kept = header.shape.split(), [], []
+    columns = header.shape.split()
+    places = []
+    kept = []
     for where, row in rows:
         try:
             longitude, latitude = numbers(_number_in(row[column], header) for column in columns)

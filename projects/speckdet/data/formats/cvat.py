@@ -27,7 +27,8 @@ def read(path: Path, hints: Hints) -> LabelFile:
             frames[f"frame_{shape.get('frame', ''):0>6}"].append(shape)
     listed = [(image.get("name", ""), image.attrib, list(image)) for image in root.iter("image")]
     for name, about, shapes in [*listed, *((name, {}, frames[name]) for name in sorted(frames))]:
-        image, where = ImageEntry(name=name, split=about.get("subset", "")), f"image {name}"
+        image = ImageEntry(name=name, split=about.get("subset", ""))
+        where = f"image {name}"
         try:
             width, height = numbers(about.get(side) or 0 for side in ("width", "height"))
             image.size = (width, height) if width and height else None

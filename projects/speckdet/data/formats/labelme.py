@@ -9,7 +9,8 @@ from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, Labe
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_for_search, read_json
 
-_POINTS, _TURNED = ("point", "points"), ("oriented_rectangle", "rotation")
+_POINTS = ("point", "points")
+_TURNED = ("oriented_rectangle", "rotation")
 
 
 def recognises(path: Path) -> bool:
@@ -41,15 +42,18 @@ def read(path: Path, hints: Hints) -> LabelFile:
 
 
 def _annotations(shape: dict[str, Any], where: str) -> list[Annotation]:
-    kind, name = shape.get("shape_type") or "polygon", class_text(shape["label"])
+    kind = shape.get("shape_type") or "polygon"
+    name = class_text(shape["label"])
     outline = numbers(value for point in shape["points"] for value in (point[0], point[1]))
     if not name:
         raise ValueError("its label is empty. Fill it in.")
     if kind == "circle" and len(outline) == 4:
-        (x, y), radius = outline[:2], math.dist(outline[:2], outline[2:])
+        x, y = outline[:2]
+        radius = math.dist(outline[:2], outline[2:])
         outline = [x - radius, y - radius, x + radius, y + radius]
     elif kind in ("rectangle", "mask") and len(outline) == 4:  # Dragged in any direction.
-        (x0, x1), (y0, y1) = sorted(outline[::2]), sorted(outline[1::2])
+        x0, x1 = sorted(outline[::2])
+        y0, y1 = sorted(outline[1::2])
         outline = [x0, y0, x1, y1]
     elif kind in ("line", "linestrip") or len(outline) < (2 if kind in _POINTS else 6):
         raise ValueError(f"it is a {kind} with no area. Draw a rectangle, a polygon or a point.")

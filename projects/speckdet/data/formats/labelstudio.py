@@ -24,7 +24,8 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, hints: Hints) -> LabelFile:
-    tasks, file = read_json(path), LabelFile(path, class_names=hints.class_names)
+    tasks = read_json(path)
+    file = LabelFile(path, class_names=hints.class_names)
     if not isinstance(tasks, list):
         raise SpeckDetError(f"{path}: Label Studio exports a list of tasks. Export it as JSON.")
     for number, task in enumerate(tasks, start=1):

@@ -25,7 +25,8 @@ def _sized(*values: float) -> Sequence[float]:
     return x, y, x + width, y + height
 
 
-_CENTRES, _SIZES = ("xcenter ycenter", "centerx centery", "cx cy"), ("w h", "width height")
+_CENTRES = ("xcenter ycenter", "centerx centery", "cx cy")
+_SIZES = ("w h", "width height")
 _POINTS = ("x y", "pixelx pixely", "xpx ypx", "px py", "col row", "column row", *_CENTRES)
 _PLACES = ("longitude latitude", "lon lat", "long lat", "lng lat")
 #: The columns that hold a shape, and how their numbers become an outline. The first that fit count.

@@ -82,7 +82,8 @@ def _layer(name: str, table: tuple) -> GroundLayer:
     meta, _, geometry, columns = table
     if meta["crs"] is None:
         raise SpeckDetError("it has no CRS. Export it with one; a shapefile's is in its .prj.")
-    crs, shapes = CRS.from_user_input(meta["crs"]), shapely.from_wkb(geometry, on_invalid="ignore")
+    crs = CRS.from_user_input(meta["crs"])
+    shapes = shapely.from_wkb(geometry, on_invalid="ignore")
     if names_a_grid_file(crs):
         raise SpeckDetError(f"{GRID_FILE_FAULT}.")
     if crs.is_geographic and (abs(shapely.get_coordinates(shapes)) > [540, 90]).any():

@@ -38,7 +38,8 @@ class SceneMapper:
     ):
         if image_format not in ("RGB", "BGR"):
             raise ValueError("image_format must be RGB or BGR")
-        self.is_train, self.image_format = is_train, image_format
+        self.is_train = is_train
+        self.image_format = image_format
         self.augmentations = T.AugmentationList(augmentations)
         input_spec = InputSpec(Scaling())
         if scaled_like:
@@ -50,7 +51,8 @@ class SceneMapper:
         self, input_spec: InputSpec, stated: ReadOptions, views: Sequence[View] = ()
     ) -> None:
         """`views` are those that have been worked out already."""
-        self._input_spec, self._stated = input_spec, stated
+        self._input_spec = input_spec
+        self._stated = stated
         self._views: Mapping[Path, View] = {view.scene.path: view for view in views}
 
     def __call__(self, image: dict[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,8 @@ from speckdet.structures.shapes import Shapes
 def place_on_scenes(
     files: Sequence[LabelFile], index: FileIndex, options: LabelOptions, problems: Problems
 ) -> list[Record]:
-    scenes, fields = _maps(index, problems), class_fields(files, options.class_field)
+    scenes = _maps(index, problems)
+    fields = class_fields(files, options.class_field)
     choice = SceneChoice([file.path for file in files], scenes, index)
     parts = [part for file in files for part in portions(file, choice)]
     if len(parts) > len(files):
@@ -35,7 +36,8 @@ def place_on_scenes(
     records: dict[Path, Record] = {}
     rules = []
     for path, file in parts:
-        split, named = index.split_of(file.path, by_name=True), choice.named(path)
+        split = index.split_of(file.path, by_name=True)
+        named = choice.named(path)
         if not (rule := named.__contains__ if named else choice.rule(path, file)):
             continue
         rules += [] if named else [(file, rule)]
@@ -80,7 +82,8 @@ def _check_second_copy(record: Record, file: LabelFile, annotations: Sequence[An
         for rows in (record.entry.annotations, annotations)
     )
     if not (new.areas.any() or before.areas.any()):
-        before, new = before.grown(3), new.grown(3)
+        before = before.grown(3)
+        new = new.grown(3)
     rows, _, iou = new.overlaps(before)
     if 2 * len(set(rows[iou > 0.5])) > min(len(before), len(new)) > 2:
         file.report(
@@ -109,7 +112,8 @@ def _annotations(
     file: LabelFile, layer: GroundLayer, class_field: str | None
 ) -> dict[int, Annotation]:
     """By row, and still without outlines."""
-    several, rows = len(file.layers) > 1, {}
+    several = len(file.layers) > 1
+    rows = {}
     names = layer.fields[class_field].tolist() if class_field else None
     for row, shape in enumerate(layer.geometries):
         where = f"layer {layer.name}, feature {row + 1}" if several else f"feature {row + 1}"
@@ -139,10 +143,8 @@ def _place_file(
     for layer in file.layers:
         if not (by_row := _annotations(file, layer, fields.get(tuple(layer.fields)))):
             continue
-        shapes, features = (
-            GroundShapes.of(layer.geometries[list(by_row)], layer.crs),
-            list(by_row.values()),
-        )
+        shapes = GroundShapes.of(layer.geometries[list(by_row)], layer.crs)
+        features = list(by_row.values())
         annotations = [features[owner] for owner in shapes.owners]
         placed = np.zeros(len(annotations), bool)
         for scene in (s for s in scenes.under(shapes.extent, shapes.crs) if is_meant(s.path)):
@@ -182,10 +184,12 @@ def _outlines(
             if 0 <= bounds[0] <= scene.width and 0 <= bounds[1] <= scene.height:
                 yield row, tuple(bounds[:2]), []
             continue
-        parts, own = [bounds], [ring.tolist()]
+        parts = [bounds]
+        own = [ring.tolist()]
         if annotations[row].ignored:
             covering = np.round(cover(shape, scene.width, scene.height), 2).tolist()
-            parts, own = list(dict.fromkeys(map(tuple, covering))), []
+            parts = list(dict.fromkeys(map(tuple, covering)))
+            own = []
         for x0, y0, x1, y1 in parts:
             if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
                 yield row, (x0, y0, x1, y1), own

@@ -34,7 +34,8 @@ def _unlisted(
     records: Sequence[Record], index: FileIndex, options: LabelOptions, problems: Problems
 ) -> list[Record]:
     """A table leaves out the images that have no boxes, and those that nobody has labelled."""
-    listed, splits = {record.image for record in records}, defaultdict(set)
+    listed = {record.image for record in records}
+    splits = defaultdict(set)
     for record in records:
         splits[record.image.parent].add(record.label_split)
     others = [image for image in index.images if image not in listed and image.parent in splits]
@@ -78,7 +79,8 @@ def _by_file_name(files: Sequence[LabelFile], index: FileIndex, problems: Proble
     label_places = {index.place(file.path) for file in files}
     for file in files:
         path = file.path
-        split, own = index.split_of(path), index.place(path)
+        split = index.split_of(path)
+        own = index.place(path)
         # An image elsewhere is a namesake if either folder has a counterpart of its own.
         found = [
             image

@@ -44,7 +44,8 @@ def class_fields(
             alike[tuple(layer.fields)].append((file, layer))
     chosen: dict[tuple[str, ...], str | None] = {}
     for names, members in alike.items():
-        file, chosen[names] = members[0][0], None
+        file = members[0][0]
+        chosen[names] = None
         try:
             if stated is None:
                 chosen[names] = _find([layer for _, layer in members])
@@ -101,7 +102,8 @@ def _field(name: str, layers: Sequence[GroundLayer]) -> _Field:
     columns = [[class_text(value) for value in layer.fields[name].tolist()] for layer in layers]
     filled = [[value for value in column if value] for column in columns]
     # Each layer may count its features from the start, so they are looked at one by one.
-    distinct, total = sum(len(set(own)) for own in filled), sum(map(len, filled))
+    distinct = sum(len(set(own)) for own in filled)
+    total = sum(map(len, filled))
     pairs = total - sum(map(bool, filled))
     words = {re.sub(r"\d+", "", value) for own in filled for value in own}
     counted = len(words) == 1 and any(re.search(r"[^\W\d]", word) for word in words)

@@ -55,7 +55,9 @@ def within_areas(
     records: list[Record], owned: OwnedAreas, index: FileIndex, problems: Problems
 ) -> list[Record]:
     """All that is inside counts as labelled. An image that lies outside is left out."""
-    kept, outside, shares = [], [], []
+    kept = []
+    outside = []
+    shares = []
     for record in records:
         areas = [
             area

@@ -15,14 +15,16 @@ class SceneChoice:
     """A file labels the scenes of its name, else those of its folder, split and date."""
 
     def __init__(self, paths: Sequence[Path], scenes: dict[Path, Scene], index: FileIndex):
-        self._scenes, self._index = scenes, index
+        self._scenes = scenes
+        self._index = index
         self._dates = dict(zip(scenes, dates_of(list(scenes.values()))))
         self.scene_dates = set(filter(None, self._dates.values()))
         self._file_dates = dict(zip(paths, dates_in_names(paths)))
         self._several_dates = len(set(filter(None, self._file_dates.values()))) > 1
         several_folders = len({path.parent for path in paths}) > 1
         self._folders = {folder for image in scenes for folder in image.parents if several_folders}
-        self._by_words, self._starts = defaultdict(list), Counter[tuple[str, ...]]()
+        self._by_words = defaultdict(list)
+        self._starts = Counter[tuple[str, ...]]()
         for image in scenes:
             words = _words(image.stem)
             self._starts.update(words[:length] for length in range(1, len(words)))
@@ -36,7 +38,8 @@ class SceneChoice:
             i for i in self._index.find_image(path.name, split, path) if i in self._scenes
         ]:
             return named
-        words, belongs = _words(path.stem), self._by_place(path)
+        words = _words(path.stem)
+        belongs = self._by_place(path)
         for length in reversed(range(1, len(words))):
             for part in (words[:length], words[-length:]):
                 # But harbour_ships also labels harbour_2.tif, if there is one.
@@ -51,7 +54,8 @@ class SceneChoice:
 
     def rule(self, path: Path, file: LabelFile) -> Callable[[Path], bool] | None:
         """For a file that is named for no scene. None, with an error, if its date is none's."""
-        date, belongs = self._file_dates[path], self._by_place(file.path)
+        date = self._file_dates[path]
+        belongs = self._by_place(file.path)
         if date is None or not (self.scene_dates or self._several_dates):
             return belongs
         if same := {own for own in self.scene_dates if same_date(own, date)}:
@@ -65,7 +69,8 @@ class SceneChoice:
         return None
 
     def _by_place(self, path: Path) -> Callable[[Path], bool]:
-        split, anywhere = self._index.split_of(path, by_name=True), path.parent not in self._folders
+        split = self._index.split_of(path, by_name=True)
+        anywhere = path.parent not in self._folders
         return lambda image: (
             (split is None or self._index.split_of(image) in (split, None))
             and (anywhere or image.is_relative_to(path.parent))

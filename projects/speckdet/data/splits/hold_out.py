@@ -56,7 +56,8 @@ def hold_out_again(samples: list[Sample], val: list[Sample], find_leaks: bool) -
     """Train on all but `val`, which is some of these images or parts of them. None if that leaves
     a side with no objects.
     """
-    held, gap = {sample.path: area_of(sample) for sample in val}, gap_for(samples)
+    held = {sample.path: area_of(sample) for sample in val}
+    gap = gap_for(samples)
     train = [sample for sample in samples if sample.path not in held]
     train = without_leaks(train, val, Problems()) if find_leaks else train
     for sample in (sample for sample in samples if sample.path in held):
@@ -71,7 +72,8 @@ def _apart_from(held: shapely.Geometry, sample: Sample, gap: float) -> list[Samp
 
 def _ground_links(samples: Sequence[Sample]) -> Iterator[tuple[int, int]]:
     """Enough of the pairs that overlap to connect all that do."""
-    scenes, leader = [sample.scene for sample in samples], list(range(len(samples)))
+    scenes = [sample.scene for sample in samples]
+    leader = list(range(len(samples)))
 
     def root(row: int) -> int:
         while leader[row] != row:
@@ -95,11 +97,14 @@ def _objects(samples: Sequence[Sample]) -> int:
 def _first_share(ordered: list[list[Sample]], least: int, most_objects: float) -> list[Sample]:
     """The first groups that make up the share without far exceeding it, else the smallest."""
     sizes = [len({sample.digest for sample in group}) for group in ordered]
-    wanted, taken, chosen = max(least, round(SHARE * sum(sizes))), 0, []
+    wanted = max(least, round(SHARE * sum(sizes)))
+    taken = 0
+    chosen = []
     for group, size in zip(ordered, sizes):
         if taken < wanted and taken + size <= 2 * wanted and _objects(group) <= most_objects:
             chosen += group
-            taken, most_objects = taken + size, most_objects - _objects(group)
+            taken = taken + size
+            most_objects = most_objects - _objects(group)
     if chosen or not least:
         return chosen
     smallest = min(ordered, key=_objects)
@@ -108,7 +113,8 @@ def _first_share(ordered: list[list[Sample]], least: int, most_objects: float) -
 
 def _blocks(samples: list[Sample], group: list[Sample]) -> Parts:
     """Squares of the ground that `group` shows, with a gap around them that neither side has."""
-    frame, gap = max(group, key=lambda sample: len(sample.labels)).scene, gap_for(group)
+    frame = max(group, key=lambda sample: len(sample.labels)).scene
+    gap = gap_for(group)
     if len({sample.digest for sample in group}) > 1 and not all(s.scene.ground for s in group):
         return samples, []  # Frames of a video have no common ground to cut.
     maps = [sample for sample in group if sample.scene.ground and frame.ground]
@@ -121,14 +127,19 @@ def _blocks(samples: list[Sample], group: list[Sample]) -> Parts:
     side = max(3 * gap, np.sqrt(np.prod(np.ptp(points, axis=0) + gap) / 25))
     origin = points.min(axis=0) - gap / 2
     cells, counts = np.unique((points - origin) // side, axis=0, return_counts=True)
-    boxes, room, wanted = [], len(points) / 3, SHARE * len(points)
+    boxes = []
+    room = len(points) / 3
+    wanted = SHARE * len(points)
     for row in sorted(range(len(cells)), key=lambda row: _rank(cells[row].tolist())):
         if wanted > 0 and counts[row] <= room:
             corner = origin + cells[row] * side
             boxes.append(shapely.box(*corner.round(), *(corner + side).round()))
-            room, wanted = room - counts[row], wanted - counts[row]
+            room = room - counts[row]
+            wanted = wanted - counts[row]
     held = shapely.union_all(boxes)
-    inside, train, val = {id(sample) for sample in group}, [], []
+    inside = {id(sample) for sample in group}
+    train = []
+    val = []
     for sample in samples:
         if id(sample) not in inside:
             train.append(sample)

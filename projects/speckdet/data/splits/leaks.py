@@ -69,11 +69,13 @@ def without_leaks(
     for a, b in copies(train, unseen):
         if kept.pop(a, None):
             report(a, f"left out of training: it is a near copy of {unseen[b].path}.")
-    dates, gap = dates_of([sample.scene for sample in (*train, *unseen)]), gap_for(train)
+    dates = dates_of([sample.scene for sample in (*train, *unseen)])
+    gap = gap_for(train)
     for a, b in neighbours([s.scene for s in train], [s.scene for s in unseen]):
         if (ground := overlap(train[a], unseen[b])) is None:
             continue
-        own, other = dates[a], dates[len(train) + b]
+        own = dates[a]
+        other = dates[len(train) + b]
         if own and other and not same_date(own, other):
             message = (
                 f"{unseen[b].path} shows the same ground at another date. What stays in place "

@@ -100,7 +100,8 @@ def _candidates(
     descriptors: np.ndarray, is_first: np.ndarray, is_second: np.ndarray
 ) -> list[list[int]]:
     """For each of the first, the most alike of the second, in time near linear in their number."""
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    found = []
     for _ in range(_GROUPINGS if len(descriptors) > _GROUP else 1):
         for group in _groups(descriptors, np.arange(len(descriptors)), rng):
             a, b = group[is_first[group]], group[is_second[group]]

@@ -107,8 +107,10 @@ def recorded_split(dataset: Dataset, record: dict[str, Any]) -> TrainValSplit:
     """As a run's record has it, whatever `divide` would choose today."""
     splits = record["config"]["data"]
     whole, val, _, _ = _splits(dataset, splits["train_split"], splits["val_split"])
-    held_out, training_areas = record.get("held_out") or {}, record.get("training_areas", {})
-    held, left_out = set(held_out.get("images", ())), set(record.get("left_out", ()))
+    held_out = record.get("held_out") or {}
+    training_areas = record.get("training_areas", {})
+    held = set(held_out.get("images", ()))
+    left_out = set(record.get("left_out", ()))
 
     def part(sample: Sample, areas: dict[str, str]) -> Sample:
         area = areas.get(_name(dataset, sample))

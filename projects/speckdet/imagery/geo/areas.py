@@ -19,7 +19,8 @@ class Area(NamedTuple):
 
     def on(self, scene: Scene, margin: bool = False) -> shapely.Geometry:
         """In its pixels. With `margin`, it reaches a little beyond a scene that it touches."""
-        crs, parts = self.shapes.crs, []
+        crs = self.shapes.crs
+        parts = []
         # Only what is near has a place in the scene's CRS, and long edges bend there.
         for near in shapely.get_parts(footprint(scene, crs, margin=64)):
             for part in shapely.intersection(

@@ -20,9 +20,12 @@ class ArrayScene(Scene):
                 f"An array of shape {pixels.shape} and type {pixels.dtype} is not an image. Pass "
                 "numbers shaped (height, width) or (height, width, bands)."
             )
-        self._pixels, self._names = np.atleast_3d(np.ma.getdata(pixels)), band_names
+        self._pixels = np.atleast_3d(np.ma.getdata(pixels))
+        self._names = band_names
         self._hidden = np.atleast_3d(np.ma.getmask(pixels)) if np.ma.is_masked(pixels) else None
-        self.name, self.path, self.dtype = name, Path(name), pixels.dtype.name
+        self.name = name
+        self.path = Path(name)
+        self.dtype = pixels.dtype.name
         self.height, self.width, self.count = self._pixels.shape
         self.bands = list(range(1, self.count + 1))
 

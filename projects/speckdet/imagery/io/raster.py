@@ -34,29 +34,36 @@ class RasterScene(Scene):
     def __init__(self, source: Path | str | rasterio.DatasetReader, archive: Path | None = None):
         """`source` is a path, a URL, an open data set, or a member of the zip file `archive`."""
         self._handle: rasterio.DatasetReader | None = None
-        self._borrowed, self._url, self._address = False, None, None
+        self._borrowed = False
+        self._url = None
+        self._address = None
         if archive:
-            self.path, self._address = (
-                archive / source,
-                f"/vsizip/{{{archive.absolute()}}}/{source}",
-            )
+            self.path = archive / source
+            self._address = f"/vsizip/{{{archive.absolute()}}}/{source}"
         elif isinstance(source, Path):
             self.path = source
         elif isinstance(source, str):
-            self.path, self._url = file_name(source), source
+            self.path = file_name(source)
+            self._url = source
         else:
-            self._handle, self._borrowed = source, True
+            self._handle = source
+            self._borrowed = True
             self.path = Path(public_name(source.name) if is_url(source.name) else source.name)
         self.name = public_name(self._url) if self._url else str(self.path)
         self.cache_bytes = MIN_CACHE_BYTES
         with self._decoding():
             file = self._file
             self._refuse_unreadable()
-            self.width, self.height, self.count = file.width, file.height, file.count
-            self.dtype, self.nodata = file.dtypes[0], file.nodata
+            self.width = file.width
+            self.height = file.height
+            self.count = file.count
+            self.dtype = file.dtypes[0]
+            self.nodata = file.nodata
             self.sequential = file.driver in PICTURE_DRIVERS
-            self._stated, self.unit = stated_bands(file), stated_unit(file)
-            self.sensor, self.date = stated_sensor(file, self.path.name), stated_date(file)
+            self._stated = stated_bands(file)
+            self.unit = stated_unit(file)
+            self.sensor = stated_sensor(file, self.path.name)
+            self.date = stated_date(file)
             self._find_bands()
             try:
                 self.ground = georeference(file, None if self._url else self.path)
@@ -90,12 +97,14 @@ class RasterScene(Scene):
         return self._stated[number - 1]
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
-        stored, valid = rasterio.windows.Window(*self._stored(window)), None
+        stored = rasterio.windows.Window(*self._stored(window))
+        valid = None
         with self._decoding():
             file = self._file
             if self._palette is not None:
                 colours = self._palette[file.read(1, window=stored)]
-                pixels, valid = select_bands(colours[..., :3], bands), colours[..., 3] > 0
+                pixels = select_bands(colours[..., :3], bands)
+                valid = colours[..., 3] > 0
             else:
                 # GDAL interleaves the bands as it reads, which spares a slow copy.
                 pixels = np.empty((stored.height, stored.width, len(bands)), self.dtype)
@@ -148,8 +157,10 @@ class RasterScene(Scene):
             )
 
     def _find_bands(self) -> None:
-        file, meanings = self._file, list(self._file.colorinterp)
-        self._palette, self._alpha = None, None
+        file = self._file
+        meanings = list(self._file.colorinterp)
+        self._palette = None
+        self._alpha = None
         self.bands = list(file.indexes)
         if meanings[-1] == ColorInterp.alpha and file.count > 1 and self._is_alpha(file.count):
             self._alpha = self.bands.pop()
@@ -162,7 +173,10 @@ class RasterScene(Scene):
             colours = file.colormap(1) if meanings[0] == ColorInterp.palette else greys
             self._palette = np.zeros((np.iinfo(self.dtype).max + 1, 4), np.uint8)
             self._palette[list(colours)] = list(colours.values())
-            self.bands, self.count, self.dtype, self.nodata = [1, 2, 3], 3, "uint8", None
+            self.bands = [1, 2, 3]
+            self.count = 3
+            self.dtype = "uint8"
+            self.nodata = None
             self._stated = [Band(colour.name) for colour in _RGB]
 
     def _is_alpha(self, band: int) -> bool:

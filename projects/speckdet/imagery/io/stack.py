@@ -25,14 +25,22 @@ class StackScene(Scene):
     """On the grid of its first layer. The others' files are opened only if they are needed."""
 
     def __init__(self, path: Path, name: str, layers: Sequence[Layer]):
-        self.path, self.name, self._layers = path, name, layers
+        self.path = path
+        self.name = name
+        self._layers = layers
         self._files: dict[Path | str, RasterScene] = {}
         first = self._first = self._file(layers[0])
-        self.width, self.height, self.dtype = first.width, first.height, first.dtype
-        self.ground, self.georeferencing_fault = first.ground, first.georeferencing_fault
-        self.nodata, self.sensor, self.unit = first.nodata, first.sensor, first.unit
+        self.width = first.width
+        self.height = first.height
+        self.dtype = first.dtype
+        self.ground = first.ground
+        self.georeferencing_fault = first.georeferencing_fault
+        self.nodata = first.nodata
+        self.sensor = first.sensor
+        self.unit = first.unit
         self.date = first.date or day_in(first.path.stem)
-        self.count, self.bands = len(layers), list(range(1, len(layers) + 1))
+        self.count = len(layers)
+        self.bands = list(range(1, len(layers) + 1))
 
     def band(self, number: int) -> Band:
         return self._layers[number - 1].band

@@ -11,7 +11,8 @@ def scene_band_names(
     scene: Scene, stated: ReadOptions, sensor: str | None
 ) -> dict[int, str | None]:
     """By number, in the order of `scene.bands`. Numbers are `sensor`'s, unless it has its own."""
-    numbers, names = scene.bands, [scene.band(number).name for number in scene.bands]
+    numbers = scene.bands
+    names = [scene.band(number).name for number in scene.bands]
     if stated.band_names:
         if len(stated.band_names) not in (len(numbers), scene.count):
             raise SpeckDetError(
@@ -29,7 +30,8 @@ def scene_band_names(
 
 def choose_bands(scene: Scene, scaling: Scaling, stated: ReadOptions) -> list[int | None]:
     """By name where both have names, else by position. None is an optional band that it lacks."""
-    found, needed = len(scene.bands), scaling.bands_used
+    found = len(scene.bands)
+    needed = scaling.bands_used
     example = f"--bands {','.join(str(band + 1) for band in range(needed))}"
     if stated.bands:
         if (

@@ -59,11 +59,13 @@ def without_objects(pixels: np.ndarray, mask: np.ndarray, value: float) -> np.nd
     count, patches, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
     width, height, area = stats[:, 2:].T
     distance = abs(pixels.mean(axis=2, dtype=np.float32) - value)
-    owners, rings = patches.astype(np.float32), []
+    owners = patches.astype(np.float32)
+    rings = []
     for _ in range(3):
         grown = np.where(owners > 0, owners, cv2.dilate(owners, _CROSS))
         ring = grown != owners
-        members, owners = grown[ring].astype(int), grown
+        members = grown[ring].astype(int)
+        owners = grown
         total, size = (np.bincount(members, weights, count) for weights in (distance[ring], None))
         rings.append(total / np.maximum(size, 1))
     soft = rings[0] < 0.8 * rings[2]

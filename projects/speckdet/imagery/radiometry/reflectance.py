@@ -13,7 +13,8 @@ from speckdet.imagery.scene import Encoding
 
 USUAL_ENCODINGS = (Encoding(), Encoding(1e-4), Encoding(1e-4, -0.1), Encoding(1 / 65535))
 #: Atmospheric correction leaves water a little under 0, and a sunlit cloud passes 1.
-_DARKEST, _BRIGHTEST = -0.02, 2.0
+_DARKEST = -0.02
+_BRIGHTEST = 2.0
 #: Even clear, deep water has this much in its brightest band.
 _LEAST_TYPICAL = 0.008
 #: The near infrared of land.

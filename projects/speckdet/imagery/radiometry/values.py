@@ -58,7 +58,8 @@ def convert_values(
     """`usual` is what the scene's companions have. It decides between encodings that fit."""
     if scaling.unit is None or scaling.encoding is None:
         return _without_unit(scene, bands, scaling, stated, check_range)
-    own, unit = Encoding(*scaling.encoding), unit_name(stated.unit or "")
+    own = Encoding(*scaling.encoding)
+    unit = unit_name(stated.unit or "")
     if (unit or (not stated.value_scale and scene.unit) or scaling.unit) != scaling.unit:
         raise SpeckDetError(
             f"{scene.name} holds {unit or scene.unit}, but the model needs {scaling.unit}. Convert "
@@ -72,7 +73,8 @@ def convert_values(
         if scaling.unit == REFLECTANCE:
             tested = _tested(scene, bands, names, encodings, stated, own)
             if tested != encodings:
-                encodings, why = tested, "by that scale and the offset that its pixels show"
+                encodings = tested
+                why = "by that scale and the offset that its pixels show"
         return _conversion(encodings, own, scaling.unit, why)
     if scene.dtype == "uint8" or (scaling.unit != REFLECTANCE and own == Encoding()):
         # Eight bits are a picture, stretched nobody knows how.
@@ -130,10 +132,12 @@ def _tested(
     """What is stated of reflectance has to be possible. Unless the user states the offset, it is
     the file's, or ESA's where the file has none and the pixels plainly show that.
     """
-    values, (scales, offsets) = _smooth_sample(scene, bands), np.transpose(encodings)
+    values = _smooth_sample(scene, bands)
+    scales, offsets = np.transpose(encodings)
     if not len(values):
         return encodings
-    decoded, plain = values * scales + offsets, Encoding(encodings[0].scale)
+    decoded = values * scales + offsets
+    plain = Encoding(encodings[0].scale)
     possible = reflectance.could_be_reflectance(decoded)
     if stated.value_scale and stated.value_offset is None and not possible:
         decoded = values * scales
@@ -204,7 +208,8 @@ def _without_unit(
         return Conversion(offset, gain)
     values = grid_values(scene, bands, 8) + offset
     if values.size and not (same_type and _in_range(values, scaling)):
-        expected, top = max(scaling.high or [255]), np.percentile(values.max(axis=1), 99.9)
+        expected = max(scaling.high or [255])
+        top = np.percentile(values.max(axis=1), 99.9)
         guess = f" (about {expected / top:.3g} by brightness)" if min(expected, top) > 0 else ""
         raise SpeckDetError(
             f"{scene.name} is {scene.dtype} with values up to about {top:.5g}, but the model was "

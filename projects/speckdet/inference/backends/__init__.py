@@ -23,7 +23,8 @@ class BlueFirst:
 
     def __init__(self, network: Network):
         self._network = network
-        self.batch_pixels, self.threads = network.batch_pixels, network.threads
+        self.batch_pixels = network.batch_pixels
+        self.threads = network.threads
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
         return self._network([in_order(tile, "BGR") for tile in tiles], threshold)

@@ -19,8 +19,10 @@ _LEAST_THRESHOLD = 0.1
 
 class Recounting:
     def __init__(self, network: Network, architecture: dict[str, Any], seams: Seams):
-        self._network, self._seams = network, seams
-        self.batch_pixels, self.threads = network.batch_pixels, network.threads
+        self._network = network
+        self._seams = seams
+        self.batch_pixels = network.batch_pixels
+        self.threads = network.threads
         self._crowded = max(_LEAST_LIMIT, min([_CROWDED, *_limits(architecture)]))
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:

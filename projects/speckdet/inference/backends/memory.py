@@ -17,15 +17,15 @@ class WithinMemory:
     """Around a network that raises MemoryError."""
 
     def __init__(self, network: Network, seams: Seams):
-        self._network, self._seams = network, seams
-        self.batch_pixels, self.threads = network.batch_pixels, network.threads
+        self._network = network
+        self._seams = seams
+        self.batch_pixels = network.batch_pixels
+        self.threads = network.threads
         self._side = math.inf  # of the largest tile that may still fit
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
-        pixels, side = (
-            sum(math.prod(t.shape[:2]) for t in tiles),
-            max(max(t.shape[:2]) for t in tiles),
-        )
+        pixels = sum(math.prod(t.shape[:2]) for t in tiles)
+        side = max(max(t.shape[:2]) for t in tiles)
         if len(tiles) > 1 and (pixels > 2 * self.batch_pixels or side > self._side):
             half = len(tiles) // 2
             return self(tiles[:half], threshold) + self(tiles[half:], threshold)

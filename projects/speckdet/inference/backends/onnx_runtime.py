@@ -40,7 +40,8 @@ def _session(content: bytes, source: Path, device: str, threads: int) -> Any:
         raise SpeckDetError(f"ONNX Runtime can't use the device {device}. Use auto or cpu.")
     gpu = ["CUDAExecutionProvider"] if has_gpu and device != "cpu" else []
     options = runtime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    options.log_severity_level = 4
+    options.intra_op_num_threads = threads
     # A graph may name other files as its weights. They would be looked for under this path, which
     # is a file and no folder.
     folder_key = "session.model_external_initializers_file_folder_path"
@@ -80,12 +81,11 @@ class StoredNetwork:
     batch_pixels = 0
 
     def __init__(self, graph: bytes, source: Path):
-        self._session, self.threads = _session(graph, source, "cpu", threads=1), cores()
+        self._session = _session(graph, source, "cpu", threads=1)
+        self.threads = cores()
         about = self._session.get_modelmeta().custom_metadata_map
-        self._multiple, self._padding = (
-            int(about.get(MULTIPLE_KEY, ALIGNMENT)),
-            int(about.get(PADDING_KEY, 0)),
-        )
+        self._multiple = int(about.get(MULTIPLE_KEY, ALIGNMENT))
+        self._padding = int(about.get(PADDING_KEY, 0))
         self._type = np.uint8 if "uint8" in self._session.get_inputs()[0].type else np.float32
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
@@ -105,5 +105,6 @@ class StoredNetwork:
 
 def _run(session: Any, image: np.ndarray, threshold: float, tile: np.ndarray) -> Detections:
     inputs = {"image": image[None], "threshold": np.array(threshold, np.float32)}
-    found, size = Detections(*session.run(None, inputs)), tile.shape[1::-1]
+    found = Detections(*session.run(None, inputs))
+    size = tile.shape[1::-1]
     return found.clip(*size)[found.share_inside(*size) > 0]

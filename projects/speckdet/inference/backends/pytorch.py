@@ -11,7 +11,8 @@ from speckdet.modeling.precision import accelerate, faster_cuda, native_half
 from speckdet.structures.detections import Detections
 
 #: A generous guess at what a pixel takes on a GPU, and the most pixels that still make it faster.
-_BYTES_PER_PIXEL, _MOST_PIXELS = 4096, 2**24
+_BYTES_PER_PIXEL = 4096
+_MOST_PIXELS = 2**24
 
 
 class TorchNetwork:
@@ -21,7 +22,8 @@ class TorchNetwork:
 
     def __init__(self, model: nn.Module, device: str = "auto", mixed_precision: bool = True):
         """Takes over `model`, whose norms are folded away."""
-        self._device, self._mixed_precision = choose_device(device), mixed_precision
+        self._device = choose_device(device)
+        self._mixed_precision = mixed_precision
         fold_norms(model.eval())
         accelerate(model, self._device, native_half(self._device) if mixed_precision else None)
         self.model = model.requires_grad_(False)

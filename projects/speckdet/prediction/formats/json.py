@@ -7,7 +7,8 @@ from speckdet.prediction.result import Result
 
 
 def write(path: Path, result: Result) -> None:
-    scene, detections = result.parts[0].scene, [row for row, _ in result.rows(on_map=False)]
+    scene = result.parts[0].scene
+    detections = [row for row, _ in result.rows(on_map=False)]
     image = {"image": scene.path.name, "width": scene.width, "height": scene.height}
     document = {
         **({} if result.parts[0].about else image),

@@ -26,7 +26,9 @@ class Metadata(NamedTuple):
     date: str | None
 
     def describe(self, scene: Scene) -> None:
-        scene.sensor, scene.unit, scene.nodata = SENTINEL2, REFLECTANCE, 0
+        scene.sensor = SENTINEL2
+        scene.unit = REFLECTANCE
+        scene.nodata = 0
         scene.date = self.date or scene.date
 
 

@@ -42,10 +42,8 @@ def open_item(source: Path | str) -> Scene:
         if len({entry["layer"].source for entry in entries}) != 1:
             raise SpeckDetError(f"{name} names no bands in its assets. Pass the image's own file.")
         return RasterScene(entries[0]["layer"].source)
-    path, first = (
-        file_name(source) if isinstance(source, str) else source,
-        next(iter(chosen.values())),
-    )
+    path = file_name(source) if isinstance(source, str) else source
+    first = next(iter(chosen.values()))
     scene = StackScene(path, name, [entry["layer"] for entry in chosen.values()])
     scene.date = (
         day_in(str(properties.get("datetime") or properties.get("start_datetime"))) or scene.date
