@@ -36,6 +36,8 @@ setup(
         "rich>=13",
         "safetensors>=0.4",
         "shapely>=2.1",
+        "starlette>=0.40",
+        "uvicorn>=0.30",
     ],
     extras_require={
         "test": [

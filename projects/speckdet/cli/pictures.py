@@ -10,7 +10,7 @@ import numpy as np
 from torch import nn
 
 from speckdet.api.arguments import options_in
-from speckdet.cli.arguments import add_reading_flags, number
+from speckdet.cli.flags.shared import add_reading_flags, number
 from speckdet.cli.main import guarded
 from speckdet.config.building import build
 from speckdet.config.loading import load_config, set_text

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from omegaconf import DictConfig
 
-from speckdet.cli.arguments import add_process_flags
+from speckdet.cli.flags.shared import add_process_flags
 from speckdet.cli.main import guarded
 from speckdet.cli.train import relaunched
 from speckdet.config.loading import load_config

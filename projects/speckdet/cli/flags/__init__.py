@@ -1,0 +1,1 @@
+"""The commands' flags. Each module but `shared` lists its commands in `COMMANDS`."""
