@@ -37,8 +37,20 @@ TOY_SETTINGS = [
     "dataloader.crops.size=64",
     "train.backbone_weights=None",
 ]
+NARROW = {
+    "dcedet/aitodv2_r50_1x": [
+        "model.backbone.bottom_up.depth=18",
+        "model.backbone.bottom_up.freeze_statistics=False",
+        "model.backbone.out_channels=16",
+        "model.roi_heads.box_head.fc_dims=[16,16]",
+    ],
+    "dcn_yolo/aitod": ["model.backbone.bottom_up.width=0.125"],
+}
 #: On `airport-tiny`'s test split, from docs/benchmarks.md. Seeds differ by less than the margin.
 CPU_AP, MARGIN = {"specknet/base": 42.3, "dcedet/lite": 40.2, "dcn_yolo/lite": 32.7}, 2.5
+#: Each paper's config as published, but for its length and the size of its crops, with the AP that
+#: it has to reach on generated scenes. docs/gpu.md says what that rests on.
+PAPERS = {"dcedet/aitodv2_r50_1x": (1000, 30), "dcn_yolo/aitod": (1500, 30)}
 
 
 class Row(NamedTuple):
@@ -85,6 +97,26 @@ def accuracy(scratch: Path) -> Rows:
         ap = speckdet.evaluate(cfg.train.output_dir, data, split="test")["AP"]
         result = f"AP {ap:.1f} in {minutes:.1f} minutes; at least {least:.1f} is expected"
         yield Row(f"`{name}` on {data.name}", result, None if TOY else ap >= least)
+
+
+def papers(scratch: Path) -> Rows:
+    """So many images are scored that they fill the largest batch that a GPU is given."""
+    counts = {"train": 4, "test": 1} if TOY else {"train": 400, "test": 600}
+    data = scratch / "scenes"
+    write_scenes(data, counts, size=64 if TOY else 128)
+    for name, (length, least) in PAPERS.items():
+        settings = [
+            "data.train_split=train",
+            "dataloader.crops.size=128",
+            f"train.max_iter={length}",
+        ]
+        cfg = configure(name, data, scratch, *settings, *(NARROW[name] if TOY else []))
+        started = time.perf_counter()
+        Trainer(cfg).train()
+        minutes = (time.perf_counter() - started) / 60
+        ap = speckdet.evaluate(cfg.train.output_dir, data, split="test")["AP"]
+        result = f"AP {ap:.1f} in {minutes:.1f} minutes; at least {least} is expected"
+        yield Row(f"`{name}` learns", result, None if TOY else ap >= least)
 
 
 def configs(scratch: Path) -> Rows:
@@ -186,7 +218,7 @@ def _failure(what: str, error: Exception) -> Row:
 
 
 PARTS: dict[str, Callable[[Path], Rows]] = {
-    part.__name__: part for part in (tests, accuracy, configs, steps, waiting, scene)
+    part.__name__: part for part in (tests, accuracy, papers, configs, steps, waiting, scene)
 }
 
 
@@ -212,7 +244,7 @@ def table(folder: Path) -> str:
         f"SpeckDet {speckdet.__version__}, torch {torch.__version__}, {platform.platform()}, "
         f"{device}",
         "",
-        "| SceneDetections | Check | Result | Verdict |",
+        "| Part | Check | Result | Verdict |",
         "| --- | --- | --- | --- |",
     ]
     for name in PARTS:

@@ -53,7 +53,7 @@ class QualityOutputLayers(FastRCNNOutputLayers):
     def losses(
         self, predictions: tuple[torch.Tensor, torch.Tensor], proposals: list[Instances]
     ) -> dict[str, torch.Tensor]:
-        logits, deltas = predictions
+        logits, deltas = (part.float() for part in predictions)  # Autocast makes them 16 bits.
         classes, boxes, objects = sampled_columns(proposals)
         rows = (classes < self.num_classes).nonzero()[:, 0]
         per_class = deltas.unflatten(1, (-1, 4)).expand(-1, self.num_classes, -1)

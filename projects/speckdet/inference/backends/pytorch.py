@@ -1,7 +1,13 @@
 """Tiles to detections with PyTorch."""
 
+import math
+import sys
+from typing import Any
+
 import numpy as np
 import torch
+from detectron2.modeling.poolers import ROIPooler
+from detectron2.modeling.proposal_generator import RPN
 from torch import nn
 
 from speckdet.modeling.devices import choose_device
@@ -13,6 +19,8 @@ from speckdet.structures.detections import Detections
 #: A generous guess at what a pixel takes on a GPU, and the most pixels that still make it faster.
 _BYTES_PER_PIXEL = 4096
 _MOST_PIXELS = 2**24
+#: Under 2**31 by more than the last step of a CUDA thread's loop.
+_MOST_POOLED = 2**30
 
 
 class TorchNetwork:
@@ -27,6 +35,7 @@ class TorchNetwork:
         fold_norms(model.eval())
         accelerate(model, self._device, native_half(self._device) if mixed_precision else None)
         self.model = model.requires_grad_(False)
+        self._most_images = _images_per_pass(model)
         self.on_gpu = self._device.type == "cuda"
         self.batch_pixels = 2**18  # A CPU is fastest on what stays in its cache.
         if self.on_gpu and torch.cuda.is_available():
@@ -50,11 +59,30 @@ class TorchNetwork:
             {"image": pixels.view(tile.shape).permute(2, 0, 1), "score_threshold": threshold}
             for tile, pixels in zip(tiles, flat.split([tile.size for tile in tiles]))
         ]
-        found = [
-            out["instances"] for group in same_size_groups(inputs) for out in self.model(group)
-        ]
+        found = []
+        for group in same_size_groups(inputs):
+            for start in range(0, len(group), self._most_images):
+                outputs = self.model(group[start : start + self._most_images])
+                found += [output["instances"] for output in outputs]
         # Detectron2's own models take no threshold with an input.
         return [
-            Detections.from_instances(own[(own.scores >= threshold).nonzero()[:, 0]])
-            for own in found
+            Detections.from_instances(instances[(instances.scores >= threshold).nonzero()[:, 0]])
+            for instances in found
         ]
+
+
+def _images_per_pass(model: nn.Module) -> int:
+    """torchvision's RoIAlign counts the values of its result in 32 bits. Where there are more, its
+    CUDA kernel leaves zeros and reports nothing. At the papers' 3,000 proposals, that is from 58
+    images on.
+    """
+    poolers = [module for module in model.modules() if isinstance(module, ROIPooler)]
+    if not poolers:
+        return sys.maxsize
+    rpn = next((module for module in model.modules() if isinstance(module, RPN)), None)
+    if rpn is None:  # Nothing says how many proposals there may be.
+        return 1
+    backbone: Any = model.backbone
+    channels = max(shape.channels for shape in backbone.output_shape().values())
+    cells = max(math.prod(pooler.output_size) for pooler in poolers)
+    return max(1, _MOST_POOLED // (rpn.post_nms_topk[False] * channels * cells))
