@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -80,6 +81,8 @@ class Scene(ABC):
     sensor: str | None = None
     #: The day on which it was taken, if its metadata says.
     date: str | None = None
+    #: The moment, with its time zone, if its metadata says that too.
+    time: datetime | None = None
     #: What its values are, once decoded: "reflectance", or as the file spells it.
     unit: str | None = None
 
@@ -89,6 +92,17 @@ class Scene(ABC):
 
     def encoding(self, number: int) -> Encoding | None:
         return self.band(number).encoding
+
+    def sources(self, bands: Sequence[int] | None = None) -> list[Path | str]:
+        """Every file and URL that decides what is read of these bands; by default, of all.
+
+        Side files that would be read if they appeared are among them. A string is a whole URL.
+        """
+        return []
+
+    def picture(self) -> "Scene | None":
+        """The 8-bit picture of it that its maker delivers with it, if there is one."""
+        return None
 
     @abstractmethod
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:

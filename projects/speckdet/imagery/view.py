@@ -110,7 +110,11 @@ def view_of(
     check_range: bool = True,
     usual: Encoding | None = None,
 ) -> View:
+    """Its scene is the picture of `scene`, if there is one and only that suits the model."""
     scaling = input_spec.scaling
+    describes_data = stated.bands or stated.band_names or stated.value_scale
+    if scaling.high is None and scene.dtype != "uint8" and not describes_data:
+        scene = scene.picture() or scene
     bands = choose_bands(scene, scaling, stated)
     names = [name for name, band in zip(scaling.band_names or [None] * len(bands), bands) if band]
     read = [band for band in bands if band]

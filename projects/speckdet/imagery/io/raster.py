@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.georeference import georeference
-from speckdet.imagery.io.drivers import PICTURE_DRIVERS, open_raster_file
-from speckdet.imagery.io.tags import stated_bands, stated_date, stated_sensor, stated_unit
+from speckdet.imagery.io.drivers import IMAGE_SUFFIXES, PICTURE_DRIVERS, open_raster_file
+from speckdet.imagery.io.side_files import possible_side_files
+from speckdet.imagery.io.tags import stated_bands, stated_moment, stated_sensor, stated_unit
 from speckdet.imagery.io.urls import HTTP_SETTINGS, file_name, is_url, public_name
 from speckdet.imagery.scene import Band, Scene, StoredPixels, Window, select_bands
 
@@ -37,6 +38,7 @@ class RasterScene(Scene):
         self._borrowed = False
         self._url = None
         self._address = None
+        self._archive = archive
         if archive:
             self.path = archive / source
             self._address = f"/vsizip/{{{archive.absolute()}}}/{source}"
@@ -63,7 +65,7 @@ class RasterScene(Scene):
             self._stated = stated_bands(file)
             self.unit = stated_unit(file)
             self.sensor = stated_sensor(file, self.path.name)
-            self.date = stated_date(file)
+            self.date, self.time = stated_moment(file)
             self._find_bands()
             try:
                 self.ground = georeference(file, None if self._url else self.path)
@@ -95,6 +97,14 @@ class RasterScene(Scene):
 
     def band(self, number: int) -> Band:
         return self._stated[number - 1]
+
+    def sources(self, bands: Sequence[int] | None = None) -> list[Path | str]:
+        if single := self._url or self._archive:  # No side files are looked for there.
+            return [single]
+        with self._decoding():
+            names = self._file.files
+        found = [source for name in names for source in _sources_behind(name, {names[0]})]
+        return list(dict.fromkeys([self.path, *possible_side_files(self.path), *found]))
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
         stored = rasterio.windows.Window(*self._stored(window))
@@ -209,6 +219,22 @@ class RasterScene(Scene):
         if self.orientation in (2, 3, 6, 7):
             array = array[:, ::-1]
         return array[::-1] if self.orientation in (3, 4, 7, 8) else array
+
+
+def _sources_behind(name: str, seen: set[str]) -> list[Path | str]:
+    """Of a file that GDAL lists, by its name for it. A VRT lists its tiles, which may be VRTs."""
+    address = re.sub(r"^(/vsi[a-z0-9_]+/)+", "", name)
+    if is_url(address):
+        return [address]
+    if address != name:  # It lies in an archive.
+        member = Path(address.replace("{", "").replace("}", ""))
+        return [next((path for path in member.parents if path.is_file()), member)]
+    path = Path(name)
+    if path.suffix.lower() != ".vrt" or name in seen:
+        is_image = path.suffix.lower() in IMAGE_SUFFIXES
+        return [path, *possible_side_files(path)] if is_image else [path]
+    with rasterio.open(path) as file:
+        return [source for tile in file.files for source in _sources_behind(tile, seen | {name})]
 
 
 def _orientation(file: rasterio.DatasetReader) -> int:

@@ -1,6 +1,6 @@
 """A scene whose bands lie in several files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,10 @@ class StackScene(Scene):
     def __init__(self, path: Path, name: str, layers: Sequence[Layer]):
         self.path = path
         self.name = name
+        #: The files and URLs that describe it, or would if they were there.
+        self.metadata_sources: list[Path | str] = []
+        self.open_picture: Callable[[], Scene] | None = None
+        self._picture: Scene | None = None
         self._layers = layers
         self._files: dict[Path | str, RasterScene] = {}
         first = self._first = self._file(layers[0])
@@ -39,6 +43,8 @@ class StackScene(Scene):
         self.sensor = first.sensor
         self.unit = first.unit
         self.date = first.date or day_in(first.path.stem)
+        self.time = first.time
+        self.sequential = first.sequential
         self.count = len(layers)
         self.bands = list(range(1, len(layers) + 1))
 
@@ -48,6 +54,16 @@ class StackScene(Scene):
     def encoding(self, number: int) -> Encoding | None:
         layer = self._layers[number - 1]
         return layer.band.encoding or self._file(layer).encoding(layer.number)
+
+    def sources(self, bands: Sequence[int] | None = None) -> list[Path | str]:
+        files = [self._first, *(self._file(self._layers[n - 1]) for n in bands or self.bands)]
+        found = [source for file in files for source in file.sources()]
+        return list(dict.fromkeys([*self.metadata_sources, *found]))
+
+    def picture(self) -> Scene | None:
+        if self.open_picture and not self._picture:
+            self._picture = self.open_picture()
+        return self._picture
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
         patches = [self._read_layer(self._layers[n - 1], window, len(bands)) for n in bands]
@@ -60,6 +76,8 @@ class StackScene(Scene):
     def close(self) -> None:
         for file in self._files.values():
             file.close()
+        if self._picture:
+            self._picture.close()
 
     def _file(self, layer: Layer) -> RasterScene:
         if layer.source not in self._files:

@@ -1,6 +1,7 @@
 """What a raster's own tags state of its bands, its values and its sensor."""
 
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import rasterio
 
@@ -59,12 +60,22 @@ def stated_sensor(file: rasterio.DatasetReader, name: str) -> str | None:
     return sensor_in(" ".join(texts)) or sensor_in(name) or (SENTINEL2 if only_sentinel2 else None)
 
 
-def stated_date(file: rasterio.DatasetReader) -> str | None:
+def stated_moment(file: rasterio.DatasetReader) -> tuple[str | None, datetime | None]:
     """TIFF's own DateTime is when the file was written, so it doesn't count."""
     tags = file.tags() | file.tags(ns="IMAGERY")
     words = ("acquisition", "acquired", "sensing", "product_start")
     texts = (value for key, value in tags.items() if any(word in key.lower() for word in words))
-    return next(filter(None, map(day_in, texts)), None)
+    return next((moment for moment in map(date_and_time, texts) if moment[0]), (None, None))
+
+
+def date_and_time(text: str) -> tuple[str | None, datetime | None]:
+    """The day, and the moment if ISO 8601 text has a time of day. With no zone, that is UTC."""
+    try:
+        time = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        return day_in(text), None
+    has_time = len(text.strip()) > len("2023-06-10")
+    return time.date().isoformat(), time.replace(tzinfo=time.tzinfo or UTC) if has_time else None
 
 
 def _wavelength(tags: dict[str, str]) -> float | None:

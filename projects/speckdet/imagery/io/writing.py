@@ -5,24 +5,13 @@ from pathlib import Path
 import rasterio
 
 from speckdet.imagery.geo.georeference import Grid
+from speckdet.imagery.io.side_files import possible_side_files
 from speckdet.imagery.scene import Encoding, Scene
 
 
 def side_files(path: Path) -> list[Path]:
-    """Those that place an image on the ground, or hold its header or its mask."""
-    world = f".{path.suffix[1]}{path.suffix[-1]}w"
-    own = (
-        world,
-        f"{path.suffix}w",
-        ".wld",
-        ".prj",
-        ".hdr",
-        ".ige",
-        ".rpb",
-        f"{path.suffix}.aux.xml",
-        f"{path.suffix}.msk",
-    )
-    return [side for suffix in own if (side := path.with_name(path.stem + suffix)).is_file()]
+    """Those that have to go along with a copy of the image."""
+    return [side for side in possible_side_files(path) if side.is_file()]
 
 
 def write_geotiff(path: Path, scene: Scene) -> None:

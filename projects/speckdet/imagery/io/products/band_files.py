@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple, TypeVar
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.io.products.sentinel2 import Metadata, metadata_above
+from speckdet.imagery.io.products.sentinel2 import Metadata, metadata_above, possible_metadata
 from speckdet.imagery.io.raster import RasterScene
 from speckdet.imagery.io.stack import Layer, StackScene, same_ground
 from speckdet.imagery.radiometry.bands import band_name, colour_rank, common_names
@@ -104,6 +104,8 @@ def open_band_files(
             described.append((order, Layer(source, Band(name, encoding), 1, archive)))
     layers = [layer for _, layer in sorted(described, key=lambda pair: pair[0])]
     stack = StackScene(path, str(path.with_suffix("") if path.suffix == ".bands" else path), layers)
+    if not archive:
+        stack.metadata_sources = [*possible_metadata(path), *possible_metadata(Path(files[0]))]
     if metadata:
         metadata.describe(stack)
     return stack

@@ -3,14 +3,14 @@
 Only numbers are taken from it. GDAL's own driver would also open whatever files it names.
 """
 
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes
-from speckdet.imagery.geo.dates import day_in
-from speckdet.imagery.io.tags import REFLECTANCE
+from speckdet.imagery.io.tags import REFLECTANCE, date_and_time
 from speckdet.imagery.radiometry.bands import SENTINEL2
 from speckdet.imagery.scene import Encoding, Scene
 
@@ -24,12 +24,14 @@ _DEPTH = 5
 class Metadata(NamedTuple):
     encodings: dict[str, Encoding]
     date: str | None
+    time: datetime | None
 
     def describe(self, scene: Scene) -> None:
         scene.sensor = SENTINEL2
         scene.unit = REFLECTANCE
         scene.nodata = 0
         scene.date = self.date or scene.date
+        scene.time = self.time or scene.time
 
 
 def parse_metadata(content: bytes, name: Path) -> Metadata:
@@ -49,17 +51,24 @@ def parse_metadata(content: bytes, name: Path) -> Metadata:
             f"{name}: this is not whole Sentinel-2 metadata ({error}). Download the product again."
         ) from error
     encodings = {band: Encoding(scale, offsets.get(band, 0) * scale) for band in _BANDS}
-    return Metadata(encodings, day_in(root.findtext(".//PRODUCT_START_TIME") or ""))
+    return Metadata(encodings, *date_and_time(root.findtext(".//PRODUCT_START_TIME") or ""))
 
 
 def metadata_in(folder: Path) -> Path | None:
     return next((folder / name for name in METADATA_NAMES if (folder / name).is_file()), None)
 
 
+def possible_metadata(path: Path) -> list[Path]:
+    """Nearest first: beside a file, and in the product that it lies in."""
+    path = path.absolute()
+    return [
+        folder / name
+        for folder in path.parents[:_DEPTH]
+        if folder == path.parent or "GRANULE" in path.relative_to(folder).parts
+        for name in METADATA_NAMES
+    ]
+
+
 def metadata_above(path: Path) -> Metadata | None:
-    """Of the product that a file lies in, or that lies beside it."""
-    for depth, folder in enumerate(path.absolute().parents[:_DEPTH]):
-        inside = depth == 0 or "GRANULE" in path.absolute().relative_to(folder).parts
-        if inside and (file := metadata_in(folder)):
-            return parse_metadata(read_bytes(file), file)
-    return None
+    file = next((file for file in possible_metadata(path) if file.is_file()), None)
+    return parse_metadata(read_bytes(file), file) if file else None
