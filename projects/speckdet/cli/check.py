@@ -5,7 +5,7 @@ from typing import Any
 from speckdet.api.checking import check
 from speckdet.cli.calling import call
 from speckdet.cli.display import print_json, print_table
-from speckdet.data.problems import Problem
+from speckdet.data.problems import Problem, in_brief
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.sizes import SIZE_NAMES
 
@@ -33,9 +33,8 @@ def _print(summary: dict[str, Any]) -> None:
         [[name, *(row["classes"][name] for row in splits.values())] for name in summary["classes"]],
     )
     problems = [Problem(**problem) for problem in summary["problems"]]
-    for severity in ("repaired", "warning", "error"):  # Errors come last, and stay on the screen.
-        for problem in (problem for problem in problems if problem.severity == severity):
-            print(f"{severity}: {problem}")
+    for text in in_brief(problems):
+        print(text)
     counts = Counter(problem.severity for problem in problems)
     print(
         f"{counts['error']} error(s), {counts['warning']} warning(s), {counts['repaired']} repaired"

@@ -1,12 +1,20 @@
 """What is wrong with a data set, gathered so that all of it is reported at once."""
 
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from speckdet.errors import SpeckDetError
 
-Severity = Literal["error", "repaired", "warning"]
+logger = logging.getLogger(__name__)
+
+Severity = Literal["repaired", "warning", "error"]
+SEVERITIES = get_args(Severity)
+#: How many problems of one kind are shown.
+EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -35,9 +43,33 @@ class Problems(list[Problem]):
         self.append(Problem(severity, kind, file, message.removeprefix(f"{file}: "), where, split))
 
 
-def raise_errors(problems: list[Problem], source: Path) -> None:
-    errors = [f"  {problem}" for problem in problems if problem.severity == "error"]
-    if len(errors) > 50:
-        errors[50:] = [f"  and {len(errors) - 50} more, which `speckdet check` lists"]
+def in_brief(problems: Iterable[Problem]) -> list[str]:
+    """A text for each kind of problem: their number and a few examples. Errors come last."""
+    kinds = defaultdict(list)
+    for problem in sorted(dict.fromkeys(problems), key=lambda p: SEVERITIES.index(p.severity)):
+        kinds[problem.severity, problem.kind].append(problem)
+    texts = []
+    for (severity, kind), alike in kinds.items():
+        if len(alike) <= EXAMPLES:
+            texts += [f"{severity}: {problem}" for problem in alike]
+        else:
+            heading = f"{severity}: {len(alike):,} problems of the kind {kind}, such as:"
+            texts.append("\n  ".join([heading, *map(str, alike[:EXAMPLES])]))
+    return texts
+
+
+def log_problems(problems: Sequence[Problem]) -> None:
+    """For a command that goes on: any error among them is in a split that it doesn't use."""
+    for text in in_brief(problem for problem in problems if problem.severity != "error"):
+        logger.warning("%s", text)
+    for text in in_brief(problem for problem in problems if problem.severity == "error"):
+        logger.warning("In an unused split, %s", text)
+
+
+def raise_errors(problems: Iterable[Problem], source: Path) -> None:
+    errors = [problem for problem in problems if problem.severity == "error"]
     if errors:
-        raise SpeckDetError("\n".join([f"{source} has errors:", *errors]))
+        lines = [f"{source} has errors:", *in_brief(errors)]
+        if len(errors) > EXAMPLES:
+            lines.append("`speckdet check --json` lists them all.")
+        raise SpeckDetError("\n".join(lines))

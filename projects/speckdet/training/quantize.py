@@ -90,7 +90,7 @@ def try_eight_bits(plan: Plan, path: Path) -> Evaluation | None:
     except Exception as error:  # The quantiser's have no common base class. The run is done anyway.
         logger.warning("8-bit weights could not be made (%r), so CPUs will use float32.", error)
         return None
-    train, val, _ = plan.train_val
+    train, val, *_ = plan.train_val
     judges = val or train[:: -(-len(train) // _JUDGES)]
     scores = {}
     uncapped = {}

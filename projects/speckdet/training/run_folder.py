@@ -109,7 +109,7 @@ def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
 
 
 def _record(plan: Plan) -> dict[str, Any]:
-    train, val, _ = plan.train_val
+    train, val, *_ = plan.train_val
     data = plan.cfg.data
     packages = ("speckdet", "detectron2", "torch", "torchvision", "numpy", "rasterio")
     return {

@@ -78,7 +78,7 @@ class Trainer(DefaultTrainer):
         #: The signal that this process got, and the one that all processes have heard of.
         self.stop_requested = self.stop_agreed = 0
         self._resume = False
-        train, val, held_out = self.plan.train_val
+        train, val, held_out, *_ = self.plan.train_val
         self._held_out = {str(s.path) for s in val if held_out} - {str(s.path) for s in train}
 
         torch.manual_seed(settings.seed)

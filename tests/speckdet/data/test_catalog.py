@@ -54,7 +54,7 @@ def test_a_registered_set_is_for_training_whatever_its_file_is_called(tmp_path):
     cfg = quick_config(
         "dcedet/aitodv2_r50_1x", "test_me", "", "dataloader.test.dataset.names=train_me"
     )
-    (train,), (val,), _ = make_plan(cfg).train_val
+    (train,), (val,), *_ = make_plan(cfg).train_val
     assert (train.path.stem, val.path.stem) == ("test_me", "train_me")
     assert train.labels.classes == val.labels.classes == [0]
     with pytest.raises(SpeckDetError, match=r"No set is registered as train_mee.*Did you mean"):

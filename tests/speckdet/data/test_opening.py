@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from speckdet.data.class_subset import keep_classes
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.data.splits.train_val import divide, fingerprint
@@ -11,6 +12,7 @@ from speckdet.data.summary import summarize
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.select_split import split_to_score
 from speckdet.own_files import make_output_folder
+from speckdet.structures.labels import ANY_CLASS
 from support import datasets as sets
 from support.datasets import SCENES, contents, problems, write, write_image
 from support.models import spot_detector
@@ -160,14 +162,28 @@ def test_mixed_imagery_is_an_error(tmp_path):
 def test_an_image_in_two_splits_is_not_trained_on(tmp_path):
     write_image(sets.write_yolo(tmp_path) / "images/train/copy.tif", sets.noise("c"))
     dataset = open_dataset(tmp_path)
+    train_val = divide(dataset, find_leaks=False)
     assert problems(dataset) == [("repaired", "leak")]
-    assert [sample.path.stem for sample in divide(dataset).train] == list(SCENES["train"])
+    assert [sample.path.stem for sample in train_val.train] == list(SCENES["train"])
+    assert [sample.path.stem for sample in train_val.left_out] == ["copy"]
+    assert divide(dataset, as_published=True).train == dataset.split("train")
+
+
+def test_other_classes_become_ignored_regions(tmp_path):
+    rows = [(0, 4, 6, 12, 14), (1, 20, 20, 30, 30)]
+    dataset = open_dataset(sets.write_coco(tmp_path, {"train": {"a": rows}}, first_id=5))
+    ships = keep_classes(dataset, ["Ship"])
+    assert (ships.classes, ships.category_ids) == (["ship"], {"train": [6]})
+    for labels in (ships.split("train")[0].labels, ships.split("train")[0].truth):
+        assert (labels.classes.tolist(), labels.ignored.tolist()) == ([ANY_CLASS, 0], [True, False])
+    with pytest.raises(SpeckDetError, match="no class boat, only car, ship"):
+        keep_classes(dataset, ["boat"])
 
 
 def test_a_missing_validation_split_is_made_of_whole_images(tmp_path):
     scenes = {"all": {f"i{number}": BOX for number in range(20)}}
     dataset = open_dataset(sets.write_yolo(tmp_path / "yolo", scenes))
-    train, val, held_out = divide(dataset)
+    train, val, held_out, *_ = divide(dataset)
     assert (len(train), len(val), held_out) == (17, 3, True)
     again = divide(open_dataset(sets.write_dota(tmp_path / "dota", scenes)))
     assert [s.path.name for s in again.val] == [s.path.name for s in val]
@@ -272,7 +288,7 @@ def test_a_yaml_from_another_machine_under_another_name(tmp_path):
 def test_eval_finds_the_held_out_images(listing, tmp_path):
     write(sets.write_yolo(tmp_path, {"": {"a": BOX, "b": BOX, "c": BOX}}) / "data.yaml", listing)
     dataset = open_dataset(tmp_path)
-    train, val, _ = divide(dataset)
+    train, val, *_ = divide(dataset)
     assert len(val) == 1 and split_to_score(dataset, None, trained_on(fingerprint(train))) == (
         "val",
         val,

@@ -78,7 +78,7 @@ def test_a_loader_of_the_users_never_gets_what_is_held_out(coco, tmp_path):
     )
     trainer = Trainer(load_config(config))
     seen = {item["file_name"] for _, batch in zip(range(60), trainer.data_loader) for item in batch}
-    train, val, _ = trainer.plan.train_val
+    train, val, *_ = trainer.plan.train_val
     assert val and seen == {str(sample.path) for sample in train}
 
 

@@ -1,7 +1,7 @@
 """Hold what the label files say against the images: repair what is safe, and report everything."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -73,7 +73,6 @@ def check(
             splits[split].append(_bounded(sample, record, split, problems))
         _check_box_convention(splits[split], split, index.root, problems)
     _check_imagery(splits, problems)
-    _check_repeats(splits, problems)
     _check_rival_labels(splits, problems)
     category_ids = {split: _category_ids(records[split], classes) for split in splits}
     return Dataset(index.root, format, classes.names, splits, category_ids, problems, shape=shape)
@@ -267,25 +266,3 @@ def _check_rival_labels(splits: dict[str, list[Sample]], problems: Problems) -> 
                     "images have this name, add the missing one; else merge the entries."
                 )
                 problems.report("rival-labels", sample.path, message, split=split)
-
-
-def _check_repeats(splits: dict[str, list[Sample]], problems: Problems) -> None:
-    places: dict[str, dict[str, Path]] = defaultdict(dict)
-    for split, samples in splits.items():
-        for sample in samples:
-            places[sample.digest].setdefault(split, sample.path)
-    for found in places.values():
-        for split, other in (
-            ("train", "val"),
-            ("train", "test"),
-            ("trainval", "test"),
-            ("val", "test"),
-        ):
-            if split in found and other in found:
-                message = f"the same image is in {other}, as {found[other]}"
-                if split == "val":
-                    message += ". Remove one, or the two scores are not independent."
-                    problems.report("leak", found[split], message, "", split, "warning")
-                else:
-                    message += ", so it is left out of training."
-                    problems.report("leak", found[split], message, "", split, "repaired")

@@ -44,6 +44,23 @@ def overlap(first: Sample, second: Sample) -> shapely.Geometry | None:
     return None if other.intersection(area_of(first)).buffer(-_SLIVER).is_empty else other
 
 
+def identical(first: Sequence[Sample], second: Sequence[Sample]) -> list[tuple[Sample, Sample]]:
+    """Each of the first that has the very pixels of one of the second, with that one."""
+    by_digest = {sample.digest: sample for sample in reversed(second)}
+    return [(sample, by_digest[sample.digest]) for sample in first if sample.digest in by_digest]
+
+
+def without_identical(
+    train: Sequence[Sample], scored: Sequence[Sample], problems: Problems
+) -> list[Sample]:
+    repeats = identical(train, scored)
+    for sample, twin in repeats:
+        message = f"left out of training: the same image is scored, as {twin.path}."
+        problems.report("leak", sample.path, message, "", "train", "repaired")
+    digests = {sample.digest for sample, _ in repeats}
+    return [sample for sample in train if sample.digest not in digests]
+
+
 def copies(first: Sequence[Sample], second: Sequence[Sample]) -> Iterator[tuple[int, int]]:
     """Rows in each that are near copies. Two maps go by their footprints instead."""
     if all(sample.scene.ground for sample in (*first, *second)):

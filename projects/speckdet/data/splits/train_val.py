@@ -8,7 +8,7 @@ import shapely
 
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.splits.hold_out import SEED, hold_out, hold_out_again
-from speckdet.data.splits.leaks import ground_of, without_leaks
+from speckdet.data.splits.leaks import ground_of, identical, without_identical, without_leaks
 from speckdet.errors import SpeckDetError
 
 
@@ -16,6 +16,18 @@ class TrainValSplit(NamedTuple):
     train: list[Sample]
     val: list[Sample]
     held_out: bool  # whether `val` was taken out of the training split
+    #: The images of the training split that are in neither list, because they would leak.
+    left_out: Sequence[Sample] = ()
+    #: Whether the splits were taken as they are: the user asked, or the set is a named benchmark.
+    as_published: bool = False
+
+
+class _Splits(NamedTuple):
+    train: list[Sample]
+    val: list[Sample]
+    #: The validation and test images, which must not be trained on.
+    scored: list[Sample]
+    needs_hold_out: bool
 
 
 def divide(
@@ -24,60 +36,76 @@ def divide(
     val_split: str | None = "val",
     find_leaks: bool = True,
     held_before: Sequence[Sample] = (),
+    as_published: bool = False,
 ) -> TrainValSplit:
-    """No training image has the pixels of a validation or test image. With `find_leaks`, none is
-    a near copy of one or shows its ground either. What is left out joins the set's problems.
-    Where some must be held out, `held_before` are the first choice.
+    """No training image has the pixels of a validation or test image. With `find_leaks`, none
+    shows its objects or its ground either. What is left out joins the set's problems. Where some
+    must be held out, `held_before` stay held out.
+
+    With `as_published`, and for a named benchmark, no image is left out or held out.
     """
-    train, val, unseen, to_hold_out = _splits(dataset, train_split, val_split)
-    find_leaks = find_leaks and not dataset.is_benchmark
-    if find_leaks and unseen:
-        train = without_leaks(train, unseen, dataset.problems)
+    splits = _splits(dataset, train_split, val_split)
+    as_published = as_published or dataset.is_benchmark
+    train = splits.train
+    if not as_published:
+        train = without_identical(train, splits.scored, dataset.problems)
+    if find_leaks and splits.scored and not as_published:
+        train = without_leaks(train, splits.scored, dataset.problems)
     if not any(len(sample.labels.objects) for sample in train):
         raise SpeckDetError(
             f"{dataset.root}: the {train_split} split has no objects of its own to learn from. "
-            "Label some on images that are in no other split. `speckdet check` lists those that "
-            "are left out as near copies, and data.find_leaks=False keeps them."
+            "Label some on images that are in no other split. `speckdet check` lists the images "
+            "that are left out, and --as-published keeps them."
         )
-    if not to_hold_out:
-        return TrainValSplit(train, val, False)
-    again = hold_out_again(train, list(held_before), find_leaks) if held_before else None
-    train, val = again or hold_out(train, keep_groups=find_leaks)
-    return TrainValSplit(train, val, bool(val))
+    val = splits.val
+    held_out = False
+    if splits.needs_hold_out and not as_published:
+        again = hold_out_again(train, list(held_before), find_leaks) if held_before else None
+        train, val = again or hold_out(train, keep_groups=find_leaks)
+        held_out = bool(val)
+    left_out = _unused(splits.train, train + val if held_out else train)
+    return TrainValSplit(train, val, held_out, left_out, as_published)
 
 
-def check_training(dataset: Dataset, find_leaks: bool) -> None:
+def check_training(dataset: Dataset, find_leaks: bool, as_published: bool = False) -> None:
     """Add to the set's problems what training would leave out, or stop at."""
+    splits = dataset.splits
+    for sample, twin in identical(splits.get("val", []), splits.get("test", [])):
+        message = (
+            f"the same image is in test, as {twin.path}. Remove one, or the two scores are not "
+            "independent."
+        )
+        dataset.problems.report("repeated-image", sample.path, message, "", "val", "warning")
     if any(problem.severity == "error" for problem in dataset.problems):
         return
-    if dataset.splits and not {"train", "trainval"} & dataset.splits.keys():
+    if splits and not {"train", "trainval"} & splits.keys():
         message = "it has no training split, so it can be scored but not trained on."
         dataset.problems.report("no-training", dataset.root, message, severity="warning")
         return
     try:
-        divide(dataset, find_leaks=find_leaks)
+        divide(dataset, find_leaks=find_leaks, as_published=as_published)
     except SpeckDetError as error:
         dataset.problems.report("no-training", dataset.root, str(error), split="train")
 
 
-def _splits(
-    dataset: Dataset, train_split: str, val_split: str | None
-) -> tuple[list[Sample], list[Sample], list[Sample], bool]:
-    """To train on, to validate on, never to train on, and whether some must be held out."""
+def _splits(dataset: Dataset, train_split: str, val_split: str | None) -> _Splits:
     if train_split == "train" and "train" not in dataset.splits and "trainval" in dataset.splits:
         train_split = "trainval"
     train = dataset.split(train_split)
     broken = any(p.severity == "error" and p.split == val_split for p in dataset.problems)
-    to_hold_out = val_split == "val" and not dataset.splits.get("val") and not broken
-    val = dataset.split(val_split) if val_split and not to_hold_out else []
+    needs_hold_out = val_split == "val" and not dataset.splits.get("val") and not broken
+    val = dataset.split(val_split) if val_split and not needs_hold_out else []
     # Whoever names a split for both jobs is checking that the model can fit it.
-    others = [name for name in ("val", "test") if name not in train_split and name != val_split]
-    unseen = [
-        *(val if val_split != train_split else []),
-        *(s for n in others for s in dataset.splits.get(n, [])),
-    ]
-    digests = {sample.digest for sample in unseen}
-    return [s for s in train if s.digest not in digests], val, unseen, to_hold_out
+    scored = list(val) if val_split != train_split else []
+    for name in ("val", "test"):
+        if name not in train_split and name != val_split:
+            scored += dataset.splits.get(name, [])
+    return _Splits(train, val, scored, needs_hold_out)
+
+
+def _unused(samples: Sequence[Sample], used: Sequence[Sample]) -> list[Sample]:
+    paths = {sample.path for sample in used}
+    return [sample for sample in samples if sample.path not in paths]
 
 
 def describe_split(
@@ -88,16 +116,17 @@ def describe_split(
     def areas(samples: Sequence[Sample]) -> dict[str, str]:
         return {_name(dataset, s): s.area.wkb_hex for s in samples if s.area is not None}
 
-    used = {sample.path for sample in (*train_val.train, *train_val.val)}
-    whole = _splits(dataset, train_split, val_split)[0]
+    listed = _splits(dataset, train_split, val_split).train
+    used = train_val.train + train_val.val if train_val.held_out else train_val.train
     held_out = {
         "seed": SEED,
         "images": [_name(dataset, s) for s in train_val.val],
         "areas": areas(train_val.val),
     }
     return {
+        "as_published": train_val.as_published,
         "held_out": held_out if train_val.held_out else None,
-        "left_out": [_name(dataset, sample) for sample in whole if sample.path not in used],
+        "left_out": [_name(dataset, sample) for sample in _unused(listed, used)],
         "training_areas": areas(train_val.train),
         "training_ground": ground_of(train_val.train).wkb_hex,
     }
@@ -105,22 +134,28 @@ def describe_split(
 
 def recorded_split(dataset: Dataset, record: dict[str, Any]) -> TrainValSplit:
     """As a run's record has it, whatever `divide` would choose today."""
-    splits = record["config"]["data"]
-    whole, val, _, _ = _splits(dataset, splits["train_split"], splits["val_split"])
+    data = record["config"]["data"]
+    splits = _splits(dataset, data["train_split"], data["val_split"])
+    as_published = bool(record.get("as_published"))
+    usable = splits.train
+    if not as_published:
+        usable = without_identical(usable, splits.scored, dataset.problems)
     held_out = record.get("held_out") or {}
     training_areas = record.get("training_areas", {})
-    held = set(held_out.get("images", ()))
-    left_out = set(record.get("left_out", ()))
+    val_names = set(held_out.get("images", ()))
 
-    def part(sample: Sample, areas: dict[str, str]) -> Sample:
+    def recorded(sample: Sample, areas: dict[str, str]) -> Sample:
         area = areas.get(_name(dataset, sample))
         return sample.within(shapely.from_wkb(area)) if area else sample
 
-    not_trained = (held - training_areas.keys()) | left_out
-    train = [part(s, training_areas) for s in whole if _name(dataset, s) not in not_trained]
-    if held:
-        val = [part(s, held_out.get("areas", {})) for s in whole if _name(dataset, s) in held]
-    return TrainValSplit(train, val, bool(held))
+    not_trained = (val_names - training_areas.keys()) | set(record.get("left_out", ()))
+    train = [recorded(s, training_areas) for s in usable if _name(dataset, s) not in not_trained]
+    val = splits.val
+    if val_names:
+        val_areas = held_out.get("areas", {})
+        val = [recorded(s, val_areas) for s in usable if _name(dataset, s) in val_names]
+    left_out = _unused(splits.train, train + val if val_names else train)
+    return TrainValSplit(train, val, bool(val_names), left_out, as_published)
 
 
 def _name(dataset: Dataset, sample: Sample) -> str:

@@ -120,7 +120,7 @@ def test_a_sequence_is_held_out_whole(tmp_path):
                 f"{frame}-{sequence}.png",
                 ground(sequence)[:200, 9 * frame : 200 + 9 * frame],
             )
-    train, val, _ = divide(open_dataset(tmp_path))
+    train, val, *_ = divide(open_dataset(tmp_path))
     assert (len(train), len(val), len({sample.path.stem[-1] for sample in val})) == (16, 4, 1)
 
 
@@ -146,7 +146,7 @@ def test_the_part_that_validation_shows_is_not_trained_on(tmp_path):
         {"train/a": (0, 0), "train/b": (250, 250), "train/c": (0, 300), "val/d": (200, 200)},
         300,
     )
-    train, val, _ = divide(dataset)
+    train, val, *_ = divide(dataset)
     assert not objects_on_the_ground(train) & objects_on_the_ground(val)
     assert len(objects_on_the_ground(train)) > 100
     assert sum("val/d.tif" in problem.message for problem in dataset.problems) == 3
@@ -163,7 +163,7 @@ def test_two_dates_of_one_place_both_stay(tmp_path):
     ids=["one scene", "tiles that overlap"],
 )
 def test_blocks_of_ground_are_held_out_with_a_gap(corners, side, tmp_path):
-    train, val, held_out = divide(write_tiles(tmp_path, corners, side))
+    train, val, held_out, *_ = divide(write_tiles(tmp_path, corners, side))
     trained, held = objects_on_the_ground(train), objects_on_the_ground(val)
     assert held_out and 0.1 < len(held) / 225 < 0.3 and len(trained) > 140 and not trained & held
     grounds = [
@@ -187,10 +187,10 @@ def test_fine_tuning_on_corrected_labels_holds_out_the_same_ground(cli, tmp_path
             quick_config("specknet/base", data, "", f"train.init_checkpoint={start}")
         ).train_val
 
-    (train,), (val,), _ = train_val(tmp_path / "first")
+    (train,), (val,), *_ = train_val(tmp_path / "first")
     assert val.area.equals(first.val[0].area) and val.area.distance(train.area) > 9.9
     assert "flatter" not in caplog.text
-    _, (val,), _ = train_val(shutil.copy(tmp_path / "first/model.safetensors", tmp_path))
+    _, (val,), *_ = train_val(shutil.copy(tmp_path / "first/model.safetensors", tmp_path))
     assert val.area.intersection(first.train[0].area).area and "flatter" in caplog.text
 
 
@@ -203,7 +203,7 @@ def test_tiles_that_overlap(cli, tmp_path):
                 transform=drawn.METRE @ Affine.translation(x, y),
             )
     write(tmp_path / "set/labels.geojson", features([{"class": "airplane"}] * 9, drawn.PLANES))
-    train, val, _ = divide(open_dataset(tmp_path / "set"))
+    train, val, *_ = divide(open_dataset(tmp_path / "set"))
     assert val and not objects_on_the_ground(train) & objects_on_the_ground(val)
     assert cli(
         "predict", "airplanes", tmp_path / "set", "--output", tmp_path / "out", "--json"
@@ -223,7 +223,7 @@ def test_groups_are_what_links_connect(seed):
 
 
 def test_no_frame_of_a_held_out_sequence_is_trained_on(real_data):
-    train, val, _ = divide(open_dataset(real_data("aerial-cars")))
+    train, val, *_ = divide(open_dataset(real_data("aerial-cars")))
     assert (
         len(val) == 20
         and {"Munich" in s.path.name for s in val} == {True}
