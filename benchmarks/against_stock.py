@@ -194,8 +194,10 @@ def compare_training(trainer: Trainer, stock: Any, batch: Batch) -> dict[str, fl
         gradients.append({name: weight.grad.clone() for name, weight in weights.items()})
         for group in optimizer.param_groups:
             group["lr"] = 100.0  # Else rounding the weights would swamp a small step.
-        optimizer.step()
-        optimizer.step()  # The second has momentum.
+        for _ in range(2):  # The second has momentum.
+            for name, weight in weights.items():
+                weight.grad = gradients[-1][name].clone()  # A step may overwrite it.
+            optimizer.step()
         steps.append({name: weight.detach() - before[name] for name, weight in weights.items()})
         model.load_state_dict(before, strict=False)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from speckdet import Detections, Detector
 from speckdet.export.onnx_file import agree
@@ -52,4 +53,15 @@ def test_a_stored_run_resumes(run, cli, tmp_path):
         "Resuming after step 3" in cli("train", folder, "--resume", "--data", STORED / "scenes").err
     )
     expected = read_model(STORED / f"{run}-end.safetensors")[0]
-    torch.testing.assert_close(read_model(folder)[0], expected, atol=2e-3, rtol=1e-3)
+    weights = read_model(folder)[0]
+    torch.testing.assert_close(weights, expected, atol=2e-3, rtol=1e-3)
+
+    # The last step is smaller than that tolerance, so it is also held against its own size.
+    saved = load_file(STORED / run / "checkpoint-0000003.safetensors")
+    share = json.loads((folder / "run.json").read_text())["config"]["train"]["average_share"]
+    error = step = 0
+    for name in (name for name, tensor in expected.items() if tensor.ndim == 4):
+        unstepped = saved[f"average/{name}"].lerp(saved[f"model/{name}"], 1 / (1 + 3 * share))
+        step += (expected[name] - unstepped).square().sum()
+        error += (expected[name] - weights[name]).square().sum()
+    assert error.sqrt() < 0.5 * step.sqrt()

@@ -11,13 +11,14 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from speckdet.config.building import build
+from speckdet.fitting.objects import TrainingObjects
 from speckdet.inference.backends.pytorch import TorchNetwork
-from speckdet.training.plan import fit_model
+from speckdet.training.fit_config import fit_model
 
 
 def untrained_model(cfg: DictConfig, num_classes: int) -> nn.Module:
     """The config's model for RGB images with objects of 4 to 32 px, without any data."""
-    fit_model(cfg, num_classes, 3, np.geomspace([4, 4], [32, 32], 100))
+    fit_model(cfg, num_classes, 3, TrainingObjects(np.geomspace([4, 4], [32, 32], 100)))
     return build(cfg.model)
 
 

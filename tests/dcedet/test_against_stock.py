@@ -11,7 +11,7 @@ from dcedet import build_resnet
 from speckdet.config.loading import load_config
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.profiling import untrained_model
-from speckdet.training.pretrained import load_imagenet
+from speckdet.training.starting_weights import load_imagenet
 
 
 @pytest.fixture(scope="module")

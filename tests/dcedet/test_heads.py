@@ -16,8 +16,9 @@ from dcedet.heads.sampling import draw
 from dcedet.matching.windowed import AnchorGrid
 from speckdet.config.building import build
 from speckdet.config.loading import load_config
+from speckdet.fitting.objects import TrainingObjects
 from speckdet.profiling import untrained_model
-from speckdet.training.plan import fit_model
+from speckdet.training.fit_config import fit_model
 from support.models import randomize, training_input
 
 NARROW = [
@@ -133,7 +134,9 @@ def test_the_presets_objectness_target_is_the_proposals_quality():
 @pytest.mark.parametrize("sides", [(2, 2), (2, 9), (3, 3), (12, 12), (30, 30), (64, 20)])
 def test_the_preset_gives_any_object_a_positive(sides, usual):
     cfg = load_config("dcedet/lite")
-    fit_model(cfg, 1, 3, np.vstack([np.geomspace(usual[:1] * 2, usual[1:] * 2), sides]))
+    fit_model(
+        cfg, 1, 3, TrainingObjects(np.vstack([np.geomspace(usual[:1] * 2, usual[1:] * 2), sides]))
+    )
     rpn = build(cfg.model.proposal_generator)
     grid = AnchorGrid.of(rpn.anchor_generator, [(24, 24), (12, 12)])
     corners = torch.rand(30, 1, 2) * 30

@@ -11,8 +11,9 @@ from speckdet.data.dataset import Sample
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.export.onnx_file import agree
-from speckdet.fitting.objects import fit_nms_threshold
+from speckdet.fitting.objects import TrainingObjects
 from speckdet.fitting.point_spacing import point_gaps, point_side
+from speckdet.fitting.recipe import fit_nms_threshold
 from speckdet.imagery.io.opening import open_scene
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.loading.augment import Augmentation
@@ -190,7 +191,7 @@ def test_nms_keeps_nearly_all_points_that_stand_at_random():
     points = np.random.default_rng(0).uniform(0, 1000, (2000, 2))
     gaps = point_gaps([points])
     shape, sides = Points(point_side(gaps)), np.full((1, 2), point_side(gaps))
-    threshold = fit_nms_threshold(sides, 0.5, 0.25, gaps)
+    threshold = fit_nms_threshold(TrainingObjects(sides, gaps=gaps), 0.5, 0.25)
     rows = shape.targets(torch.tensor(points).float())
     kept = shape.nms(
         rows, torch.rand(2000), torch.zeros(2000).long(), box_limits(1000, 1000), threshold

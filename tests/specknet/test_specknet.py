@@ -18,6 +18,7 @@ from speckdet.config.packaged import packaged_weights
 from speckdet.data.synthetic import generate_scene
 from speckdet.export.onnx_file import agree
 from speckdet.export.stored_graphs import float_graph
+from speckdet.fitting.objects import TrainingObjects
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.model_files.architecture import describe
@@ -25,10 +26,11 @@ from speckdet.model_files.lookup import find_model
 from speckdet.model_files.model_file import load_model, save_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
 from speckdet.training import quantize
-from speckdet.training.configured import configured_model
-from speckdet.training.plan import fit_model
-from speckdet.training.pretrained import fine_tune, load_backbone
+from speckdet.training.configured_model import model_as_configured
+from speckdet.training.fit_config import fit_model
 from speckdet.training.run import train_config
+from speckdet.training.starting_weights import fine_tune, load_backbone
+from speckdet.training.trainer import Trainer
 from specknet import SpeckLoss
 from specknet.decoding import candidates
 from specknet.loss import Objects
@@ -102,14 +104,8 @@ def test_the_loss_leads_free_outputs_to_an_object_of_any_size(side):
 )
 def test_the_recipe_follows_the_data(longest, images, tall, expected):
     cfg = load_config("specknet/base")
-    fit_model(
-        cfg,
-        80,
-        5,
-        np.repeat([[8, 8], [longest] * 2], [990, 10], axis=0) * [1, tall],
-        classes=np.arange(1000) // 990,
-        images=images,
-    )
+    sides = np.repeat([[8, 8], [longest] * 2], [990, 10], axis=0) * [1, tall]
+    fit_model(cfg, 80, 5, TrainingObjects(sides, np.arange(1000) // 990, images))
     crops = cfg.dataloader.crops
     assert (
         build(cfg.model).strides,
@@ -124,13 +120,13 @@ def test_the_recipe_follows_the_data(longest, images, tall, expected):
 )
 def test_filters_are_symmetric_for_few_classes_seen_from_above(classes, tall, expected):
     cfg, sides = load_config("specknet/base"), np.full((90, 2), 10) * [1, tall]
-    fit_model(cfg, classes, 3, sides, classes=np.arange(90) % classes, images=900)
+    fit_model(cfg, classes, 3, TrainingObjects(sides, classes=np.arange(90) % classes, images=900))
     assert cfg.model.backbone.symmetric is expected
 
 
 def test_a_fitted_setting_can_be_given():
     cfg = load_config("specknet/base", ["data.fit.crop_size=128", "data.fit.turning=0"])
-    fit_model(cfg, 1, 3, np.full((9, 2), 10))
+    fit_model(cfg, 1, 3, TrainingObjects(np.full((9, 2), 10)))
     assert (cfg.dataloader.crops.size, cfg.dataloader.batch_size) == (128, 16)
     assert not cfg.model.backbone.symmetric
 
@@ -138,7 +134,7 @@ def test_a_fitted_setting_can_be_given():
 @pytest.mark.parametrize(("bands", "longest"), [(3, 20), (1, 20), (6, 200)])
 def test_the_start_suits_any_bands_and_levels_and_stays_symmetric(bands, longest):
     cfg = load_config("specknet/base")
-    fit_model(cfg, 2, bands, np.full((9, 2), longest))
+    fit_model(cfg, 2, bands, TrainingObjects(np.full((9, 2), longest)))
     model = build(cfg.model)
     load_backbone(model, cfg.train.backbone_weights)
     stored = load_file(packaged_weights()["specknet/start"])
@@ -150,7 +146,7 @@ def test_the_start_suits_any_bands_and_levels_and_stays_symmetric(bands, longest
 
 def test_a_backbone_of_other_sizes_starts_from_scratch(caplog):
     cfg = load_config("specknet/base", ["model.backbone.stem_width=24"])
-    fit_model(cfg, 1, 3, np.full((9, 2), 10))
+    fit_model(cfg, 1, 3, TrainingObjects(np.full((9, 2), 10)))
     model = build(cfg.model)
     before = deepcopy(model.state_dict())
     with caplog.at_level("INFO", "speckdet"):
@@ -166,7 +162,7 @@ def test_fine_tuning_takes_the_sizes_of_its_model(scenes, tmp_path):
     old, new = (load_model(name)[0].backbone.stages[2][0].weight for name in ("cars", tmp_path))
     assert old.shape == (96, 64, 3, 3) and new.equal(old)
     for source in (tmp_path, "cars"):
-        model, _ = configured_model(load_config("specknet/base"), source)
+        model, _, _ = model_as_configured(load_config("specknet/base"), source, Trainer.build_model)
         assert model.backbone.stages[2][0].weight.equal(old)
 
 
@@ -174,7 +170,7 @@ def test_fine_tuning_takes_the_sizes_of_its_model(scenes, tmp_path):
 def test_fine_tuning_adds_or_drops_the_coarse_output(before, after, tmp_path):
     def made(strides):
         cfg = load_config("specknet/base", [f"data.fit.strides={strides}"])
-        fit_model(cfg, 1, 3, np.full((9, 2), 10))
+        fit_model(cfg, 1, 3, TrainingObjects(np.full((9, 2), 10)))
         return build(cfg.model), spot_detector(architecture=describe(cfg.model)).info
 
     (old, old_info), (new, info) = made(before), made(after)

@@ -1,5 +1,7 @@
 """Small configs, inputs and stand-in networks."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import torch
@@ -12,6 +14,9 @@ from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.view import InputSpec, views_of
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
+from speckdet.training.fit_config import fit_config, model_info
+from speckdet.training.loaders import crop_sampler
+from speckdet.training.prepare_data import prepare_data
 
 PRESETS = ["dcedet/lite", "dcn_yolo/lite", "specknet/base"]
 #: Settings under which a run takes a second or two, and downloads nothing.
@@ -30,6 +35,14 @@ def quick_config(name, data, output, *overrides):
     return load_config(
         name, [*QUICK, f"data.source={data}", f"train.output_dir={output}", *overrides]
     )
+
+
+def fitted(cfg):
+    """What the first two steps of training make of a config."""
+    data = prepare_data(cfg)
+    cfg = fit_config(cfg, data)
+    info, crops = model_info(cfg, data), crop_sampler(cfg, data)
+    return SimpleNamespace(cfg=cfg, train_val=data.split, info=info, crops=crops)
 
 
 def random_boxes(rng, count, size, sides=(2, 32)):

@@ -34,7 +34,7 @@ def model_from_config(
 ) -> tuple[Any, ModelInfo]:
     """`data` is what the model is fitted to, if neither the weights nor the config say."""
     from speckdet.config.loading import load_config, set_text
-    from speckdet.training.configured import configured_model
+    from speckdet.training.configured_model import model_as_trained
     from speckdet.training.sources import set_names
 
     if is_exported(weights):
@@ -42,4 +42,4 @@ def model_from_config(
     cfg = load_config(config_file)
     if data and not (cfg.data.source or set_names(cfg, "train")):
         set_text(cfg, "data.source", str(data))
-    return configured_model(cfg, weights)
+    return model_as_trained(cfg, weights)

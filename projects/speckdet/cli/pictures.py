@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from omegaconf import DictConfig
 from torch import nn
 
 from speckdet.api.arguments import options_in
@@ -29,7 +30,9 @@ from speckdet.own_files import OwnFiles, make_output_folder
 from speckdet.prediction.job import Outputs
 from speckdet.prediction.predict import predict_all
 from speckdet.structures.shapes import Shapes
-from speckdet.training.plan import Plan, make_plan
+from speckdet.training.fit_config import fit_config, model_input
+from speckdet.training.loaders import crop_sampler
+from speckdet.training.prepare_data import prepare_data
 from speckdet.visualization.drawing import save_picture
 from speckdet.visualization.inspection import (
     anchor_picture,
@@ -86,7 +89,7 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
     else:
         if args.data:
             set_text(cfg, "data.source", args.data)
-        pictures = _training_data(make_plan(cfg), args.show, args.count, matchers)
+        pictures = _training_data(cfg, args.show, args.count, matchers)
 
     files = OwnFiles(args.output)
     files.claim(path.name for path in args.output.glob(f"{args.show}-[0-9]*.png"))
@@ -116,27 +119,30 @@ def _features(
             yield view.scene.path.stem, feature_picture(network, pixels.values, blocks)
 
 
-def _training_data(plan: Plan, show: str, count: int, matchers: Matchers) -> Pictures:
-    plan.crops.images.reserve()
-    size = plan.cfg.dataloader.batch_size
-    classes = plan.info.classes
+def _training_data(cfg: DictConfig, show: str, count: int, matchers: Matchers) -> Pictures:
+    data = prepare_data(cfg)
+    cfg = fit_config(cfg, data)
+    crops = crop_sampler(cfg, data)
+    crops.images.reserve()
+    size = cfg.dataloader.batch_size
+    classes = data.dataset.classes
     if show == "truth":
-        trained = {sample.path for sample in plan.train_val.train[:count]}
+        trained = {sample.path for sample in data.train[:count]}
         # Whole, with what is held out of them.
         whole = {
-            s.path: s for held in plan.dataset.splits.values() for s in held if s.path in trained
+            s.path: s for held in data.dataset.splits.values() for s in held if s.path in trained
         }
         samples = list(whole.values())
-        for sample, view in zip(samples, sample_views(samples, plan.info.input_spec, plan.options)):
+        for sample, view in zip(samples, sample_views(samples, model_input(cfg)[0], data.options)):
             yield sample.path.stem, truth_picture(sample, view, classes)
     elif show == "batches":
         for step in range(count):
-            yield "", batch_picture(plan.crops, range(step * size, (step + 1) * size), classes)
+            yield "", batch_picture(crops, range(step * size, (step + 1) * size), classes)
     else:
-        if "proposal_generator" not in plan.cfg.model:
+        if "proposal_generator" not in cfg.model:
             raise SpeckDetError(
                 "This config has no RPN whose anchors could be drawn. Use a dcedet one."
             )
-        generator = build(plan.cfg.model.proposal_generator.anchor_generator)
-        for crop in map(plan.crops, range(count)):
+        generator = build(cfg.model.proposal_generator.anchor_generator)
+        for crop in map(crops, range(count)):
             yield "", anchor_picture(crop, matchers(generator, crop.pixels.shape[:2], crop.labels))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,13 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
     fill_in(cfg, common("base"))
     suit_to_boxes(cfg)
     apply_overrides(cfg, overrides)
+    return cfg
+
+
+def completed(cfg: DictConfig) -> DictConfig:
+    """A copy, in which each setting that the config lacks has its default."""
+    cfg = deepcopy(cfg)
+    fill_in(cfg, common("base"))
     return cfg
 
 

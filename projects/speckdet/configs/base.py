@@ -28,10 +28,11 @@ data = dict(
     value_scale=None,
     value_offset=None,
     resolution=None,
-    # Lazy calls that are given `sides`, the (N, 2) widths and heights of the training objects.
+    # Lazy calls that are given `objects`, the `TrainingObjects` of speckdet.fitting.objects.
     # Each is replaced by its result, which the model reads as "${data.fit.NAME}".
     fit={},
     # Filled in from the data.
+    model_input=None,  # its bands, values, resolution, zoom and order of channels
     num_classes=1,
     channels=3,
     pixel_mean=[123.675, 116.28, 103.53],

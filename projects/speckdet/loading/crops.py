@@ -55,8 +55,6 @@ class CropSampler:
         augmentation: Augmentation,
         variety: Variety | None = None,
     ):
-        if not isinstance(size, int) or size < 32:
-            raise ValueError("size must be a whole number of at least 32 px")
         self.samples = samples
         self.images = images
         self.seed = seed
@@ -67,7 +65,7 @@ class CropSampler:
         #: Then the crops are uint8 too, and otherwise float32.
         self.has_8_bits = all(view.has_8_bits for view in images.views)
         self._dtype = np.uint8 if self.has_8_bits else np.float32
-        covers = [_crops_to_cover(view, size) for view in images.views]
+        covers = [crops_to_cover(view, size) for view in images.views]
         self._slots = np.repeat(np.arange(len(samples)), covers)
         self._epoch = -1
         self._order = self._slots
@@ -249,7 +247,7 @@ def turned_box_weight(objects: Labels) -> float:
     return float(np.interp(spread, [0.3, 0.55], [0.5, 0.05]))
 
 
-def _crops_to_cover(view: View, size: int) -> int:
+def crops_to_cover(view: View, size: int) -> int:
     across, down = (side * zoom / size for side, zoom in zip(view.extent[2:], view.zoom))
     share = 1 if view.area is None else view.area.area / (view.extent.width * view.extent.height)
     return max(1, round(max(1, across) * max(1, down) * share))

@@ -5,9 +5,11 @@ import os
 import shutil
 import socket
 import tempfile
+from typing import IO
 
 import numpy as np
 
+from speckdet.errors import SpeckDetError
 from speckdet.machine import from_all_processes, place_in_group
 
 
@@ -27,16 +29,27 @@ def disk_bytes(size: int) -> np.ndarray:
     The system keeps in memory what it has room for. The file has no name once it is mapped, so it
     is gone however the run ends.
     """
-    with tempfile.NamedTemporaryFile(prefix="speckdet-") as own:
-        files = from_all_processes((socket.gethostname(), own.name))
+    with tempfile.NamedTemporaryFile(prefix="speckdet-") as file:
+        files = from_all_processes((socket.gethostname(), file.name))
         host = files[place_in_group()[0]][0]
         # Two containers may have one name.
         first = next(name for other, name in files if other == host and os.access(name, os.W_OK))
-        if first == own.name:
-            own.truncate(size)
-            if hasattr(os, "posix_fallocate"):  # Else a disk that fills up would kill the run.
-                os.posix_fallocate(own.fileno(), 0, size)
+        if first == file.name:
+            _allocate(file, size)
         from_all_processes(None)
         array = np.memmap(first, np.uint8, "r+", shape=size)
         from_all_processes(None)
     return np.asarray(array)
+
+
+def _allocate(file: IO[bytes], size: int) -> None:
+    try:
+        file.truncate(size)
+        if hasattr(os, "posix_fallocate"):  # Else a disk that fills up would kill the run.
+            os.posix_fallocate(file.fileno(), 0, size)
+    except OSError as error:
+        raise SpeckDetError(
+            f"The cache of decoded images, {size >> 20} MB, can't be written to "
+            f"{tempfile.gettempdir()}: {error.strerror}. Set TMPDIR to another disk, or lower "
+            "dataloader.disk_cache_megabytes."
+        ) from error

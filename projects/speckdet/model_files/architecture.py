@@ -1,8 +1,9 @@
 """A config as JSON, in which `_target_` may only name a known building block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib import import_module
+from inspect import signature
 from operator import attrgetter
 from typing import Any
 
@@ -82,6 +83,49 @@ def revive(description: Any, blocks: Blocks | None = None) -> Any:
             raise ValueError(f"{node['_target_']} is not a known building block")
         node["_target_"] = blocks[name]
     return node
+
+
+def revive_with_code(description: Any, trusted: Any) -> Any:
+    """As `revive`, but a model's resolved config, `trusted`, vouches for the code that it holds."""
+    blocks = {block_name(describe(block)): block for block in _blocks_in(trusted)}
+    return _with_objects(revive(description, building_blocks() | blocks), trusted)
+
+
+def _blocks_in(node: Any) -> Iterator[Callable[..., Any]]:
+    if isinstance(node, dict):
+        if target := node.get("_target_"):
+            yield locate(target) if isinstance(target, str) else target
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from _blocks_in(child)
+
+
+def _with_objects(stored: Any, trusted: Any) -> Any:
+    """An argument that is itself a class or an object was stored as a mere name."""
+    if isinstance(stored, dict) and isinstance(trusted, dict):
+        return {key: _with_objects(value, trusted.get(key)) for key, value in stored.items()}
+    if isinstance(stored, list) and isinstance(trusted, list) and len(stored) == len(trusted):
+        return list(map(_with_objects, stored, trusted))
+    is_object = not isinstance(trusted, str | int | float | list | dict | None)
+    return trusted if is_object and isinstance(stored, str) else stored
+
+
+def stored_argument(description: dict[str, Any], path: Sequence[str | int]) -> Any:
+    """An argument that a block gained after the file was written has that block's default.
+
+    Raises LookupError if there is no such argument.
+    """
+    *parents, name = path
+    node: Any = description
+    for key in parents:
+        node = node[key] or {}
+    if isinstance(node, list) or name in node:
+        return node[name]  # type: ignore[index]
+    argument = signature(building_blocks()[block_name(node["_target_"])]).parameters[str(name)]
+    if argument.default is argument.empty:
+        raise KeyError(name)
+    return argument.default
 
 
 def block_name(target: Any) -> str:

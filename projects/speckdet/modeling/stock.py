@@ -18,6 +18,8 @@ class GroupNorms:
 
 def fit_for(model: torch.nn.Module, batch: Inputs) -> Inputs:
     """FCOS fails on an image with no objects, so it gets one far outside."""
+    if getattr(model, "vis_period", 0):  # Its pictures are drawn from the objects as they came.
+        batch = [item | {"instances": item["instances"].to("cpu")} for item in batch]
     if not isinstance(model, FCOS):
         return batch
     box = Boxes(torch.tensor([[-1e4, -1e4, 1 - 1e4, 1 - 1e4]]))

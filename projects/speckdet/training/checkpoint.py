@@ -5,14 +5,16 @@ so the step stands for them.
 """
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.header import DamagedFileError
+from speckdet.model_files.hook_states import pack_hook_states, unpack_hook_states
 from speckdet.model_files.model_file import load_weights
 from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
 from speckdet.training.average import WeightAverage
@@ -30,8 +32,30 @@ class TrainingState:
     scaler: torch.amp.GradScaler
     steps_done: int = 0
     best_score: float | None = None
+    #: What the user's hooks held at the checkpoint that was restored, by their classes' names.
+    restored_hooks: dict[str, Any] = field(default_factory=dict)
 
-    def save(self, folder: Path) -> None:
+    def state_dict(self) -> dict[str, Any]:
+        """For Detectron2's checkpointer, which saves the model's weights itself."""
+        return {
+            "optimizer": self.optimizer.state_dict(),
+            "average": self.average.weights if self.average else {},
+            "scaler": self.scaler.state_dict(),
+            "steps_done": self.steps_done,
+            "best_score": self.best_score,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state["optimizer"])
+        if self.average:
+            for name, tensor in state["average"].items():
+                self.average.weights[name].copy_(tensor)
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self.steps_done = state["steps_done"]
+        self.best_score = state["best_score"]
+
+    def save(self, folder: Path, hook_states: dict[str, Any] | None = None) -> None:
         """Keeps the checkpoint before this one too, in case this one is later found damaged."""
         tensors = {f"model/{name}": t for name, t in self.model.state_dict().items()}
         require_finite(tensors)
@@ -39,6 +63,7 @@ class TrainingState:
             tensors |= {f"average/{name}": t for name, t in self.average.weights.items()}
         for index, state in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": t for name, t in state.items()}
+        tensors |= pack_hook_states(hook_states or {})
         header = {
             "steps_done": self.steps_done,
             "best_score": self.best_score,
@@ -66,9 +91,6 @@ class TrainingState:
     def _load(self, path: Path) -> None:
         tensors, header = read_tensors(path, KIND, FORMAT_VERSION)
         load_weights(self.model, _part(tensors, "model/"), path)
-        if self.average:
-            for name, tensor in _part(tensors, "average/").items():
-                self.average.weights[name].copy_(tensor)
         parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
         state: dict[int, Tensors] = {}
         for key, tensor in _part(tensors, "optimizer/").items():
@@ -77,11 +99,11 @@ class TrainingState:
             if tensor.shape == parameter.shape:  # It needs its parameter's memory layout.
                 tensor = torch.empty_like(parameter).copy_(tensor)
             state.setdefault(int(index), {})[name] = tensor
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": state})
-        if header["scaler"]:
-            self.scaler.load_state_dict(header["scaler"])
-        self.steps_done = header["steps_done"]
-        self.best_score = header["best_score"]
+        optimizer = {**self.optimizer.state_dict(), "state": state}
+        self.load_state_dict(
+            header | {"optimizer": optimizer, "average": _part(tensors, "average/")}
+        )
+        self.restored_hooks = unpack_hook_states(tensors)
         logger.info("Resuming after step %d, from %s", self.steps_done, path)
 
 

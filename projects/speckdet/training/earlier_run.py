@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from omegaconf import DictConfig
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.splits.train_val import TrainValSplit, image_marks, recorded_split
 from speckdet.errors import SpeckDetError
-from speckdet.model_files.architecture import block_name, describe
+from speckdet.model_files.architecture import block_name, describe, stored_argument
 from speckdet.model_files.lookup import find_model
 from speckdet.model_files.run_record import read_run_record
 from speckdet.model_files.stored_graph import read_graphs
@@ -51,13 +50,12 @@ def _held_out_by(start: str | Path, dataset: Dataset, seen: set[str]) -> list[Sa
     return []
 
 
-def take_start_sizes(start: str | Path, cfg: DictConfig, record: dict[str, Any] | None) -> None:
-    """A run that goes on has them in its `record`, whatever has become of `start`."""
+def take_start_sizes(cfg: DictConfig, record: dict[str, Any] | None) -> None:
+    """A run that goes on has them in its `record`, whatever has become of its first weights."""
+    if record:
+        return take_sizes(record["config"]["model"], cfg)
     with suppress(SpeckDetError):  # Loading it reports any fault.
-        model = (
-            record["config"]["model"] if record else read_graphs(find_model(start))[1].architecture
-        )
-        take_sizes(model, cfg)
+        take_sizes(read_graphs(find_model(cfg.train.init_checkpoint))[1].architecture, cfg)
 
 
 def take_sizes(model: dict[str, Any], cfg: DictConfig) -> None:
@@ -65,9 +63,10 @@ def take_sizes(model: dict[str, Any], cfg: DictConfig) -> None:
     backbone = cfg.model.get("backbone") or {}
     stored = model.get("backbone") or {}
     kind: Any = backbone.get("_target_")
-    if hasattr(kind, "sizes") and block_name(stored.get("_target_")) == describe(kind):
+    if hasattr(kind, "sizes") and block_name(stored.get("_target_")) == block_name(describe(kind)):
         for name in kind.sizes:
-            default = signature(kind).parameters[name].default
-            if (size := stored.get(name, default)) != backbone.get(name, default):
+            size = stored_argument(stored, [name])
+            if size != backbone.get(name, size):
                 logger.info("model.backbone.%s is %s, as in the trained model.", name, size)
+            if name in backbone or name in stored:
                 backbone[name] = size

@@ -13,6 +13,7 @@ import torch
 from detectron2.engine import HookBase
 from detectron2.evaluation.testing import flatten_results_dict
 from detectron2.utils import comm
+from omegaconf import DictConfig
 
 from speckdet.errors import Interrupted
 from speckdet.evaluation.dense import without_limit
@@ -23,8 +24,9 @@ from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.training.checkpoint import TrainingState, require_finite
-from speckdet.training.plan import Plan
-from speckdet.training.quantize import write_model
+from speckdet.training.final_model import write_model
+from speckdet.training.fit_config import model_info
+from speckdet.training.prepare_data import TrainingData
 
 logger = logging.getLogger(__name__)
 
@@ -35,14 +37,16 @@ class KeepBest(HookBase):
     Without validation data, the file holds the latest weights.
     """
 
-    def __init__(self, plan: Plan, state: TrainingState, folder: Path):
-        self._plan = plan
+    def __init__(self, cfg: DictConfig, data: TrainingData, state: TrainingState, folder: Path):
+        self._cfg = cfg
+        self._data = data
         self._state = state
         self._path = folder / MODEL_NAME
-        total = plan.cfg.train.max_iter
-        count = plan.cfg.train.validations
+        self._info = model_info(cfg, data)
+        total = cfg.train.max_iter
+        count = cfg.train.validations
         self._due = {-(-total * number // count) for number in range(1, count + 1)}
-        if (period := plan.cfg.train.eval_period) is not None:
+        if (period := cfg.train.eval_period) is not None:
             self._due = {*range(0, total, period or total), total}
         #: The best validation of this process; None if there was none, or it came before a resume.
         self.best: Evaluation | None = None
@@ -56,7 +60,7 @@ class KeepBest(HookBase):
 
     def keep(self) -> None:
         state = self._state
-        info = self._plan.info
+        info = self._info
         weights = state.average.weights if state.average else state.model.state_dict()
         require_finite(weights)
         if comm.get_world_size() > 1:
@@ -64,7 +68,7 @@ class KeepBest(HookBase):
             for name, _ in state.model.named_buffers():
                 if name in weights:
                     torch.distributed.broadcast(weights[name], 0)
-        if self._plan.train_val.val:
+        if self._data.val:
             evaluation = self._validate(weights)
             uncapped = without_limit(evaluation).evaluation
             ap = uncapped.metrics["AP"] or 0.0
@@ -77,20 +81,21 @@ class KeepBest(HookBase):
             write_model(self._path, weights, info)
 
     def _validate(self, weights: dict[str, Any]) -> Evaluation:
-        cfg = self._plan.cfg
-        info = self._plan.info
+        cfg = self._cfg
+        info = self._info
         model = self.trainer.build_model(cfg)
         model.load_state_dict(weights)
         runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
         evaluation = run_and_score(
-            runner, self._plan.train_val.val, info.classes, "Validating", self._plan.options
+            runner, self._data.val, info.classes, "Validating", self._data.options
         )
         metrics = {
             k: v
             for k, v in evaluation.metrics.items()
             if isinstance(v, float) and k != "match_distance"
         }
-        self.trainer.storage.put_scalars(**{f"val/{key}": value for key, value in metrics.items()})
+        scalars = {f"val/{key}": value for key, value in metrics.items()}
+        self.trainer.storage.put_scalars(**scalars, smoothing_hint=False)
         shown = [f"{key} {metrics[key]:.1f}" for key in ("AP", "AP50", "APvt") if key in metrics]
         logger.info(
             "Step %d: validation %s", self._state.steps_done, ", ".join(shown) or "is empty"
@@ -101,12 +106,13 @@ class KeepBest(HookBase):
 class RunTest(HookBase):
     """Runs `Trainer.test` on the weights as they are, when `is_due`, and records the results."""
 
-    def __init__(self, is_due: Callable[[], bool]):
+    def __init__(self, cfg: DictConfig, is_due: Callable[[], bool]):
+        self._cfg = cfg
         self._is_due = is_due
 
     def after_step(self) -> None:
         if self._is_due():
-            results = self.trainer.test(self.trainer.cfg, self.trainer.model) or {}
+            results = self.trainer.test(self._cfg, self.trainer.model) or {}
             figures = {key: float(value) for key, value in flatten_results_dict(results).items()}
             self.trainer.storage.put_scalars(**figures, smoothing_hint=False)
             comm.synchronize()
@@ -135,7 +141,7 @@ class SaveCheckpoints(HookBase):
         is_due = time.monotonic() - self._saved_at >= self._seconds
         if stopping or finished or is_due or (self._period and done % self._period == 0):
             if comm.is_main_process():
-                self._state.save(self._folder)
+                self._state.save(self._folder, self.trainer.hook_states())
             self._saved_at = time.monotonic()
         if stopping and not finished:
             comm.synchronize()

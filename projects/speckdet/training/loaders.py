@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from copy import deepcopy
 
 import torch
 from detectron2.evaluation import DatasetEvaluator
@@ -9,16 +10,20 @@ from omegaconf import DictConfig
 
 from speckdet.config.building import build, resolved
 from speckdet.data.catalog import Listing, listing, register_samples
+from speckdet.data.dataset import Sample
 from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.registered import path_of
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.evaluator import AITODEvaluator
 from speckdet.loading.batches import Batch, Crops, MappedImages, StepLoader
+from speckdet.loading.crops import CropSampler
+from speckdet.loading.image_cache import ImageCache
 from speckdet.machine import usable_cores
 from speckdet.modeling.devices import choose_device
+from speckdet.training.fit_config import model_input
 from speckdet.training.mappers import mapper_of
-from speckdet.training.plan import Fit, Plan
-from speckdet.training.sources import set_names
+from speckdet.training.prepare_data import TrainingData
+from speckdet.training.sources import read_options, set_names
 
 #: The validation images in the catalog, if the config names no registered set.
 VALIDATION = "speckdet_validation"
@@ -26,23 +31,32 @@ VALIDATION = "speckdet_validation"
 _MOST_WORKERS = 12
 
 
-def train_loader(plan: Plan) -> Iterable[Batch]:
-    cfg = plan.cfg
-    mapper = mapper_of(plan.cfg, "train")
+def train_loader(cfg: DictConfig, data: TrainingData) -> Iterable[Batch]:
     settings = resolved(cfg.dataloader.train)
     device = choose_device(cfg.train.device)
+    mapper = mapper_of(cfg, "train")
     if isinstance(mapper, SceneMapper):
-        mapper.read_as(plan.info.input_spec._replace(zoom=1), plan.options, plan.crops.images.views)
+        mapper.read_as(data.input_spec, data.options, data.views)
     if settings.get("num_workers", 0) is None:
         settings["num_workers"] = default_workers(device)
     if settings["_target_"] is not StepLoader:
         given = {"mapper": mapper} if "mapper" in settings else {}
-        given |= {"dataset": _training_images(plan)} if "dataset" in settings else {}
+        given |= {"dataset": _training_images(cfg, data)} if "dataset" in settings else {}
         return build({k: v for k, v in settings.items() if k not in given}, **given)
     del settings["mapper"]
     if mapper is None:
-        return build(settings, source=Crops(plan.crops, plan.info.channel_order, device))
-    return build(settings, source=MappedImages(_training_images(plan), mapper, cfg.train.seed))
+        crops = Crops(crop_sampler(cfg, data), cfg.data.model_input.channel_order, device)
+        return build(settings, source=crops)
+    return build(settings, source=MappedImages(_training_images(cfg, data), mapper, cfg.train.seed))
+
+
+def crop_sampler(cfg: DictConfig, data: TrainingData) -> CropSampler:
+    loader = cfg.dataloader
+    views = [view.enlarged(cfg.data.model_input.zoom) for view in data.views]
+    images = ImageCache(views, loader.cache_megabytes, loader.disk_cache_megabytes)
+    crops = build(loader.crops, samples=data.train, images=images, seed=cfg.train.seed)
+    crops.plan_for(cfg.train.max_iter * loader.batch_size)
+    return crops
 
 
 def default_workers(device: torch.device) -> int:
@@ -51,14 +65,12 @@ def default_workers(device: torch.device) -> int:
     return max(1, min(share - 1, _MOST_WORKERS)) if device.type == "cuda" else 0
 
 
-def _training_images(plan: Plan) -> Listing:
+def _training_images(cfg: DictConfig, data: TrainingData) -> Listing:
     """Without those that are held out, or that validation also shows."""
-    cfg = plan.cfg
-    samples = plan.train_val.train
     if cfg.data.source or not set_names(cfg, "train"):
-        return listing(samples, len(plan.info.classes), training=True)
+        return listing(data.train, len(data.dataset.classes), training=True)
     images = build(cfg.dataloader.train.dataset)
-    paths = {sample.path for sample in samples}
+    paths = {sample.path for sample in data.train}
     kept = [image for image in images if path_of(image) in paths]
     if len(kept) < len(images) and cfg.dataloader.train.get("sampler"):
         raise SpeckDetError(
@@ -69,21 +81,25 @@ def _training_images(plan: Plan) -> Listing:
     return kept
 
 
-def scored_names(fit: Fit) -> list[str]:
-    if names := set_names(fit.cfg, "test"):
-        return names
-    register_samples(VALIDATION, fit.scored, fit.info.classes)
-    return [VALIDATION] if fit.scored else []
+def with_test_set(cfg: DictConfig, samples: list[Sample], classes: list[str]) -> DictConfig:
+    """A copy whose `dataloader.test` names these images, unless it names a set already."""
+    cfg = deepcopy(cfg)
+    if samples and not set_names(cfg, "test"):
+        register_samples(VALIDATION, samples, classes)
+        cfg.dataloader.test.dataset.names = VALIDATION
+    return cfg
 
 
-def test_loader(fit: Fit, name: str) -> Iterable[Batch]:
+def test_loader(cfg: DictConfig, name: str) -> Iterable[Batch]:
     """Of whole images. By default they are as `Detector` would give them to the model."""
-    settings = resolved(fit.cfg.dataloader.test)
-    input_spec = fit.info.input_spec
-    own = mapper_of(fit.cfg, "test")
-    mapper = own or SceneMapper(False, image_format=fit.info.channel_order)
+    settings = resolved(cfg.dataloader.test)
+    input_spec, channel_order = model_input(cfg)
+    if mapper := mapper_of(cfg, "test"):
+        input_spec = input_spec._replace(zoom=1)  # That zoom is the mapper's own doing.
+    else:
+        mapper = SceneMapper(False, image_format=channel_order)
     if isinstance(mapper, SceneMapper):
-        mapper.read_as(input_spec._replace(zoom=1) if own else input_spec, fit.options)
+        mapper.read_as(input_spec, read_options(cfg))
     if "names" in settings["dataset"]:
         settings["dataset"]["names"] = name
     return build(settings | {"mapper": None}, mapper=mapper)

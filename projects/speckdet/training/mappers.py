@@ -39,9 +39,9 @@ def check_readable(mapper: Any, scaling: Scaling) -> None:
         )
 
 
-def channel_order(cfg: DictConfig, mapper: Any) -> str:
+def channel_order(cfg: DictConfig) -> str:
     """What the mapper gives, else what the model asks for, by name or by its mean."""
-    order = getattr(mapper, "image_format", None) or cfg.model.get("input_format")
+    order = getattr(mapper_of(cfg, "train"), "image_format", None) or cfg.model.get("input_format")
     if order not in (None, "RGB", "BGR"):
         raise SpeckDetError(f"The image format is {order}. Set it to RGB or BGR.")
     mean = list(cfg.model.get("pixel_mean") or ())[:3]

@@ -7,10 +7,9 @@ from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any
 
 from detectron2.engine import HookBase, PeriodicWriter
-from detectron2.utils.events import EventWriter, get_event_storage
+from detectron2.utils.events import EventWriter, TensorboardXWriter, get_event_storage
 from fvcore.common.history_buffer import HistoryBuffer
 
 from speckdet import progress
@@ -23,22 +22,24 @@ _TRIAL_SECONDS = 5
 
 class MetricsWriter(EventWriter):
     """Writes each scalar's mean since it was last written. One that is not to be smoothed, such
-    as a score, gets its latest value, at its own step.
+    as a score, gets its latest value, at its own step. Detectron2's writer serves TensorBoard.
     """
 
     def __init__(self, folder: Path):
         self._folder = folder
         self._written: dict[str, int] = {}
-        self._board: Any = None
+        self._board: TensorboardXWriter | None = None
 
     def write(self) -> None:
         storage = get_event_storage()
         rows: dict[int, dict[str, float]] = defaultdict(dict)
-        new = {name: self._unwritten(name, own) for name, own in storage.histories().items()}
+        new = {
+            name: self._unwritten(name, history) for name, history in storage.histories().items()
+        }
         if not (steps := [step for entries in new.values() for _, step in entries]):
             return
-        if self._board is None:
-            self._start(min(steps))
+        self._board = self._board or self._start(min(steps))
+        self._board.write()
         for name, entries in new.items():
             if finite := [entry for entry in entries if math.isfinite(entry[0])]:
                 if storage.smoothing_hints()[name]:
@@ -48,8 +49,6 @@ class MetricsWriter(EventWriter):
         with (self._folder / METRICS_NAME).open("a") as file:
             for step, row in sorted(rows.items()):
                 file.write(json.dumps({"iteration": step, **row}) + "\n")
-                for name, value in row.items():
-                    self._board.add_scalar(name, value, step)
 
     def _unwritten(self, name: str, history: HistoryBuffer) -> list[tuple[float, int]]:
         """Values and their steps, the latest first."""
@@ -61,14 +60,12 @@ class MetricsWriter(EventWriter):
         if self._board:
             self._board.close()
 
-    def _start(self, step: int) -> None:
+    def _start(self, step: int) -> TensorboardXWriter:
         """Steps past the checkpoint have been taken again."""
-        from torch.utils.tensorboard import SummaryWriter  # It takes a second to import.
-
         kept = [row for row in read_metrics(self._folder) if row["iteration"] < step]
         lines = "".join(json.dumps(row) + "\n" for row in kept)
         write_bytes(self._folder / METRICS_NAME, lines.encode())
-        self._board = SummaryWriter(str(self._folder / "tensorboard"), purge_step=step)
+        return TensorboardXWriter(str(self._folder / "tensorboard"), purge_step=step)
 
 
 class WriteMetrics(PeriodicWriter):

@@ -1,11 +1,10 @@
 """SGD, and the weight decay and learning-rate multipliers that suit a run of any length."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from fvcore.common.param_scheduler import ParamScheduler
+from fvcore.common.param_scheduler import CosineParamScheduler, ParamScheduler
 from torch import nn
 
 
@@ -39,19 +38,18 @@ def decay_for(steps: int, total: float, start: object = None) -> float:
     return min(total / steps, 0.05 if start else 0.5)
 
 
-class WarmupCosine:
+class WarmupCosine(CosineParamScheduler):
     """Rises over the first `warmup` of the run, then falls along half a cosine to `end`."""
 
     def __init__(self, warmup: float, end: float):
+        super().__init__(1, end)
         self.warmup = warmup
-        self.end = end
 
     def __call__(self, done: float) -> float:
-        decay = self.end + (1 - self.end) * (1 + math.cos(math.pi * done)) / 2
-        return decay * _ramp(done, self.warmup)
+        return super().__call__(done) * _ramp(done, self.warmup)
 
 
-class WarmupSteps:
+class WarmupSteps(ParamScheduler):
     """Rises for `warmup_iter` steps, at most a quarter of the run; falls tenfold at each drop."""
 
     def __init__(self, drops: Sequence[float], warmup_iter: int, max_iter: int):
@@ -60,16 +58,6 @@ class WarmupSteps:
 
     def __call__(self, done: float) -> float:
         return 0.1 ** sum(done >= drop for drop in self.drops) * _ramp(done, self.warmup)
-
-
-class AsScheduler(ParamScheduler):
-    """Any function of the share that is done, in the form that Detectron2 takes."""
-
-    def __init__(self, multiplier: Callable[[float], float]):
-        self._multiplier = multiplier
-
-    def __call__(self, where: float) -> float:
-        return self._multiplier(where)
 
 
 def _ramp(done: float, length: float, start: float = 0.001) -> float:

@@ -12,8 +12,8 @@ import filelock
 from detectron2.data import build_detection_test_loader, get_detection_dataset_dicts
 from omegaconf import DictConfig
 
-from speckdet.config.detectron2_keys import LINKED_KEYS, fill_in
-from speckdet.config.loading import common, literal
+from speckdet.config.detectron2_keys import LINKED_KEYS
+from speckdet.config.loading import common, completed, literal
 from speckdet.data.splits.train_val import describe_split, fingerprint
 from speckdet.errors import SpeckDetError
 from speckdet.files import write_json
@@ -26,7 +26,7 @@ from speckdet.model_files.run_record import FORMAT_VERSION, read_run_record
 from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
 from speckdet.training.muon import Muon
 from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
-from speckdet.training.plan import Plan
+from speckdet.training.prepare_data import TrainingData
 
 _TRAINING_BLOCKS: list[Any] = [
     StepLoader,
@@ -89,7 +89,7 @@ def refuse_overwrite(folder: Path, resume: bool, may_have_logs: bool = False) ->
 
 
 @contextmanager
-def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
+def claim(folder: Path, record: dict[str, Any], resume: bool) -> Iterator[None]:
     """Hold the folder for this run. The system frees the lock however the process ends."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -104,26 +104,26 @@ def claim(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
         for leftover in folder.glob(".partial-*"):
             leftover.unlink()
         if not (folder / RUN_RECORD).exists():
-            write_json(folder / RUN_RECORD, _record(plan), indent=1)
+            write_json(folder / RUN_RECORD, record, indent=1)
         yield
 
 
-def _record(plan: Plan) -> dict[str, Any]:
-    train, val, *_ = plan.train_val
-    data = plan.cfg.data
+def run_record(cfg: DictConfig, data: TrainingData) -> dict[str, Any]:
+    config = describe(cfg)
+    del config["data"]["model_input"]  # The model file has it.
     packages = ("speckdet", "detectron2", "torch", "torchvision", "numpy", "rasterio")
     return {
         "format_version": FORMAT_VERSION,
         "command": sys.argv,
-        "seed": plan.cfg.train.seed,
+        "seed": cfg.train.seed,
         "versions": {"python": platform.python_version(), **{p: version(p) for p in packages}},
         "data": {
-            "classes": plan.info.classes,
-            "train": fingerprint(train),
-            "val": fingerprint(val),
+            "classes": data.dataset.classes,
+            "train": fingerprint(data.train),
+            "val": fingerprint(data.val),
         },
-        **describe_split(plan.dataset, plan.train_val, data.train_split, data.val_split),
-        "config": describe(plan.cfg),
+        **describe_split(data.dataset, data.split, cfg.data.train_split, cfg.data.val_split),
+        "config": config,
     }
 
 
@@ -136,13 +136,11 @@ def recorded_config(folder: Path) -> DictConfig:
     except ValueError as error:
         raise SpeckDetError(f"{path}: {error}. Pass the config's file instead.") from error
     settings["train"]["output_dir"] = str(folder)
-    cfg = DictConfig(literal(settings), flags={"allow_objects": True})
-    fill_in(cfg, common("base"))
-    return cfg
+    return completed(DictConfig(literal(settings), flags={"allow_objects": True}))
 
 
-def check_same_run(path: Path, plan: Plan) -> None:
-    old, new = read_run_record(path), _record(plan)
+def check_same_run(path: Path, new: dict[str, Any]) -> None:
+    old = read_run_record(path)
     if changed := [key for key, value in new["data"].items() if old["data"].get(key) != value]:
         raise SpeckDetError(
             f"{path.parent} was started on other data, or its labels now read differently "
@@ -151,7 +149,7 @@ def check_same_run(path: Path, plan: Plan) -> None:
         )
     # A setting that the run didn't know had its default.
     defaults = describe(common("base"))
-    known = {part: defaults.get(part, {}) | own for part, own in old["config"].items()}
+    known = {part: defaults.get(part, {}) | settings for part, settings in old["config"].items()}
     before, after = dict(_leaves(known)), dict(_leaves(new["config"]))
     differences = [
         f"{key} was {before.get(key)} and is now {after.get(key)}"

@@ -21,26 +21,33 @@ def set_names(cfg: DictConfig, loader: str) -> list[str]:
 
 
 def open_data(cfg: DictConfig, ask: bool = True) -> Dataset:
-    """With the set that `dataloader.test` names, if any, as `data.val_split`."""
-    data = cfg.data
+    """With the set that `dataloader.test` names, if any, as its `validation_split`."""
+    source = _source(cfg)
     test = set_names(cfg, "test")
-    if not (source := resolved(data.source) or set_names(cfg, "train")):
+    if not source:
         raise SpeckDetError("This config names no data. Pass --data, or set data.source.")
     if is_registered(source):
-        splits = {data.train_split: listed(source)}
+        splits = {cfg.data.train_split: listed(source)}
     else:
         dataset = open_dataset(str(source), label_options(cfg, ask))
         if not test:
             return dataset
-        images = listing(dataset.split(data.train_split), len(dataset.classes), training=False)
+        images = listing(dataset.split(cfg.data.train_split), len(dataset.classes), training=False)
         file = LabelFile(dataset.root, class_names=dataset.classes)
-        splits = {data.train_split: [Listed(file, images)]}
-    if test in (source, [source]):
-        data.val_split = data.train_split
-    elif test:
-        data.val_split = "val"
-        splits["val"] = listed(test)
+        splits = {cfg.data.train_split: [Listed(file, images)]}
+    if test:
+        splits.setdefault(validation_split(cfg), listed(test))
     return open_listed(splits, label_options(cfg))
+
+
+def validation_split(cfg: DictConfig) -> str | None:
+    if not (test := set_names(cfg, "test")):
+        return cfg.data.val_split
+    return cfg.data.train_split if test in (_source(cfg), [_source(cfg)]) else "val"
+
+
+def _source(cfg: DictConfig) -> str | list[str]:
+    return resolved(cfg.data.source) or set_names(cfg, "train")
 
 
 def label_options(cfg: DictConfig, ask: bool = True) -> LabelOptions:

@@ -1,4 +1,4 @@
-"""Detectron2's `DefaultTrainer`, for a LazyConfig and for any device."""
+"""Step 3 of training: Detectron2's `DefaultTrainer`, for a LazyConfig and for any device."""
 
 import logging
 import signal
@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import nullcontext
+from copy import deepcopy
 from inspect import getattr_static
 from pathlib import Path
 from typing import Any
@@ -40,16 +41,22 @@ from speckdet.own_files import RUN_RECORD
 from speckdet.training import loaders
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
-from speckdet.training.configured import configured_model
+from speckdet.training.configured_model import model_as_configured
+from speckdet.training.final_model import finish
+from speckdet.training.fit_config import fit_config, is_fitted, log_fitted, model_info
 from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints
 from speckdet.training.mappers import reads_whole_images
 from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
-from speckdet.training.optimization import AsScheduler
-from speckdet.training.plan import Fit, Plan, fit_of, make_plan
-from speckdet.training.pretrained import fine_tune, load_backbone
-from speckdet.training.quantize import finish
-from speckdet.training.run_folder import check_same_run, claim, output_folder, refuse_overwrite
-from speckdet.training.sources import open_scored, read_options
+from speckdet.training.prepare_data import log_data, prepare_data
+from speckdet.training.run_folder import (
+    check_same_run,
+    claim,
+    output_folder,
+    refuse_overwrite,
+    run_record,
+)
+from speckdet.training.sources import open_scored, read_options, set_names
+from speckdet.training.starting_weights import fine_tune, load_backbone
 from speckdet.training.stepping import DivergedError, Stepper
 
 logger = logging.getLogger(__name__)
@@ -58,18 +65,23 @@ _MOST_LAG = 20
 
 
 class Trainer(DefaultTrainer):
-    """Takes a LazyConfig. Each `build_` method may be overridden, as in Detectron2."""
+    """Takes a LazyConfig, and keeps a copy that is fitted to the data as `cfg`.
+
+    Each `build_` method may be overridden, as in Detectron2. Those that need the data, or a fitted
+    config and are handed another, read the data afresh.
+    """
 
     start_iter: int
 
     def __init__(self, cfg: DictConfig):
         # DefaultTrainer's own constructor needs a yacs config, and GPUs for several processes.
         TrainerBase.__init__(self)
-        self.cfg = cfg
         self.folder = output_folder(cfg)
         refuse_overwrite(self.folder, resume=True)
-        record = self.folder / RUN_RECORD
-        self.plan = make_plan(cfg, read_run_record(record) if record.exists() else None)
+        self.data = prepare_data(cfg)
+        self.cfg = cfg = fit_config(cfg, self.data)
+        log_data(self.data, wants_validation=cfg.data.val_split is not None)
+        log_fitted(cfg)
         comm.synchronize()  # All have seen the folder as it was.
         settings = cfg.train
         self.max_iter = settings.max_iter
@@ -78,14 +90,13 @@ class Trainer(DefaultTrainer):
         #: The signal that this process got, and the one that all processes have heard of.
         self.stop_requested = self.stop_agreed = 0
         self._resume = False
-        train, val, held_out, *_ = self.plan.train_val
-        self._held_out = {str(s.path) for s in val if held_out} - {str(s.path) for s in train}
+        self._held_out = self.data.held_out_files()
 
         torch.manual_seed(settings.seed)
         model = self.build_model(cfg)
         if not checkpoints(self.folder):
             if settings.init_checkpoint:
-                fine_tune(model, self.plan.info, settings.init_checkpoint)
+                fine_tune(model, model_info(cfg, self.data), settings.init_checkpoint)
             elif settings.backbone_weights:
                 load_backbone(model, settings.backbone_weights)
         self.half = accelerate(model.train(), self.device, half)
@@ -97,37 +108,41 @@ class Trainer(DefaultTrainer):
         )
         # DefaultTrainer's `model`, `optimizer` and `data_loader` are kept on `_trainer`.
         self._trainer = self.state
-        self.data_loader = self.build_train_loader(cfg)
+        if self._overrides("build_train_loader"):
+            self.data_loader = self.build_train_loader(cfg)
+        else:
+            self.data_loader = loaders.train_loader(cfg, self.data)
         self.scheduler = self.build_lr_scheduler(cfg, self.optimizer)
         #: For Detectron2's hooks. The run itself resumes from checkpoints of its own.
         self.checkpointer = DetectionCheckpointer(model, str(self.folder), trainer=proxy(self))
-        self.keep_best = KeepBest(self.plan, self.state, self.folder)
+        self.keep_best = KeepBest(cfg, self.data, self.state, self.folder)
         self.keep_best.trainer = proxy(self)
         self.register_hooks(self.build_hooks())
 
     @classmethod
     def build_model(cls, cfg: DictConfig) -> nn.Module:
-        return build(cls._fit(cfg).cfg.model)
+        return build(_fitted(cfg).model)
 
     @classmethod
     def build_optimizer(cls, cfg: DictConfig, model: nn.Module) -> torch.optim.Optimizer:
-        settings = resolved(cfg.optimizer)
+        settings = resolved(_fitted(cfg).optimizer)
         if "params" in settings:  # Detectron2's form.
             return build(settings | {"params": settings["params"] | {"model": model}})
         return build(settings, model=model)
 
     @classmethod
     def build_lr_scheduler(cls, cfg: DictConfig, optimizer: torch.optim.Optimizer) -> LRScheduler:
-        return LRMultiplier(optimizer, AsScheduler(build(cfg.lr_multiplier)), cfg.train.max_iter)
+        cfg = _fitted(cfg)
+        return LRMultiplier(optimizer, build(cfg.lr_multiplier), cfg.train.max_iter)
 
     @classmethod
     def build_train_loader(cls, cfg: DictConfig) -> Iterable[Batch]:
-        plan = fit_of(cfg)
-        return loaders.train_loader(plan if isinstance(plan, Plan) else make_plan(cfg))
+        data = prepare_data(cfg)
+        return loaders.train_loader(fit_config(cfg, data), data)
 
     @classmethod
     def build_test_loader(cls, cfg: DictConfig, dataset_name: str) -> Iterable[Batch]:
-        return loaders.test_loader(cls._fit(cfg), dataset_name)
+        return loaders.test_loader(_fitted(cfg), dataset_name)
 
     @classmethod
     def build_evaluator(cls, cfg: DictConfig, dataset_name: str) -> DatasetEvaluator:
@@ -140,10 +155,14 @@ class Trainer(DefaultTrainer):
         settings = self.cfg.train
         first = comm.is_main_process()
         period = OmegaConf.select(settings, "checkpointer.period")
+        run_test = None
+        if self._has_own_test(self.cfg):
+            tested = loaders.with_test_set(self.cfg, self.data.val, self.data.dataset.classes)
+            run_test = RunTest(tested, self.keep_best.is_due) if self.data.val else None
         return [
             hooks.LRScheduler(),
             self.keep_best,
-            RunTest(self.keep_best.is_due) if self._has_own_test(self.cfg) else None,
+            run_test,
             ShowProgress(settings.log_period) if first else None,
             SaveCheckpoints(self.state, self.folder, settings.checkpoint_minutes, period),
             # Last, as in Detectron2, whose users put their own hooks before the last.
@@ -153,48 +172,61 @@ class Trainer(DefaultTrainer):
     @classmethod
     def test(cls, cfg: DictConfig, model: nn.Module, evaluators: Any = None) -> dict[str, Any]:
         """Detectron2's, on the sets that `dataloader.test` names, or else the validation images."""
-        cfg.DATASETS = {"TEST": loaders.scored_names(cls._fit(cfg))}
-        try:
-            return super().test(cfg, model, evaluators)
-        finally:
-            del cfg.DATASETS
+        if set_names(cfg, "test"):
+            cfg = deepcopy(_fitted(cfg))
+        else:
+            data = prepare_data(cfg)
+            cfg = loaders.with_test_set(fit_config(cfg, data), data.val, data.dataset.classes)
+        cfg.DATASETS = {"TEST": set_names(cfg, "test")}
+        return super().test(cfg, model, evaluators)
 
     @classmethod
     def evaluate(cls, cfg: DictConfig) -> dict[str, Any]:
         """Score `train.init_checkpoint`, or the run's model, as `speckdet eval` does."""
         if not (source := cfg.train.init_checkpoint or cfg.train.output_dir):
             raise SpeckDetError("There is no model to score. Set train.init_checkpoint.")
-        model, info = configured_model(cfg, source, cls.build_model)
+        model, info, cfg = model_as_configured(cfg, source, cls.build_model)
         logger.info("Scoring the weights of %s", source)
-        dataset, wanted = open_scored(cfg)
-        record = Path(source) / RUN_RECORD
-        run = read_run_record(record) if record.exists() else None
-        fit = Fit(cfg, info, read_options(cfg), split_to_score(dataset, wanted, info, run)[1])
+        dataset, split = open_scored(cfg)
+        path = Path(source) / RUN_RECORD
+        record = read_run_record(path) if path.exists() else None
+        _, samples = split_to_score(dataset, split, info, record)
         runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
-        evaluation = run_and_score(runner, fit.scored, dataset.classes, options=fit.options)
+        evaluation = run_and_score(runner, samples, dataset.classes, options=read_options(cfg))
         if cls._has_own_test(cfg):
-            cls.test(cfg, model)
+            cls.test(loaders.with_test_set(cfg, samples, info.classes), model)
         return with_counts(evaluation, runner, dataset.classes)
 
     @classmethod
-    def _fit(cls, cfg: DictConfig) -> Fit:
-        return fit_of(cfg) or make_plan(cfg)
+    def _overrides(cls, *names: str) -> bool:
+        return any(getattr_static(cls, name) is not getattr_static(Trainer, name) for name in names)
 
     @classmethod
     def _has_own_test(cls, cfg: DictConfig) -> bool:
         """Otherwise it would only repeat the validation."""
-        names = ("test", "build_test_loader", "build_evaluator")
-        overridden = (getattr_static(cls, n) is not getattr_static(Trainer, n) for n in names)
-        return any(overridden) or bool(cfg.dataloader.evaluator)
+        has_evaluator = bool(cfg.dataloader.evaluator)
+        return has_evaluator or cls._overrides("test", "build_test_loader", "build_evaluator")
 
     def state_dict(self) -> dict[str, Any]:
-        return TrainerBase.state_dict(self) | {"optimizer": self.optimizer.state_dict()}
+        return TrainerBase.state_dict(self) | self.state.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Training then goes on after the step that was saved."""
+        TrainerBase.load_state_dict(self, state)
+        # A file of Detectron2's own trainer, or of an earlier release, holds less.
+        self.state.load_state_dict(self.state.state_dict() | {"steps_done": self.iter + 1} | state)
+        self.start_iter = self.state.steps_done
+
+    def hook_states(self) -> dict[str, Any]:
+        """For a checkpoint. The schedule is left out, since the step stands for it."""
+        states = TrainerBase.state_dict(self).get("hooks", {})
+        return {name: state for name, state in states.items() if name != "LRScheduler"}
 
     def resume_or_load(self, resume: bool = True) -> None:
         refuse_overwrite(self.folder, resume, may_have_logs=True)
         self._resume = resume
         if (self.folder / RUN_RECORD).exists():
-            check_same_run(self.folder / RUN_RECORD, self.plan)
+            check_same_run(self.folder / RUN_RECORD, run_record(self.cfg, self.data))
             self.state.restore(self.folder)
         with warnings.catch_warnings(action="ignore"):  # That the optimizer should step first.
             for _ in range(self.start_iter, self.state.steps_done):
@@ -205,7 +237,8 @@ class Trainer(DefaultTrainer):
         """Returns the saved model's validation, if there is one."""
         comm.synchronize()
         first = comm.is_main_process()
-        with claim(self.folder, self.plan, self._resume) if first else nullcontext():
+        record = run_record(self.cfg, self.data)
+        with claim(self.folder, record, self._resume) if first else nullcontext():
             comm.synchronize()
             self.take_steps()
             comm.synchronize()
@@ -213,11 +246,17 @@ class Trainer(DefaultTrainer):
                 with self.storage:
                     self.keep_best.keep()
                 comm.synchronize()
-            return finish(self.plan, self.folder, self.keep_best.best, self.build_model(self.cfg))
+            model = self.build_model(self.cfg)
+            return finish(self.cfg, self.data, self.folder, self.keep_best.best, model)
 
     def take_steps(self) -> None:
         """The loop with its hooks. `train` also holds the folder, and finishes the model file."""
         keep_freed_memory()
+        # A checkpoint has to hold what every other hook has made of its step.
+        self._hooks.sort(key=lambda hook: isinstance(hook, SaveCheckpoints))
+        TrainerBase.load_state_dict(
+            self, {"iteration": self.iter, "hooks": self.state.restored_hooks}
+        )
         self._batches: Any = iter(self.data_loader)
         self._stepper = Stepper(self.state, self.cfg.train, not reads_whole_images(self.cfg))
         precision = str(self.half or torch.float32).removeprefix("torch.")
@@ -282,3 +321,7 @@ class Trainer(DefaultTrainer):
             or done in (self.start_iter + 1, self.max_iter)
             or self.keep_best.is_due()
         )
+
+
+def _fitted(cfg: DictConfig) -> DictConfig:
+    return cfg if is_fitted(cfg) else fit_config(cfg, prepare_data(cfg))

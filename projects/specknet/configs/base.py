@@ -4,7 +4,7 @@ from detectron2.config import LazyCall as L
 
 import specknet
 from speckdet.config.loading import common
-from speckdet.fitting.objects import (
+from speckdet.fitting.recipe import (
     fit_batch_size,
     fit_crop_size,
     fit_nms_threshold,
@@ -25,7 +25,7 @@ optimizer, lr_multiplier = _lite.optimizer, _lite.lr_multiplier
 data.zoom = L(fit_zoom)(least_side=12)
 data.fit = dict(
     turning=L(fit_turning)(chance=0.5),
-    symmetric=L(fit_symmetry)(most_classes=8),
+    symmetric=L(fit_symmetry)(most_classes=8, turning="${data.fit.turning}"),
     strides=L(fit_strides)(),
     point_size=L(fit_point_size)(),
     nms_threshold=L(fit_nms_threshold)(boxes=0.5, points=0.25),

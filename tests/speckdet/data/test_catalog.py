@@ -20,9 +20,8 @@ from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.data.registered import listed, open_listed
-from speckdet.training.plan import make_plan
 from support import datasets as sets
-from support.models import quick_config, spots
+from support.models import fitted, quick_config, spots
 
 
 @pytest.mark.parametrize("write", [sets.write_coco, sets.write_voc, sets.write_vector])
@@ -54,7 +53,7 @@ def test_a_registered_set_is_for_training_whatever_its_file_is_called(tmp_path):
     cfg = quick_config(
         "dcedet/aitodv2_r50_1x", "test_me", "", "dataloader.test.dataset.names=train_me"
     )
-    (train,), (val,), *_ = make_plan(cfg).train_val
+    (train,), (val,), *_ = fitted(cfg).train_val
     assert (train.path.stem, val.path.stem) == ("test_me", "train_me")
     assert train.labels.classes == val.labels.classes == [0]
     with pytest.raises(SpeckDetError, match=r"No set is registered as train_mee.*Did you mean"):
@@ -88,4 +87,4 @@ def test_the_mapper_reads_five_bands_of_16_bits(tmp_path):
         "image_format": "RGB",
     }
     with pytest.raises(SpeckDetError, match="reads only 8-bit colour"):
-        make_plan(cfg)
+        fitted(cfg)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from speckdet.data.dataset import Sample
 from speckdet.data.opening import open_dataset
 from speckdet.fitting.anchors import fit_anchor_shapes, fit_anchor_sizes
+from speckdet.fitting.objects import TrainingObjects
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.read_options import ReadOptions
@@ -139,9 +140,9 @@ def test_anchors_follow_the_data():
         0.95, 1.05, (400, 2)
     )
     np.testing.assert_allclose(
-        fit_anchor_shapes(jittered, 2, 2), np.reshape(shapes, (2, 2, 2)), rtol=0.02
+        fit_anchor_shapes(TrainingObjects(jittered), 2, 2), np.reshape(shapes, (2, 2, 2)), rtol=0.02
     )
-    assert fit_anchor_sizes(np.full((1, 2), 10.0), 2, 2) == [[10, 13], [16.9, 22]]
+    assert fit_anchor_sizes(TrainingObjects(np.full((1, 2), 10.0)), 2, 2) == [[10, 13], [16.9, 22]]
 
 
 @given(

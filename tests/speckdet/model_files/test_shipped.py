@@ -13,7 +13,8 @@ import rasterio
 from speckdet import Detector, SpeckDetError
 from speckdet.config.loading import load_config
 from speckdet.model_files.lookup import find_model, shipped_models
-from speckdet.training.configured import configured_model
+from speckdet.training.configured_model import model_as_configured
+from speckdet.training.trainer import Trainer
 from support.datasets import write, write_raster
 
 NAMES = ["airplanes", "cars", "sentinel2-ships", "urban-trees", "wind-turbines"]
@@ -27,7 +28,9 @@ def test_all_are_listed(cli):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_fits_its_config(name):
-    _, info = configured_model(load_config(f"specknet/{name.replace('-', '_')}"), name)
+    _, info, _ = model_as_configured(
+        load_config(f"specknet/{name.replace('-', '_')}"), name, Trainer.build_model
+    )
     assert info.architecture == Detector.load(name).info.architecture
 
 

@@ -14,16 +14,20 @@ from detectron2.data import (
 )
 from detectron2.engine import SimpleTrainer
 from detectron2.evaluation import inference_on_dataset
+from safetensors.torch import load_file
 
 from speckdet import Detector, SpeckDetError
 from speckdet.config.loading import load_config
+from speckdet.config.packaged import packaged_weights
 from speckdet.data.catalog import register
 from speckdet.evaluation.evaluator import AITODEvaluator
+from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.model_files.model_file import load_model, read_model
-from speckdet.training.plan import fitted_model, make_plan
+from speckdet.profiling import untrained_model
+from speckdet.training.plan import fitted_model
 from speckdet.training.trainer import Trainer
 from support import stock
-from support.models import quick_config
+from support.models import PRESETS, QUICK, fitted, quick_config, training_input
 
 pytestmark = pytest.mark.trains
 
@@ -78,15 +82,11 @@ def test_a_loader_of_the_users_never_gets_what_is_held_out(coco, tmp_path):
     )
     trainer = Trainer(load_config(config))
     seen = {item["file_name"] for _, batch in zip(range(60), trainer.data_loader) for item in batch}
-    train, val, *_ = trainer.plan.train_val
+    train, val, *_ = trainer.data.split
     assert val and seen == {str(sample.path) for sample in train}
 
 
-@pytest.mark.parametrize(
-    "override",
-    ["model.score_threshold=0.9", "model.nms_threshold=0.99", "model.max_detections=1"],
-)
-def test_eval_only_builds_the_configs_model(override, runs, scenes, train_net, cli, tmp_path):
+def test_eval_only_builds_the_configs_model(runs, scenes, train_net, cli, tmp_path, monkeypatch):
     for kind in ("images", "labels"):  # No training split.
         (tmp_path / kind).mkdir()
         (tmp_path / kind / "val").symlink_to(scenes / kind / "val")
@@ -94,9 +94,34 @@ def test_eval_only_builds_the_configs_model(override, runs, scenes, train_net, c
     run = runs("specknet/base")
     settings = ["--eval-only", f"data.source={tmp_path}", f"train.init_checkpoint={run}"]
     plain = train_net("specknet/base", *settings, "train.mixed_precision=False").out
-    assert plain == cli("eval", run, "--data", scenes, "--float32").out
-    changed = train_net("specknet/base", *settings, "train.mixed_precision=False", override).out
-    assert float(table(changed)["AP"]) < float(table(plain)["AP"])
+    assert table(plain) == table(cli("eval", run, "--data", scenes, "--float32").out)
+
+    scored = []
+    monkeypatch.setattr(
+        "speckdet.training.trainer.TorchNetwork",
+        lambda model, *options: scored.append(model) or TorchNetwork(model, *options),
+    )
+    changes = {"score_threshold": 0.9, "nms_threshold": 0.99, "max_detections": 1}
+    train_net("specknet/base", *settings, *(f"model.{k}={v}" for k, v in changes.items()))
+    assert {name: getattr(scored[0], name) for name in changes} == changes
+
+
+def test_a_fitted_model_comes_with_its_starting_weights(scenes):
+    node = fitted_model("specknet/base", str(scenes))
+    node.nms_threshold = 0.4
+    model = instantiate(node)
+    start = load_file(packaged_weights()["specknet/start"])
+    assert model.backbone.stem.weight.equal(start["stem.weight"]) and model.nms_threshold == 0.4
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_trains_under_autocast_of_the_whole_model(preset, storage):
+    """As in Detectron2's AMPTrainer."""
+    model = untrained_model(load_config(preset), 3).train()
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = sum(model([training_input(6, seed=seed) for seed in (0, 1)]).values())
+    loss.backward()
+    assert loss.isfinite() and all(p.grad.isfinite().all() for p in model.parameters())
 
 
 @pytest.mark.parametrize("preset", ["dcedet/lite", "dcn_yolo/lite"])
@@ -123,22 +148,31 @@ def test_our_model_in_detectron2s_own_loop(preset, runs, scenes, cli, tmp_path):
     assert "--config-file" in cli("eval", tmp_path / "final.pth", "--data", scenes, status=1).err
 
 
-def test_a_model_with_a_block_of_the_users(scenes, cli, tmp_path):
+def test_a_run_with_overrides_and_a_block_of_its_own_scores_alike_everywhere(
+    runs, scenes, cli, tmp_path
+):
     config = tmp_path / "mine.py"
     config.write_text(
-        "import specknet\nfrom speckdet.config.loading import load_config\n"
-        "class Mine(specknet.PlainPyramid): pass\n"
-        "globals().update(load_config('specknet/base'))\nmodel.backbone._target_ = Mine\n"
+        "import specknet, torch\nfrom speckdet.config.loading import load_config\n"
+        "class Mine(specknet.SpeckNet):\n"
+        "    def __init__(self, part, **rest): super().__init__(**rest); self.part = part()\n"
+        "globals().update(load_config('specknet/base'))\n"
+        "model.update(_target_=Mine, part=torch.nn.Identity)\n"
     )
-    cli("train", config, "--data", scenes, "--output", tmp_path / "run", "train.max_iter=2")
-    assert "--config-file" in cli("eval", tmp_path / "run", "--data", scenes, status=1).err
-    for command in (
-        ["eval", "--data", scenes],
-        ["predict", scenes / "images/val", "--output", tmp_path / "out"],
-        ["export", "--output", tmp_path / "mine.onnx"],
-    ):
-        cli(command[0], tmp_path / "run", *command[1:], "--config-file", config)
-    assert Detector.load(tmp_path / "mine.onnx").classes == ["airplane", "ship", "vehicle"]
+    run, onnx = tmp_path / "run", tmp_path / "mine.onnx"
+    overrides = [f"train.init_checkpoint={runs('specknet/base')}", "model.max_detections=5"]
+    flags = ["--data", scenes, "--json"]
+    trained = cli("train", config, *flags, "--output", run, *QUICK, *overrides).json["validation"]
+    assert "--config-file" in cli("eval", run, "--data", scenes, status=1).err
+    assert "Mine is not" in cli("eval", run, *flags, "--config-file=specknet/base", status=1).err
+    cli(
+        "predict", run, scenes / "images/val", "--output", tmp_path / "out", "--config-file", config
+    )
+    cli("export", run, "--output", onnx, "--config-file", config)
+    configured = cli("eval", run, *flags, "--float32", "--config-file", config).json
+    exported = cli("eval", onnx, *flags).json
+    assert 0 < trained["AP"] < cli("eval", runs("specknet/base"), *flags).json["AP"] - 5
+    assert [configured["AP"], exported["AP"]] == pytest.approx([trained["AP"]] * 2, abs=0.02)
 
 
 def test_detectron2s_keys_are_the_same_settings(scenes, tmp_path):
@@ -160,4 +194,4 @@ def test_detectron2s_keys_are_the_same_settings(scenes, tmp_path):
 def test_a_wrong_number_of_classes_is_refused(coco, tmp_path):
     config = stock.write_config(tmp_path / "c.py", "fcos", coco, tmp_path / "run")
     with pytest.raises(SpeckDetError, match="num_classes is 5, but the data has 3"):
-        make_plan(load_config(config, ["model.num_classes=5"]))
+        fitted(load_config(config, ["model.num_classes=5"]))

@@ -16,11 +16,10 @@ from speckdet.model_files.model_file import read_model
 from speckdet.training import hooks
 from speckdet.training.average import WeightAverage
 from speckdet.training.muon import Muon, orthogonalise
-from speckdet.training.plan import make_plan
-from speckdet.training.pretrained import load_imagenet
 from speckdet.training.run import train_config
+from speckdet.training.starting_weights import load_imagenet
 from support import datasets as sets
-from support.models import PRESETS, quick_config, randomize
+from support.models import PRESETS, fitted, quick_config, randomize
 
 
 def test_a_preset_learns(trained, scenes, cli):
@@ -46,7 +45,7 @@ def test_a_run_records_itself(trained):
 def test_the_length_of_a_run(settings, steps, scenes):
     cfg = quick_config("dcedet/aitodv2_r50_1x", scenes, "unused", *settings)
     cfg.data.train_split = "train"
-    make_plan(cfg)
+    cfg = fitted(cfg).cfg
     assert cfg.train.max_iter == cfg.model.proposal_generator.anchor_matcher.alpha.max_iter == steps
 
 

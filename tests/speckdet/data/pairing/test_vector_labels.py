@@ -20,11 +20,10 @@ from speckdet.prediction.job import Outputs
 from speckdet.prediction.predict import predict_all
 from speckdet.prediction.rings import lonlat_rings, measures
 from speckdet.structures.labels import Labels
-from speckdet.training.plan import make_plan
 from support import datasets as sets
 from support import drawn
 from support.datasets import features, noise, write, write_image, write_raster
-from support.models import quick_config, spot_detector, spots
+from support.models import fitted, quick_config, spot_detector, spots
 
 
 def apron_with(folder, properties, name="scene.geojson", boxes=drawn.PLANES):
@@ -202,7 +201,7 @@ def test_nothing_outside_the_area_is_learned_or_scored(preset, cli, tmp_path, mo
         triangle, lambda xy: xy * [1, -1] + [500000, 4000000]
     ).__geo_interface__
     write(tmp_path / "aoi.geojson", area)
-    crops = make_plan(
+    crops = fitted(
         quick_config(preset, tmp_path, "", "data.val_split=None", "train.max_iter=10000")
     ).crops
     seen, read = [], crops.images.read

@@ -15,10 +15,9 @@ from speckdet.data.splits.near_copies import near_copies, thumbnail, thumbnail_s
 from speckdet.data.splits.train_val import divide
 from speckdet.imagery.scene import StoredPixels
 from speckdet.structures.groups import groups
-from speckdet.training.plan import make_plan
 from support import drawn
 from support.datasets import features, noise, problems, write, write_image, write_raster
-from support.models import QUICK, quick_config
+from support.models import QUICK, fitted, quick_config
 
 ONE_BOX = "0 .5 .5 .1 .1"
 
@@ -183,7 +182,7 @@ def test_fine_tuning_on_corrected_labels_holds_out_the_same_ground(cli, tmp_path
     write(path, document | {"features": document["features"][40:]})
 
     def train_val(start):
-        return make_plan(
+        return fitted(
             quick_config("specknet/base", data, "", f"train.init_checkpoint={start}")
         ).train_val
 

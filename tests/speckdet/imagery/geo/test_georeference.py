@@ -11,10 +11,9 @@ from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 
 from speckdet.imagery.io.opening import open_scene
-from speckdet.training.plan import make_plan
 from support import drawn
 from support.datasets import features, write, write_image, write_raster
-from support.models import quick_config, spots
+from support.models import fitted, quick_config, spots
 
 
 def middle_airplane(cli, path):
@@ -114,7 +113,7 @@ def test_a_set_of_mixed_resolutions_trains_at_one(tmp_path):
         f"dataloader.crops.augmentation.{key}=0"
         for key in ("scale", "brightness", "contrast", "colour")
     ]
-    plan = make_plan(
+    plan = fitted(
         quick_config(
             "dcedet/lite",
             tmp_path,

@@ -14,10 +14,9 @@ from rasterio.vrt import WarpedVRT
 from speckdet import SpeckDetError
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.scene import Window
-from speckdet.training.plan import make_plan
 from support import drawn
 from support.datasets import features, noise, write, write_image, write_raster
-from support.models import quick_config
+from support.models import fitted, quick_config
 
 BANDS = ["B04", "B03", "B02", "B08"]
 STEM = "T33SWA_20230610T095031"
@@ -166,7 +165,7 @@ def test_a_product_is_trained_on(tmp_path):
         tmp_path / "ships.geojson",
         features([{"class": "ship"}], [(500300, 3999600, 500400, 3999700)]),
     )
-    scaling = make_plan(quick_config("specknet/base", tmp_path, "")).info.scaling
+    scaling = fitted(quick_config("specknet/base", tmp_path, "")).info.scaling
     assert (scaling.band_names, scaling.unit) == (["red", "green", "blue", "nir"], "reflectance")
 
 

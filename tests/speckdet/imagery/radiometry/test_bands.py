@@ -10,10 +10,9 @@ from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Window
 from speckdet.imagery.view import InputSpec, view_of
-from speckdet.training.plan import make_plan
 from support import drawn
 from support.datasets import noise, write, write_image, write_raster
-from support.models import quick_config
+from support.models import fitted, quick_config
 
 COLOURS = ["red", "green", "blue", "nir"]
 MODEL = Scaling(4, None, [0.0] * 4, [255.0] * 4, COLOURS, sensor="sentinel-2")
@@ -118,7 +117,7 @@ def test_a_set_whose_files_differ_in_order_and_offset_trains_as_one(tmp_path):
         }
         write_raster(tmp_path / f"{name}.tif", numbers[..., order] + offset, stating=tags)
         write(tmp_path / f"{name}.txt", "0 0.1 0.1 0.05 0.05")
-    plan = make_plan(
+    plan = fitted(
         quick_config(
             "specknet/base", tmp_path, "unused", "data.val_split=None", "data.optional_bands=[nir]"
         )

@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.scene import Window
-from speckdet.training.plan import make_plan
 from support import drawn
 from support.datasets import features, write, write_raster
-from support.models import quick_config
+from support.models import fitted, quick_config
 
 
 def test_white_objects_and_nodata_255(airplanes, tmp_path):
@@ -59,5 +58,5 @@ def test_undeclared_fill_value(dtype, top, fill, tmp_path):
     pixels[:, :10] = fill
     write_raster(tmp_path / "scene.tif", pixels, transform=drawn.METRE)
     write(tmp_path / "scene.geojson", features([{"class": "airplane"}] * 9, drawn.PLANES))
-    scaling = make_plan(quick_config("dcn_yolo/lite", tmp_path, "unused")).info.scaling
+    scaling = fitted(quick_config("dcn_yolo/lite", tmp_path, "unused")).info.scaling
     assert 0.15 * top < min(scaling.low) < max(scaling.high) <= top

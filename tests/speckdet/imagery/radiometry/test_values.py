@@ -10,10 +10,9 @@ from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Window
 from speckdet.imagery.view import InputSpec, view_of, views_of
-from speckdet.training.plan import make_plan
 from support import drawn
 from support.datasets import noise, write, write_raster
-from support.models import quick_config
+from support.models import fitted, quick_config
 
 NAMES = ["red", "green", "blue", "nir"]
 MODEL = InputSpec(
@@ -143,7 +142,7 @@ def test_a_stated_scale_drops_a_tagged_offset_that_the_pixels_rule_out(tmp_path)
 def test_a_unit_other_than_reflectance_trains(tags, tmp_path):
     write_raster(tmp_path / "a.tif", noise(0, bands=1) / np.float32(10) + 280, stating=tags)
     write(tmp_path / "a.txt", "0 .5 .5 .1 .1")
-    assert make_plan(quick_config("specknet/base", tmp_path, "")).info.scaling.unit == "k"
+    assert fitted(quick_config("specknet/base", tmp_path, "")).info.scaling.unit == "k"
 
 
 def test_a_scale_alone_still_has_its_offset_found(tmp_path):

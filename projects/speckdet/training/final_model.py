@@ -1,0 +1,58 @@
+"""A run's model file, and what is done with it after the last step."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from detectron2.utils import comm
+from omegaconf import DictConfig
+from torch import nn
+
+from speckdet.config.building import build
+from speckdet.data.dataset import sample_views
+from speckdet.evaluation.evaluate import run_and_score
+from speckdet.evaluation.scoring import Evaluation
+from speckdet.export.stored_graphs import can_store_graph, float_graph
+from speckdet.inference.backends.pytorch import TorchNetwork
+from speckdet.inference.runner import Runner
+from speckdet.model_files.architecture import revive
+from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.lookup import MODEL_NAME
+from speckdet.model_files.metrics_file import read_metrics
+from speckdet.model_files.model_file import load_weights, read_model, save_model
+from speckdet.model_files.stored_graph import FLOAT_GRAPH
+from speckdet.own_files import REPORT_NAME
+from speckdet.training.prepare_data import TrainingData
+from speckdet.training.quantize import try_eight_bits
+from speckdet.visualization.report import write_report
+
+
+def write_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo) -> None:
+    """With its graph, if it can have one, so that even a run's first file needs no torch."""
+    try:
+        model = build(revive(info.architecture))
+    except ValueError:  # It has blocks of the user's.
+        return save_model(path, weights, info)
+    graphs = {}
+    if can_store_graph(model):
+        model.load_state_dict(weights)
+        graphs[FLOAT_GRAPH] = float_graph(model, info.scaling.channels)
+    save_model(path, weights, info, graphs)
+
+
+def finish(
+    cfg: DictConfig, data: TrainingData, folder: Path, best: Evaluation | None, model: nn.Module
+) -> Evaluation | None:
+    """Write the report, and return the model file's validation. `model` is one to load it into."""
+    path = folder / MODEL_NAME
+    evaluation = try_eight_bits(data, path) or best
+    weights, info = read_model(path)
+    if evaluation is None and data.val:
+        load_weights(model, weights, path)
+        runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
+        evaluation = run_and_score(runner, data.val, info.classes, options=data.options)
+    if comm.is_main_process():
+        title = f"Training run {folder.name}"
+        views = sample_views(data.val, info.input_spec, data.options)
+        write_report(folder / REPORT_NAME, title, evaluation, views, read_metrics(folder))
+    return evaluation
