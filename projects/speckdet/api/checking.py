@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 from typing import Any, Literal
 
-from speckdet.api.arguments import options_in
 from speckdet.data.coco_copy import write_as_coco
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
@@ -20,6 +19,7 @@ def check(
     *,
     output: str | Path | None = None,
     find_leaks: bool = True,
+    as_published: bool = False,
     format: str | None = None,
     class_field: str | None = None,
     aoi: str | Path | None = None,
@@ -35,6 +35,7 @@ def check(
         data: A folder, a data.yaml, one label file for all the images, or a benchmark's name.
         output: A folder to write the set into as COCO, if it has no errors.
         find_leaks: Look for training images that repeat a validation or test image.
+        as_published: Take the splits as they are, with no image left out or held out.
         format: The labels to read, if there are several kinds, such as "coco" or "yolo".
         class_field: The field or column that holds the class, or "none".
         aoi: A vector file. Only the ground inside its polygons counts.
@@ -47,11 +48,14 @@ def check(
     Raises:
         SpeckDetError: There is no data set at that place.
     """
-    dataset = open_dataset(data, options_in(locals(), LabelOptions))
-    check_training(dataset, find_leaks)
+    options = LabelOptions(
+        format=format, class_field=class_field, aoi=aoi, unlabelled=unlabelled, shape=shape
+    )
+    dataset = open_dataset(data, options)
+    train_val = check_training(dataset, find_leaks, as_published)
     if output and any(problem.severity == "error" for problem in dataset.problems):
         logger.warning("Nothing is written to %s until the errors are mended.", output)
     elif output:
         write_as_coco(dataset, Path(output))
         logger.info("Wrote the set as COCO to %s", output)
-    return summarize(dataset)
+    return summarize(dataset, train_val)

@@ -3,16 +3,28 @@ from collections import Counter
 from typing import Any
 
 from speckdet.api.checking import check
-from speckdet.cli.calling import call
 from speckdet.cli.display import print_json, print_table
-from speckdet.data.problems import Problem, in_brief
+from speckdet.data.problems import EXAMPLES, Problem, in_brief
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.sizes import SIZE_NAMES
 
 
 def run(args: Namespace) -> int:
-    summary = call(check, args)
-    (print_json if args.json else _print)(summary)
+    summary = check(
+        args.data,
+        output=args.output,
+        find_leaks=args.find_leaks,
+        as_published=args.as_published,
+        format=args.format,
+        class_field=args.class_field,
+        aoi=args.aoi,
+        unlabelled=args.unlabelled,
+        shape=args.shape,
+    )
+    if args.json:
+        print_json(summary)
+    else:
+        _print(summary)
     return int(any(problem["severity"] == "error" for problem in summary["problems"]))
 
 
@@ -36,6 +48,19 @@ def _print(summary: dict[str, Any]) -> None:
     for text in in_brief(problems):
         print(text)
     counts = Counter(problem.severity for problem in problems)
+    hint = ". --json lists them all." if len(problems) > EXAMPLES else ""
     print(
-        f"{counts['error']} error(s), {counts['warning']} warning(s), {counts['repaired']} repaired"
+        f"{counts['error']:,} error(s), {counts['warning']:,} warning(s), "
+        f"{counts['repaired']:,} repaired{hint}"
     )
+    if summary["training"]:
+        print(_training_line(summary["training"]))
+
+
+def _training_line(training: dict[str, Any]) -> str:
+    line = f"Training would use {training['images']:,} image(s)."
+    if training["held_out"]:
+        line += f" Validation data would be held out from {training['held_out']:,}."
+    if training["left_out"]:
+        line += f" {training['left_out']:,} would be left out as leaks; --as-published keeps them."
+    return line

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,10 @@ from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.formats.label_file import Annotation
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
+from speckdet.data.problems import Problems, log_problems
 from speckdet.data.splits.train_val import divide
 from speckdet.errors import SpeckDetError
+from speckdet.structures.kinds import Kind
 from speckdet.structures.labels import ANY_CLASS, Labels
 from speckdet.structures.shapes import Shapes
 
@@ -26,21 +29,37 @@ logger = logging.getLogger(__name__)
 Listing = list[dict[str, Any]]
 
 
-def register(name: str, source: str | Path, lazily: bool = False, **options: Any) -> list[str]:
+def register(
+    name: str,
+    source: str | Path,
+    lazily: bool = False,
+    *,
+    as_published: bool = False,
+    format: str | None = None,
+    class_field: str | None = None,
+    aoi: str | Path | None = None,
+    unlabelled: str | None = None,
+    shape: Kind | None = None,
+) -> list[str]:
     """Register each split of a set as NAME_train, NAME_val and so on. Returns those names.
 
     Args:
         source: Whatever `--data` takes.
         lazily: Read nothing, and set no metadata, until a split is asked for.
-        options: `format`, `class_field`, `aoi`, `unlabelled` or `shape`, as the flags of those
-            names.
+        as_published: Keep the training images that repeat a validation or test image. By default
+            they are left out, with a warning. The named benchmarks always keep them.
+        format, class_field, aoi, unlabelled, shape: As the flags of those names.
     """
-    dataset = cache(partial(open_dataset, source, LabelOptions(**options)))
+    options = LabelOptions(
+        format=format, class_field=class_field, aoi=aoi, unlabelled=unlabelled, shape=shape
+    )
+    dataset = cache(partial(_open, source, options))
     splits = SPLIT_ORDER if lazily else list(dataset().splits)
     for split in splits:
-        _replace(f"{name}_{split}", partial(_load, f"{name}_{split}", dataset, split))
+        full_name = f"{name}_{split}"
+        _replace(full_name, partial(_load, full_name, dataset, split, as_published))
         if not lazily:
-            _describe(f"{name}_{split}", dataset())
+            _describe(full_name, dataset())
     return [f"{name}_{split}" for split in splits]
 
 
@@ -57,9 +76,13 @@ def listing(samples: Sequence[Sample], classes: int, training: bool) -> Listing:
         scene = sample.scene
         image: dict[str, Any] = {"file_name": str(scene.path), "image_id": sample.image_id}
         image |= {"width": scene.width, "height": scene.height}
-        extra = {"region": sample.area, "scene": None if scene.path.is_file() else scene}
-        rows = _annotations(sample.labels if training else sample.truth, classes)
-        images.append(image | {"annotations": list(rows)} | {k: v for k, v in extra.items() if v})
+        labels = sample.labels if training else sample.truth
+        image["annotations"] = list(_annotations(labels, classes))
+        if sample.area:
+            image["region"] = sample.area
+        if not scene.path.is_file():
+            image["scene"] = scene
+        images.append(image)
     return images
 
 
@@ -88,12 +111,29 @@ def _describe(name: str, dataset: Dataset) -> None:
     MetadataCatalog.get(name).set(thing_classes=dataset.classes, evaluator_type="coco")
 
 
-def _load(name: str, opened: Callable[[], Dataset], split: str) -> Listing:
+def _open(source: str | Path, options: LabelOptions) -> Dataset:
+    dataset = open_dataset(source, options)
+    log_problems([problem for problem in dataset.problems if problem.severity != "error"])
+    return dataset
+
+
+def _load(name: str, opened: Callable[[], Dataset], split: str, as_published: bool) -> Listing:
     dataset = opened()
-    training = "train" in split
     _describe(name, dataset)
-    samples = whole_images(divide(dataset, split, None).train) if training else dataset.split(split)
-    return listing(samples, len(dataset.classes), training)
+    if "train" not in split:
+        return listing(dataset.split(split), len(dataset.classes), training=False)
+    dataset = replace(dataset, problems=Problems(dataset.problems))  # Each split has its leaks.
+    train_val = divide(dataset, split, None, as_published=as_published)
+    log_problems([problem for problem in dataset.problems if problem.kind == "leak"])
+    if train_val.left_out:
+        logger.warning(
+            "%s: %d of %d images are left out, since they repeat validation or test images. "
+            "register(..., as_published=True) keeps them, as --as-published does.",
+            name,
+            len(train_val.left_out),
+            len(train_val.left_out) + len(train_val.train),
+        )
+    return listing(whole_images(train_val.train), len(dataset.classes), training=True)
 
 
 def _annotations(labels: Labels, classes: int) -> Iterator[dict[str, Any]]:

@@ -10,6 +10,7 @@ import shapely
 from speckdet.data.problems import Problems, raise_errors
 from speckdet.data.splits.near_copies import thumbnail
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.geo.footprints import outline
 from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Scene
 from speckdet.imagery.view import InputSpec, View, views_of
@@ -37,11 +38,11 @@ class Sample:
         """Only a part of it, with the objects that are centred there."""
         area = area if self.area is None else area.intersection(self.area).buffer(0)
         shapely.prepare(area)
-        labels, truth = (
-            own[own.ignored | shapely.intersects_xy(area, *own.centres.T)]
-            for own in (self.labels, self.truth)
-        )
-        return replace(self, labels=labels, truth=truth, area=area)
+
+        def inside(labels: Labels) -> Labels:
+            return labels[labels.ignored | shapely.intersects_xy(area, *labels.centres.T)]
+
+        return replace(self, labels=inside(self.labels), truth=inside(self.truth), area=area)
 
     @property
     def path(self) -> Path:
@@ -63,18 +64,23 @@ class Dataset:
 
     def split(self, name: str) -> list[Sample]:
         """The samples of a split. Raises if an error would make a result on it wrong."""
-        parts = ["train", "val"] if name == "trainval" and name not in self.splits else [name]
-        raise_errors([p for p in self.problems if p.split in (None, *parts)], self.root)
-        samples = [sample for part in parts for sample in self.splits.get(part, [])]
+        names = ["train", "val"] if name == "trainval" and name not in self.splits else [name]
+        raise_errors([p for p in self.problems if p.split in (None, *names)], self.root)
+        samples = [sample for split in names for sample in self.splits.get(split, [])]
         if not samples:
-            found = ", ".join(split for split, held in self.splits.items() if held) or "none"
+            found = ", ".join(split for split in self.splits if self.splits[split]) or "none"
             raise SpeckDetError(f"{self.root} has no labelled {name} split. It has: {found}.")
         return samples
 
 
+def area_of(sample: Sample) -> shapely.Geometry:
+    """In its pixels, the part that counts."""
+    return outline(sample.scene) if sample.area is None else sample.area
+
+
 def sample_views(
-    samples: Sequence[Sample], input_spec: InputSpec, stated: ReadOptions
+    samples: Sequence[Sample], input_spec: InputSpec, options: ReadOptions
 ) -> list[View]:
     """The samples as a model sees them."""
-    views = views_of([sample.scene for sample in samples], input_spec, stated)
+    views = views_of([sample.scene for sample in samples], input_spec, options)
     return [replace(view, area=sample.area) for view, sample in zip(views, samples)]

@@ -6,27 +6,39 @@ from typing import Any
 import numpy as np
 
 from speckdet.data.dataset import Dataset, Sample
+from speckdet.data.splits.train_val import TrainValSplit
 from speckdet.structures.sizes import count_by_size
 
 
-def summarize(dataset: Dataset) -> dict[str, Any]:
-    # trainval repeats train and val.
-    repeats = "trainval" if "train" in dataset.splits else None
-    distinct = [s for name, held in dataset.splits.items() if name != repeats for s in held]
+def summarize(dataset: Dataset, train_val: TrainValSplit | None = None) -> dict[str, Any]:
+    """`train_val` is what a run would use, if the set can be trained on."""
+    splits = dataset.splits
+    repeats = "trainval" if "train" in splits else None  # It repeats train and val.
+    distinct = [sample for name in splits if name != repeats for sample in splits[name]]
     return {
         "root": str(dataset.root),
         "format": dataset.format,
         "shape": dataset.shape,
         **_counts(distinct, dataset.classes),
-        "splits": {name: _counts(held, dataset.classes) for name, held in dataset.splits.items()},
+        "splits": {name: _counts(samples, dataset.classes) for name, samples in splits.items()},
+        "training": _training(train_val) if train_val else None,
         "problems": [{**vars(problem), "file": str(problem.file)} for problem in dataset.problems],
+    }
+
+
+def _training(train_val: TrainValSplit) -> dict[str, Any]:
+    return {
+        "images": len(train_val.train),
+        "left_out": len(train_val.left_out),
+        "held_out": len(train_val.val) if train_val.held_out else 0,
+        "as_published": train_val.as_published,
     }
 
 
 def _counts(samples: Sequence[Sample], names: Sequence[str]) -> dict[str, Any]:
     objects = [sample.truth.objects for sample in samples]
     areas = np.concatenate(
-        [np.zeros(0), *(own.stated_areas for own in objects if own.kind != "point")]
+        [np.zeros(0), *(labels.stated_areas for labels in objects if labels.kind != "point")]
     )
     classes = np.concatenate([np.zeros(0, int), *(labels.classes for labels in objects)])
     return {

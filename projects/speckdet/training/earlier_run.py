@@ -8,7 +8,8 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from speckdet.data.dataset import Dataset, Sample
+from speckdet.data.dataset import Dataset, area_of
+from speckdet.data.splits.hold_out import TrainAndVal
 from speckdet.data.splits.train_val import TrainValSplit, image_marks, recorded_split
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.architecture import block_name, describe, stored_argument
@@ -21,15 +22,21 @@ logger = logging.getLogger(__name__)
 
 
 def divide_after(
-    start: str | Path, dataset: Dataset, divide: Callable[[list[Sample]], TrainValSplit]
+    start: str | Path, dataset: Dataset, divide: Callable[[TrainAndVal | None], TrainValSplit]
 ) -> TrainValSplit:
-    """`start` is `train.init_checkpoint`, and `divide` is handed what its run held out."""
+    """`start` is `train.init_checkpoint`, and `divide` is handed how its run used this data."""
     seen: set[str] = set()
     with suppress(SpeckDetError):  # Such as Detectron2's weights. Loading it reports any fault.
         seen.update(read_graphs(find_model(start))[1].training_images or ())
-    train_val = divide(held := _held_out_by(start, dataset, seen))
-    is_held_again = held and train_val.val and train_val.val[0] is held[0]
-    if not is_held_again and (count := sum(mark in seen for mark in image_marks(train_val.val))):
+    earlier = _split_of(start, dataset, seen)
+    train_val = divide(earlier)
+    trained_areas = {sample.path: area_of(sample) for sample in earlier.train} if earlier else {}
+    count = sum(
+        area_of(sample).intersection(trained_areas.get(sample.path, area_of(sample))).area > 0
+        for sample, mark in zip(train_val.val, image_marks(train_val.val))
+        if mark in seen
+    )
+    if count:
         logger.warning(
             "%s was trained on %d of the validation images, so their scores may flatter this run. "
             "Start from its run folder, or add a val split that it has not seen.",
@@ -39,15 +46,17 @@ def divide_after(
     return train_val
 
 
-def _held_out_by(start: str | Path, dataset: Dataset, seen: set[str]) -> list[Sample]:
-    """What its run held out of this data set, with today's labels."""
+def _split_of(start: str | Path, dataset: Dataset, seen: set[str]) -> TrainAndVal | None:
+    """What its run trained on and held out of this data set, with today's labels."""
     with suppress(SpeckDetError):
         record = read_run_record(find_model(start).with_name(RUN_RECORD))
         earlier = recorded_split(dataset, record)
         # A model file of format 1 has no marks, so there the images' names have to do.
-        if earlier.held_out and (not seen or seen & set(image_marks(earlier.train))):
-            return earlier.val
-    return []
+        marks = image_marks(earlier.train)
+        train = [sample for sample, mark in zip(earlier.train, marks) if mark in seen or not seen]
+        if train and (seen or earlier.held_out):
+            return TrainAndVal(train, earlier.val if earlier.held_out else [])
+    return None
 
 
 def take_start_sizes(cfg: DictConfig, record: dict[str, Any] | None) -> None:

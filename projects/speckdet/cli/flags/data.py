@@ -19,6 +19,11 @@ def _check(parser: argparse.ArgumentParser) -> None:
         dest="find_leaks",
         help="don't look for near copies and shared ground",
     )
+    parser.add_argument(
+        "--as-published",
+        action="store_true",
+        help="take the splits as they are, with no image left out or held out",
+    )
     add_label_flags(parser)
 
 

@@ -1,4 +1,8 @@
-"""Keeping what is validated or tested on out of training."""
+"""Keeping what is validated or tested on out of training.
+
+A training image is a leak if it has a scored image's pixels, or shows its objects in the same
+places. The same background with other objects is none. Names and dates play no part.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -6,28 +10,25 @@ from functools import partial
 import numpy as np
 import shapely
 
-from speckdet.data.dataset import Sample
+from speckdet.data.dataset import Sample, area_of
 from speckdet.data.problems import Problems
-from speckdet.data.splits.near_copies import near_copies
-from speckdet.imagery.geo.dates import same_date
+from speckdet.data.splits.near_copies import Alignment, near_copies
+from speckdet.data.splits.same_objects import LEAST_SHARE, MAP_SLACK, ObjectMatcher, partners
 from speckdet.imagery.geo.footprints import (
     LONLAT,
     footprint,
     moved,
-    neighbours,
-    outline,
     points_to_ground,
+    points_to_pixels,
 )
-from speckdet.imagery.scene import dates_of
 
 #: In px. Tiles that only touch overlap by about this much, once they are reprojected.
-_SLIVER = 1.0
+SLIVER = 1.0
 #: In px: the length of an object that is labelled by a point.
 _POINT_SIDE = 24
-
-
-def area_of(sample: Sample) -> shapely.Geometry:
-    return outline(sample.scene) if sample.area is None else sample.area
+#: Once a scored map's pixels have differed from so many others of its ground, those are taken for
+#: other dates, and only labels are compared. Else each date would be read for every other.
+_MOST_PIXEL_TRIES = 4
 
 
 def gap_for(samples: Sequence[Sample]) -> float:
@@ -38,83 +39,148 @@ def gap_for(samples: Sequence[Sample]) -> float:
     return float(np.percentile(lengths, 98)) if len(lengths) else 0.0
 
 
-def overlap(first: Sample, second: Sample) -> shapely.Geometry | None:
-    """The second's ground in the first's pixels, if they share any."""
-    other = moved(area_of(second), second.scene, first.scene)
-    return None if other.intersection(area_of(first)).buffer(-_SLIVER).is_empty else other
-
-
-def identical(first: Sequence[Sample], second: Sequence[Sample]) -> list[tuple[Sample, Sample]]:
-    """Each of the first that has the very pixels of one of the second, with that one."""
-    by_digest = {sample.digest: sample for sample in reversed(second)}
-    return [(sample, by_digest[sample.digest]) for sample in first if sample.digest in by_digest]
+def identical(first: Sequence[Sample], second: Sequence[Sample]) -> list[tuple[int, int]]:
+    """Each row of the first that has the very pixels of one of the second, with that one's row."""
+    rows = {sample.digest: row for row, sample in reversed(list(enumerate(second)))}
+    return [(row, rows[sample.digest]) for row, sample in enumerate(first) if sample.digest in rows]
 
 
 def without_identical(
     train: Sequence[Sample], scored: Sequence[Sample], problems: Problems
 ) -> list[Sample]:
-    repeats = identical(train, scored)
-    for sample, twin in repeats:
-        message = f"left out of training: the same image is scored, as {twin.path}."
-        problems.report("leak", sample.path, message, "", "train", "repaired")
-    digests = {sample.digest for sample, _ in repeats}
-    return [sample for sample in train if sample.digest not in digests]
+    twins = dict(identical(train, scored))
+    for a, b in twins.items():
+        _report(problems, train[a], f"left out of training: {scored[b].path} is the same image.")
+    return [sample for row, sample in enumerate(train) if row not in twins]
 
 
-def copies(first: Sequence[Sample], second: Sequence[Sample]) -> Iterator[tuple[int, int]]:
-    """Rows in each that are near copies. Two maps go by their footprints instead."""
+def same_views(
+    first: Sequence[Sample], second: Sequence[Sample]
+) -> Iterator[tuple[int, int, Alignment]]:
+    """Rows in each whose thumbnails match. Two maps go by their footprints instead."""
     if all(sample.scene.ground for sample in (*first, *second)):
         return
-    own = [sample.thumbnail for sample in first]
-    other = own if second is first else [s.thumbnail for s in second]
-    for a, b in near_copies(own, other):
+    thumbnails = [sample.thumbnail for sample in first]
+    others = thumbnails if second is first else [sample.thumbnail for sample in second]
+    for a, b, alignment in near_copies(thumbnails, others):
         if not (first[a].scene.ground and second[b].scene.ground):
-            yield a, b
+            yield a, b, alignment
 
 
 def without_leaks(
-    train: Sequence[Sample], unseen: Sequence[Sample], problems: Problems
+    train: Sequence[Sample], scored: Sequence[Sample], problems: Problems
 ) -> list[Sample]:
-    """Near copies are left out, and so is ground that an unseen image shows at the same date."""
-    kept: dict[int, Sample] = dict(enumerate(train))
-
-    def report(a: int, message: str, warning: bool = False) -> None:
-        problems.report(
-            "leak", train[a].path, message, "", "train", "warning" if warning else "repaired"
-        )
-
-    for a, b in copies(train, unseen):
-        if kept.pop(a, None):
-            report(a, f"left out of training: it is a near copy of {unseen[b].path}.")
-    dates = dates_of([sample.scene for sample in (*train, *unseen)])
-    gap = gap_for(train)
-    for a, b in neighbours([s.scene for s in train], [s.scene for s in unseen]):
-        if (ground := overlap(train[a], unseen[b])) is None:
+    """A plain image that leaks is left out whole. A map loses only the ground that does."""
+    matcher = ObjectMatcher()
+    kept = dict(enumerate(train))
+    for a, b, alignment in same_views(train, scored):
+        if a in kept and matcher.same_in_copies(train[a], scored[b], alignment):
+            del kept[a]
+            message = f"left out of training: it is a near copy of {scored[b].path}."
+            _report(problems, train[a], message)
+    maps = _ScoredMaps(scored, matcher, gap_for(train))
+    for row, sample in list(kept.items()):
+        rest, sources = maps.cut_from(sample)
+        if not sources:
             continue
-        own = dates[a]
-        other = dates[len(train) + b]
-        if own and other and not same_date(own, other):
-            message = (
-                f"{unseen[b].path} shows the same ground at another date. What stays in place "
-                "there will be easy to find."
-            )
-            report(a, message, warning=True)
-        elif a in kept:
-            rest = area_of(kept[a]).difference(ground.buffer(gap, join_style="mitre"))
-            if rest.buffer(-max(gap / 2, _SLIVER)).is_empty:
-                del kept[a]
-                report(a, f"left out of training: {unseen[b].path} shows the same ground.")
-            else:
-                kept[a] = kept[a].within(rest)
-                report(a, f"the part that {unseen[b].path} also shows is left out of training.")
+        others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
+        cause = f"the same objects are scored in {sources[0].path}{others}."
+        if rest.is_empty:
+            del kept[row]
+            _report(problems, sample, f"left out of training: {cause}")
+        else:
+            kept[row] = sample.within(rest)
+            _report(problems, sample, f"a part is left out of training: {cause}")
     return list(kept.values())
+
+
+def _report(problems: Problems, sample: Sample, message: str) -> None:
+    problems.report("leak", sample.path, message, split="train", severity="repaired")
+
+
+class _ScoredMaps:
+    """The objects of all scored maps in one index, so that no step goes through pairs of images."""
+
+    def __init__(self, samples: Sequence[Sample], matcher: ObjectMatcher, gap: float):
+        self._maps = [sample for sample in samples if _is_on_earth(sample)]
+        self._matcher = matcher
+        self._gap = gap
+        self._pixel_tries = np.zeros(len(self._maps), int)
+        places = [np.zeros((0, 2))]
+        degrees = [np.zeros((0, 2))]
+        crs_names = []
+        for sample in self._maps:
+            assert sample.scene.ground is not None
+            centres = sample.labels.objects.centres
+            places.append(sample.scene.ground.to_map(centres))
+            degrees.append(points_to_ground(centres, sample.scene, LONLAT))
+            crs_names.append(sample.scene.ground.crs.wkt)
+        self._places = np.vstack(places)  # each in its own map's CRS
+        self._tree = shapely.STRtree(shapely.points(np.vstack(degrees)))
+        self._owners = np.repeat(np.arange(len(self._maps)), [len(xy) for xy in places[1:]])
+        # For each map, the first one that has its CRS.
+        _, firsts, kinds = np.unique(crs_names, return_index=True, return_inverse=True)
+        self._first_in_crs = firsts[kinds]
+
+    def cut_from(self, sample: Sample) -> tuple[shapely.Geometry, list[Sample]]:
+        """What is left of a training image's ground, and the scored maps that took the rest."""
+        rest = area_of(sample)
+        sources: list[Sample] = []
+        if not (self._maps and sample.scene.ground):
+            return rest, sources
+        points, owners = self._objects_on(sample)
+        is_labelled = partners(sample, points, MAP_SLACK) >= 0
+        totals = np.bincount(owners, minlength=len(self._maps))
+        labelled = np.bincount(owners[is_labelled], minlength=len(self._maps))
+        labels_agree = labelled >= LEAST_SHARE / 2 * totals
+        is_open = (totals > 0) & (labels_agree | (self._pixel_tries < _MOST_PIXEL_TRIES))
+        for row in np.flatnonzero(is_open):
+            if not (is_open[row] and self._leaks(sample, row, labels_agree[row])):
+                continue
+            sources.append(self._maps[row])
+            ground = moved(area_of(self._maps[row]), self._maps[row].scene, sample.scene)
+            rest = rest.difference(ground.buffer(self._gap, join_style="mitre"))
+            if rest.buffer(-max(self._gap / 2, SLIVER)).is_empty:
+                return shapely.Polygon(), sources
+            remaining = owners[shapely.intersects_xy(rest, *points.T)]
+            is_open &= np.bincount(remaining, minlength=len(self._maps)) > 0
+        return rest, sources
+
+    def _objects_on(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """The scored objects on its ground: (N, 2) in its pixels, and the row of each one's map."""
+        rows = self._tree.query(shapely.get_parts(footprint(sample.scene, LONLAT)))[1]
+        owners = self._owners[rows]
+        points = self._places[rows]
+        for first in np.unique(self._first_in_crs[owners]):
+            ground = self._maps[first].scene.ground
+            assert ground is not None
+            chosen = self._first_in_crs[owners] == first
+            points[chosen] = points_to_pixels(points[chosen], ground.crs, sample.scene)
+        inside = shapely.intersects_xy(area_of(sample), *points.T)
+        return points[inside], owners[inside]
+
+    def _leaks(self, sample: Sample, row: int, labels_agree: bool) -> bool:
+        if labels_agree and self._matcher.same_on_ground(sample, self._maps[row]):
+            return True
+        if self._pixel_tries[row] >= _MOST_PIXEL_TRIES:
+            return False
+        is_leak = self._matcher.same_pixels_on_ground(sample, self._maps[row])
+        if not is_leak:
+            self._pixel_tries[row] += 1
+        return is_leak
+
+
+def _is_on_earth(sample: Sample) -> bool:
+    return bool(sample.scene.ground) and not footprint(sample.scene, LONLAT).is_empty
 
 
 def ground_of(samples: Sequence[Sample]) -> shapely.Geometry:
     """Of those that are maps, in longitude and latitude."""
-    parts = [
-        shapely.transform(area_of(s), partial(points_to_ground, scene=s.scene, crs=LONLAT))
-        for s in samples
-        if s.scene.ground and not footprint(s.scene, LONLAT).is_empty
+    grounds = [
+        shapely.transform(
+            area_of(sample), partial(points_to_ground, scene=sample.scene, crs=LONLAT)
+        )
+        for sample in samples
+        if _is_on_earth(sample)
     ]
-    return shapely.union_all(shapely.make_valid(np.array(parts, object)))
+    return shapely.union_all(shapely.make_valid(np.array(grounds, object)))

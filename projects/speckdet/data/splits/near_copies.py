@@ -1,4 +1,4 @@
-"""Images that show the same thing: saved again, resized, flipped, or the next frame.
+"""Images that show the same view: saved again, resized, flipped, or the next frame.
 
 Each image has a thumbnail. Its spectrum, which neither a shift nor a flip changes, finds a few
 candidates. Laying the two thumbnails' textures over each other then decides.
@@ -6,6 +6,7 @@ candidates. Laying the two thumbnails' textures over each other then decides.
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -26,12 +27,34 @@ _GROUP, _GROUPINGS = 1024, 6
 _WINDOW = np.outer(*[np.minimum(1, 3 * np.hanning(SIDE + 2)[1:-1])] * 2).astype(np.float32)
 
 
-def thumbnail_strip(patch: StoredPixels) -> np.ndarray:
-    pixels = (
-        patch.pixels
-        if patch.valid is None
-        else np.where(patch.valid[..., None], patch.pixels, np.nan)
+class Alignment(NamedTuple):
+    """How the first of two thumbnails has to be laid over the second."""
+
+    #: Which of `turns` it takes.
+    turn: int
+    #: Where the second's corner then lies on it: x and y, in the thumbnail's pixels.
+    shift: tuple[int, int]
+
+    def to_first(self, points: np.ndarray) -> np.ndarray:
+        """(N, 2) places on the second image to those on the first, both as fractions."""
+        x, y = (points + np.divide(self.shift, SIDE)).T
+        for _ in range(self.turn % 4):
+            x, y = 1 - y, x
+        return np.column_stack([x, y] if self.turn < 4 else [y, x])
+
+
+def turns(images: np.ndarray) -> np.ndarray:
+    """(8, ..., S, S): square images turned by quarters, and then their mirror images so."""
+    mirrored = images.swapaxes(-1, -2)
+    return np.stack(
+        [np.rot90(side, turn, (-2, -1)) for side in (images, mirrored) for turn in range(4)]
     )
+
+
+def thumbnail_strip(strip: StoredPixels) -> np.ndarray:
+    pixels = strip.pixels
+    if strip.valid is not None:
+        pixels = np.where(strip.valid[..., None], pixels, np.nan)
     narrow = cv2.resize(
         pixels[..., :3].astype(np.float32), (SIDE, len(pixels)), interpolation=cv2.INTER_AREA
     )
@@ -53,17 +76,17 @@ def thumbnail(strips: Sequence[np.ndarray]) -> np.ndarray:
 
 def near_copies(
     first: Sequence[np.ndarray], second: Sequence[np.ndarray]
-) -> Iterator[tuple[int, int]]:
+) -> Iterator[tuple[int, int, Alignment]]:
     """Pairs of rows in two lists of thumbnails, which may be the same list."""
     if not (first and second):
         return
     everything = [*first] if second is first else [*first, *second]
     is_second = np.arange(len(everything)) >= (0 if second is first else len(first))
     is_first = np.arange(len(everything)) < len(first)
-    spectrum = lru_cache(64)(lambda row: np.fft.rfft2(_turns(_texture(everything[row]))))
+    spectrum = lru_cache(64)(lambda row: np.fft.rfft2(turns(_texture(everything[row]))))
     for a, b in _candidates(_descriptors(everything), is_first, is_second):
-        if _match(spectrum(a), _texture(everything[b])):
-            yield a, b if second is first else b - len(first)
+        if alignment := _align(spectrum(a), _texture(everything[b])):
+            yield a, b if second is first else b - len(first), alignment
 
 
 def _texture(thumbnail: np.ndarray) -> np.ndarray:
@@ -73,10 +96,6 @@ def _texture(thumbnail: np.ndarray) -> np.ndarray:
     # One ship on an empty sea matches any other, once it is shifted there.
     is_spread = energy.sum() ** 2 > _LEAST_SPREAD * SIDE**2 * (energy * energy).sum()
     return values / np.sqrt(energy.sum()) if is_spread else 0 * values
-
-
-def _turns(image: np.ndarray) -> np.ndarray:
-    return np.stack([np.rot90(own, turn) for own in (image, image.T) for turn in range(4)])
 
 
 def _descriptors(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
@@ -135,10 +154,13 @@ def _groups(
         yield from _groups(descriptors, half, rng)
 
 
-def _match(turned_spectra: np.ndarray, texture: np.ndarray) -> bool:
+def _align(turned_spectra: np.ndarray, texture: np.ndarray) -> Alignment | None:
     correlations = np.fft.irfft2(turned_spectra * np.fft.rfft2(texture).conj())
     turn, y, x = np.unravel_index(correlations.argmax(), correlations.shape)
     around = np.roll(correlations[turn], (3 - y, 3 - x), axis=(0, 1))
     peak = around[3, 3]
     around[:7, :7] = 0
-    return bool(peak > _LEAST_CORRELATION and peak - around.max() > _LEAST_PEAK)
+    if peak <= _LEAST_CORRELATION or peak - around.max() <= _LEAST_PEAK:
+        return None
+    across, down = (np.array([x, y]) + SIDE // 2) % SIDE - SIDE // 2  # The shifts wrap around.
+    return Alignment(int(turn), (int(across), int(down)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import shapely
 
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.splits.hold_out import SEED, hold_out, hold_out_again
+from speckdet.data.splits.hold_out import SEED, TrainAndVal, hold_out, hold_out_again
 from speckdet.data.splits.leaks import ground_of, identical, without_identical, without_leaks
 from speckdet.errors import SpeckDetError
 
@@ -35,12 +35,13 @@ def divide(
     train_split: str = "train",
     val_split: str | None = "val",
     find_leaks: bool = True,
-    held_before: Sequence[Sample] = (),
+    earlier: TrainAndVal | None = None,
     as_published: bool = False,
 ) -> TrainValSplit:
     """No training image has the pixels of a validation or test image. With `find_leaks`, none
     shows its objects or its ground either. What is left out joins the set's problems. Where some
-    must be held out, `held_before` stay held out.
+    must be held out, they are chosen from what the `earlier` run, which is being fine-tuned, did
+    not train on.
 
     With `as_published`, and for a named benchmark, no image is left out or held out.
     """
@@ -60,32 +61,36 @@ def divide(
     val = splits.val
     held_out = False
     if splits.needs_hold_out and not as_published:
-        again = hold_out_again(train, list(held_before), find_leaks) if held_before else None
+        again = hold_out_again(train, earlier, find_leaks) if earlier else None
         train, val = again or hold_out(train, keep_groups=find_leaks)
         held_out = bool(val)
     left_out = _unused(splits.train, train + val if held_out else train)
     return TrainValSplit(train, val, held_out, left_out, as_published)
 
 
-def check_training(dataset: Dataset, find_leaks: bool, as_published: bool = False) -> None:
+def check_training(
+    dataset: Dataset, find_leaks: bool, as_published: bool = False
+) -> TrainValSplit | None:
     """Add to the set's problems what training would leave out, or stop at."""
-    splits = dataset.splits
-    for sample, twin in identical(splits.get("val", []), splits.get("test", [])):
+    val = dataset.splits.get("val", [])
+    test = dataset.splits.get("test", [])
+    for a, b in identical(val, test):
         message = (
-            f"the same image is in test, as {twin.path}. Remove one, or the two scores are not "
+            f"the same image is in test, as {test[b].path}. Remove one, or the two scores are not "
             "independent."
         )
-        dataset.problems.report("repeated-image", sample.path, message, "", "val", "warning")
+        dataset.problems.report("repeated-image", val[a].path, message, "", "val", "warning")
     if any(problem.severity == "error" for problem in dataset.problems):
-        return
-    if splits and not {"train", "trainval"} & splits.keys():
+        return None
+    if dataset.splits and not {"train", "trainval"} & dataset.splits.keys():
         message = "it has no training split, so it can be scored but not trained on."
         dataset.problems.report("no-training", dataset.root, message, severity="warning")
-        return
+        return None
     try:
-        divide(dataset, find_leaks=find_leaks, as_published=as_published)
+        return divide(dataset, find_leaks=find_leaks, as_published=as_published)
     except SpeckDetError as error:
         dataset.problems.report("no-training", dataset.root, str(error), split="train")
+        return None
 
 
 def _splits(dataset: Dataset, train_split: str, val_split: str | None) -> _Splits:

@@ -53,7 +53,9 @@ def objects_on_the_ground(samples):
 def test_a_near_copy_is_found_among_other_images(seed):
     rng, whole = np.random.default_rng(seed), ground(seed)
     x, y = rng.integers(0, 24, 2)
-    copy = np.rot90(whole[y : y + 232, x : x + 232][:: rng.choice([1, -1])], rng.integers(4))
+    flip = rng.choice([1, -1])
+    turn = rng.integers(4)
+    copy = np.rot90(whole[y : y + 232, x : x + 232][::flip], turn)
     copy = cv2.resize(
         np.ascontiguousarray(copy),
         None,
@@ -65,7 +67,13 @@ def test_a_near_copy_is_found_among_other_images(seed):
         cv2.imencode(".jpg", (copy * 0.8).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, 60])[1], 1
     )
     others = [small(ground([seed, n], 128)) for n in range(5)]
-    assert list(near_copies([small(whole[12:244, 12:244])], [*others, small(copy)])) == [(0, 5)]
+    ((a, b, alignment),) = near_copies([small(whole[12:244, 12:244])], [*others, small(copy)])
+    assert (a, b) == (0, 5)
+    # Each pixel's place in `whole` goes through the same cut, flip and turn.
+    places = np.stack(np.meshgrid(np.arange(256), np.arange(256)), axis=2) + 0.5
+    places = np.rot90(places[y : y + 232, x : x + 232][::flip], turn)
+    found = alignment.to_first(np.array([[50.5, 100.5]]) / 232)[0] * 232 + 12
+    assert found == pytest.approx(places[100, 50], abs=232 / 64)
 
 
 def test_empty_sea_sky_and_fields_are_not_one_image():
@@ -87,7 +95,9 @@ def test_copies_are_found_among_more_images_than_one_group_holds():
     rng = np.random.default_rng(0)
     originals = list(rng.integers(88, 168, (2500, 64, 64), dtype=np.uint8))
     again = [np.roll(image, 2, axis=0)[:, ::-1] for image in originals[:40]]
-    assert list(near_copies(again, originals)) == [(row, row) for row in range(40)]
+    assert [(a, b) for a, b, _ in near_copies(again, originals)] == [
+        (row, row) for row in range(40)
+    ]
 
 
 def test_validation_is_a_resaved_copy(cli, tmp_path):
@@ -151,9 +161,11 @@ def test_the_part_that_validation_shows_is_not_trained_on(tmp_path):
     assert sum("val/d.tif" in problem.message for problem in dataset.problems) == 3
 
 
-def test_two_dates_of_one_place_both_stay(tmp_path):
-    dataset = write_tiles(tmp_path, {"train/a_2020-01-01": (0, 0), "val/a_2021-01-01": (0, 0)}, 600)
-    assert divide(dataset).train[0].area is None and problems(dataset) == [("warning", "leak")]
+def test_objects_that_stay_in_place_leak_at_any_date(tmp_path):
+    corners = {"train/a_2020-01-01": (0, 0), "train/b": (300, 300), "val/a_2021-01-01": (0, 0)}
+    dataset = write_tiles(tmp_path, corners, 300)
+    assert [sample.path.stem for sample in divide(dataset).train] == ["b"]
+    assert problems(dataset).count(("repaired", "leak")) == 1
 
 
 @pytest.mark.parametrize(

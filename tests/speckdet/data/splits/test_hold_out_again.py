@@ -1,0 +1,65 @@
+"""What fine-tuning holds out, once there are more labels."""
+
+import pytest
+
+import speckdet
+from speckdet.data.opening import open_dataset
+from speckdet.data.splits.hold_out import TrainAndVal
+from speckdet.data.splits.train_val import divide
+from support import as_user
+
+PLACES = as_user.grid(960, 60)
+CORNER = [(x, y) for x, y in PLACES if x < 240 and y < 240]
+
+
+def scene_with(folder, places, aoi=None):
+    """One scene of 256 airplanes, of which those at `places` are labelled."""
+    as_user.geotiff(folder / "scene.tif", as_user.apron(PLACES, 960))
+    classes = [{"class": "airplane"}] * len(places)
+    as_user.polygons(folder / "labels.geojson", as_user.airplane_boxes(places), classes)
+    if aoi:
+        as_user.areas(folder / "aoi.geojson", labelled=aoi)
+    return folder
+
+
+@pytest.mark.trains
+def test_validation_grows_with_the_labels(tmp_path, caplog):
+    def tune(data, name, start):
+        overrides = [*as_user.QUICK, *as_user.UNCHANGED, f"train.init_checkpoint={start}"]
+        return speckdet.train(data, tmp_path / name, overrides=overrides).folder
+
+    corner = scene_with(tmp_path / "corner", CORNER, aoi=(0, 0, 240, 240))
+    whole = scene_with(tmp_path / "whole", PLACES)
+    tuned = tune(whole, "second", tune(corner, "first", "airplanes"))
+    assert "flatter" not in caplog.text
+    scores = speckdet.evaluate(tuned, whole)
+    (fresh,) = divide(open_dataset(whole)).val
+    assert len(fresh.labels) > len(CORNER)
+    assert scores["hits"] + scores["misses"] == pytest.approx(len(fresh.labels), rel=0.35)
+
+
+def test_more_ground_is_held_out_only_where_the_earlier_run_did_not_train(tmp_path):
+    first = divide(open_dataset(scene_with(tmp_path, CORNER, aoi=(0, 0, 240, 240))))
+    dataset = open_dataset(scene_with(tmp_path, PLACES, aoi=(0, 0, 960, 960)))
+    (train,), (val,), *_ = divide(dataset, earlier=TrainAndVal(first.train, first.val))
+    assert val.area.covers(first.val[0].area) and 0.12 < len(val.labels) / len(PLACES) < 0.22
+    assert min(val.area.distance(train.area), val.area.distance(first.train[0].area)) > 27
+
+
+def test_more_images_are_held_out_only_among_the_new_ones(tmp_path):
+    def add(numbers):
+        for number in numbers:
+            as_user.yolo(
+                tmp_path / f"{number}.png", as_user.noise(number, 64, 64), [(8, 8, 16, 16)]
+            )
+        return open_dataset(tmp_path)
+
+    def stems(samples):
+        return {sample.path.stem for sample in samples}
+
+    first = divide(add(range(20)))
+    earlier = TrainAndVal(first.train, first.val)
+    assert stems(divide(add([]), earlier=earlier).val) == stems(first.val)
+    train, val, *_ = divide(add(range(20, 60)), earlier=earlier)
+    assert (len(train), len(val)) == (51, 9)
+    assert stems(first.val) <= stems(val) and not stems(first.train) & stems(val)
