@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable, Container, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from speckdet.errors import SpeckDetError
-from speckdet.files import digest, whole_file, write_json
+from speckdet.files import digest, whole_file
 
 #: Marks a whole folder as output.
 OUTPUT_MARKER = ".speckdet"
@@ -20,7 +20,7 @@ PREVIEW_SUFFIX = ".preview.jpg"
 #: Under the output of `predict`: what it makes of several inputs together.
 SUMMARY = "summary"
 # No image's record has this name, since `predict` gives no input a name that ends so.
-_COMMAND_RECORD = "commands.coco.json"
+_COMMANDS = "commands.coco"
 
 Writer = Callable[[Path], object]
 
@@ -32,70 +32,107 @@ def make_output_folder(folder: Path) -> None:
         (folder / OUTPUT_MARKER).touch()
 
 
-def read_record(path: Path) -> dict[str, Any]:
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes an output folder, and keeps other runs out of it until this one ends or dies."""
+    from filelock import FileLock, Timeout  # `--help` needn't wait for it.
+
+    lock = FileLock(folder / RECORDS / ".lock", timeout=0)
+    try:
+        make_output_folder(folder)
+        lock.acquire()
+    except Timeout:
+        raise SpeckDetError(
+            f"{folder} is in use by another run. Wait for that, or choose another output folder."
+        ) from None
+    except OSError as error:
+        raise SpeckDetError(
+            f"{folder} can't be written to: {error.strerror}. Choose another output folder."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def predicted_files(folder: Path) -> dict[str, bool]:
+    """The names of the files that a command wrote there, and whether each is untouched."""
+    records = (folder / RECORDS).glob("[!.]*.json")
+    manifests = [OwnFiles(folder, name=record.stem) for record in records]
+    return {name: files.untouched(name) for files in manifests for name in files.names}
+
+
+class OwnFiles:
+    """Files that a command writes into a folder, and may later replace. Once one is edited, it is
+    the user's.
+
+    Attributes:
+        notes: What the last `write` put on record beside its files.
+    """
+
+    def __init__(self, folder: Path, are_labels: bool = False, name: str = _COMMANDS):
+        """Unless they `are_labels`, they are not read as data until the user has edited them.
+        A folder may have several sets of files, each under its `name`.
+        """
+        self.folder = folder
+        self._record = folder / RECORDS / (".labels" if are_labels else f"{name}.json")
+        self.notes = _read_record(self._record)
+        #: By file: the digest that it had before the last write, if any, and the one after.
+        self._digests: dict[str, list[str]] = self.notes.pop("written", {})
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._digests)
+
+    def untouched(self, name: str) -> bool:
+        return self._present_digest(name) in self._digests.get(name, ())
+
+    def up_to_date(self, name: str) -> bool:
+        """Whether the last write of it got through, and it is untouched since."""
+        return self._present_digest(name) in self._digests.get(name, [])[-1:]
+
+    def written_digest(self, name: str) -> str | None:
+        return self._digests[name][-1] if name in self._digests else None
+
+    def claim(self, names: Iterable[str]) -> None:
+        """Stops if any of these is there, and is not as we wrote it."""
+        for name in names:
+            if os.path.lexists(self.folder / name) and not self.untouched(name):
+                raise SpeckDetError(
+                    f"{self.folder / name} is not as SpeckDet wrote it, so it won't be replaced. "
+                    "Move it, or choose another output folder."
+                )
+
+    def write(self, writers: Mapping[str, Writer], notes: Mapping[str, Any] | None = None) -> None:
+        """The files are on record before they appear, so a killed run leaves none that looks
+        like the user's.
+        """
+        self.claim(writers)
+        self.notes = dict(notes or {})
+        with ExitStack() as files:
+            for name, write in writers.items():
+                partial = files.enter_context(whole_file(self.folder / name, durable=False))
+                write(partial)
+                before = self._present_digest(name)
+                self._digests[name] = [before, digest(partial)] if before else [digest(partial)]
+            with whole_file(self._record, durable=False) as partial:
+                partial.write_text(json.dumps({**self.notes, "written": self._digests}))
+
+    def remove_all_but(self, names: Container[str]) -> None:
+        """Of those that are still as we wrote them."""
+        for name in self._digests:
+            inside = ".." not in Path(name).parts and not Path(name).is_absolute()
+            if name not in names and inside and self.untouched(name):
+                (self.folder / name).unlink()
+
+    def _present_digest(self, name: str) -> str | None:
+        path = self.folder / name
+        return digest(path) if path.is_file() else None
+
+
+def _read_record(path: Path) -> dict[str, Any]:
     """Empty if there is none, or a loss of power has cut it short."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
-
-
-def untouched(path: Path, record: dict[str, Any]) -> bool:
-    """Whether a file is as `predict` wrote it. Once edited, it is the user's."""
-    digests = record.get("written", {}).get(path.name)
-    return bool(digests) and path.is_file() and digest(path) in digests
-
-
-def predicted_files(folder: Path) -> dict[str, bool]:
-    """The names of the files that `predict` wrote there, and whether each is untouched."""
-    records = map(read_record, (folder / RECORDS).glob("[!.]*.json"))
-    return {
-        name: untouched(folder / name, record)
-        for record in records
-        for name in record.get("written", ())
-    }
-
-
-class OwnFiles:
-    """Files of fixed names that a command writes into a folder, and may later replace."""
-
-    def __init__(self, folder: Path, are_labels: bool = False):
-        """Unless they `are_labels`, they are not read as data until the user has edited them."""
-        self.folder = folder
-        self._record = folder / RECORDS / (".labels" if are_labels else _COMMAND_RECORD)
-        self._written = read_record(self._record).get("written", {})
-
-    def claim(self, names: Iterable[str]) -> None:
-        """Stops if any of these is there, and is not as we wrote it."""
-        for name in names:
-            path = self.folder / name
-            if os.path.lexists(path) and not (
-                path.is_file() and digest(path) in self._written.get(name, ())
-            ):
-                raise SpeckDetError(
-                    f"{path} is not as SpeckDet wrote it, so it won't be replaced. Move it, or "
-                    "choose another output folder."
-                )
-
-    def write(self, writers: Mapping[str, Writer]) -> None:
-        """The files are on record before they appear."""
-        self.claim(writers)
-        with ExitStack() as files:
-            for name, write in writers.items():
-                path = self.folder / name
-                write(partial := files.enter_context(whole_file(path, durable=False)))
-                self._written[name] = [*([digest(path)] if path.exists() else []), digest(partial)]
-            write_json(self._record, {"written": self._written})
-
-    def remove_all_but(self, names: Container[str]) -> None:
-        """Of those that are still as we wrote them."""
-        for name, digests in self._written.items():
-            path = self.folder / name
-            if (
-                name not in names
-                and ".." not in Path(name).parts
-                and not Path(name).is_absolute()
-                and path.is_file()
-                and digest(path) in digests
-            ):
-                path.unlink()

@@ -3,7 +3,9 @@
 import re
 import subprocess
 import sys
+import zlib
 from contextlib import contextmanager
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +13,8 @@ from types import SimpleNamespace
 
 class Handler(BaseHTTPRequestHandler):
     """Serves ranges of files. Under /busy/ every other request fails, and under /cut/ a reply from
-    the second half of a file stops short.
+    the second half of a file stops short. Under /tagged/ a file has an ETag, and under /dated/ a
+    date.
     """
 
     requests = 0
@@ -38,6 +41,10 @@ class Handler(BaseHTTPRequestHandler):
                 "Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(content)}"
             )
         self.send_header("Accept-Ranges", "bytes")
+        if "tagged" in mode:
+            self.send_header("ETag", f'"{zlib.crc32(content)}"')
+        if "dated" in mode:
+            self.send_header("Last-Modified", formatdate((folder / name).stat().st_mtime))
         self.send_header("Content-Length", str(len(part)))
         self.end_headers()
         if body:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from speckdet.api.arguments import options_in
 from speckdet.api.findings import Findings
 from speckdet.imagery.io.opening import Image, open_scene
 from speckdet.imagery.view import log_notes, view_of
@@ -59,12 +58,26 @@ class Detector(Runner):
         Raises:
             SpeckDetError: The image can't be read, or it is unclear what its bands or values are.
         """
-        options = options_in({**locals(), "find_scale": True}, Options)
+        options = Options(
+            threshold=threshold,
+            bands=bands,
+            band_names=band_names,
+            value_scale=value_scale,
+            value_offset=value_offset,
+            unit=unit,
+            resolution=resolution,
+            resample=resample,
+            zoom=zoom,
+            tile=tile,
+            overlap=overlap,
+            find_scale=True,
+        )
         with open_scene(image) as scene:
             (view,) = self.at_best_scale([view_of(scene, self.info.input_spec, options)], options)
             log_notes([view])
             # The result must not keep an array alive, and an open data set may be closed later.
-            seen = None if isinstance(image, str | Path) else Overview(scene.width, scene.height)
-            watch = (lambda piece, pixels: seen.add(piece.tile, *pixels)) if seen else None
+            is_named = isinstance(image, str | Path)
+            seen = None if is_named else Overview(view.scene.width, view.scene.height)
+            watch = (lambda each, pixels: seen.add(each.tile, *pixels)) if seen else None
             (found,) = self.stream([view], options, watch)
         return Findings.of(found, view, self.classes, seen)

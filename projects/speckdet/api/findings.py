@@ -7,7 +7,7 @@ from PIL import Image
 
 from speckdet.imagery.scene import Place
 from speckdet.imagery.view import View
-from speckdet.prediction.result import Result, SceneDetections
+from speckdet.prediction.result import SceneDetections, counts_of
 from speckdet.prediction.rings import geometry, pixel_rings
 from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import KIND_NAMES, Kind
@@ -43,13 +43,13 @@ class Findings(Detections):
         cls, found: Detections, view: View, class_names: list[str], seen: Overview | None
     ) -> Self:
         """With what was `seen` of the image, it holds on to neither its pixels nor its file."""
-        own = object.__new__(cls)
-        vars(own).update(vars(found))
-        own.kind = found.kind
-        own.class_names = class_names
-        own._place = Place(view.scene)
-        own._image = view if seen is None else seen.packed()
-        return own
+        findings = object.__new__(cls)
+        vars(findings).update(vars(found))
+        findings.kind = found.kind
+        findings.class_names = class_names
+        findings._place = Place(view.scene)
+        findings._image = view if seen is None else seen.packed()
+        return findings
 
     def _like(self, columns: dict[str, np.ndarray], kind: Kind | None = None) -> Self:
         other = super()._like(columns, kind)
@@ -66,7 +66,7 @@ class Findings(Detections):
     @property
     def counts(self) -> dict[str, int]:
         """How many there are of each class."""
-        return self._result.counts
+        return counts_of(self, self.class_names)
 
     @property
     def crs(self) -> str | None:
@@ -76,11 +76,11 @@ class Findings(Detections):
     @property
     def __geo_interface__(self) -> dict[str, Any]:
         """As `speckdet predict` writes GeoJSON. For an image that is no map, it is in pixels."""
-        rows = zip(self._result.rows(), pixel_rings(self).tolist())
-        features = [
-            {"type": "Feature", "geometry": geometry(ring or own, bool(ring)), "properties": row}
-            for (row, ring), own in rows
-        ]
+        rows = SceneDetections(self._place, self.rounded()).rows(self.class_names)
+        features = []
+        for (properties, ring), in_pixels in zip(rows, pixel_rings(self).tolist()):
+            shape = geometry(ring) if ring else geometry(in_pixels, on_map=False)
+            features.append({"type": "Feature", "geometry": shape, "properties": properties})
         return {"type": "FeatureCollection", "features": features}
 
     def draw(self) -> Image.Image:
@@ -101,8 +101,5 @@ class Findings(Detections):
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items() if count)
-        return f"{len(self):,} {KIND_NAMES[self.kind]}{counts and ': '}{counts}"
-
-    @property
-    def _result(self) -> Result:
-        return Result([SceneDetections(self._place, self.rounded())], self.class_names)
+        shapes = f"{len(self):,} {KIND_NAMES[self.kind]}"
+        return f"{shapes}: {counts}" if counts else shapes

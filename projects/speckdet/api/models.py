@@ -26,7 +26,7 @@ def runner_for(
     module, info = model_from_config(model, config_file, data)
     weights = Path(model) if is_detectron2s(model) else find_model(model)
     identity = f"{digest(weights) if weights.is_file() else model} {info.architecture}"
-    return Runner(TorchNetwork(module, device, mixed_precision), info, identity)
+    return Runner(TorchNetwork(module, device, mixed_precision), info, identity, Path(model).name)
 
 
 def model_from_config(

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from speckdet.api.arguments import options_in
 from speckdet.api.models import runner_for
+from speckdet.data.formats.area_files import read_areas
 from speckdet.errors import SpeckDetError
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
@@ -22,6 +22,7 @@ def predict(
     formats: Sequence[str] = (),
     threshold: float | None = None,
     aoi: str | Path | None = None,
+    visits: str | None = None,
     preview: bool = True,
     skip_existing: bool = False,
     bands: Sequence[int] | None = None,
@@ -50,6 +51,8 @@ def predict(
         formats: Any of "gpkg", "csv", "coco" and "json", to write beside the GeoJSON.
         threshold: The least score. By default each class has its own.
         aoi: A vector file. Only the ground inside its polygons is searched, and each is counted.
+        visits: "one" counts all inputs as one mosaic, and "each" gives each its own total. By
+            default, inputs that show the same ground differently are visits with a total each.
         preview: Draw a picture of each result.
         skip_existing: Skip the inputs that the same model and options have finished.
         bands, band_names, value_scale, value_offset, unit, resolution, resample, zoom, tile,
@@ -58,18 +61,34 @@ def predict(
         config_file: The config to build the model from, if it has blocks of your own.
 
     Returns:
-        The `counts` of all inputs together, and under `images` the outcome of each. An input that
-        can't be read has an "error" there, and the others are still done.
+        The `counts` of all inputs together, which are None if they are several `visits`. Those
+        have a "name" and "counts" each. `zones` has a row for each polygon of `aoi` and each visit.
+        `images` has the outcome of each input. One that can't be read has an "error" there, and
+        the others are still done.
 
     Raises:
-        SpeckDetError: The model or an input is not there, or an option is wrong.
+        SpeckDetError: The model or an input is not there, an option is wrong, another run is using
+            `output`, or nothing settles which inputs are one visit.
     """
-    options = options_in({**locals(), "find_scale": True}, Options)
+    options = Options(
+        threshold=threshold,
+        bands=bands,
+        band_names=band_names,
+        value_scale=value_scale,
+        value_offset=value_offset,
+        unit=unit,
+        resolution=resolution,
+        resample=resample,
+        zoom=zoom,
+        tile=tile,
+        overlap=overlap,
+        find_scale=True,
+    )
     formats = [formats] if isinstance(formats, str) else formats
     if unknown := [name for name in formats if name not in OUTPUT_FORMATS]:
         raise SpeckDetError(f"There is no format {unknown[0]}. Use {', '.join(OUTPUT_FORMATS)}.")
     inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     outputs = Outputs(Path(output), formats, preview, skip_existing)
-    return predict_all(
-        runner_for(model, config_file, device, mixed_precision), inputs, outputs, options, aoi
-    )
+    areas = [] if aoi is None else read_areas(Path(aoi))
+    runner = runner_for(model, config_file, device, mixed_precision)
+    return predict_all(runner, inputs, outputs, options, areas, visits)

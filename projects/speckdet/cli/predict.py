@@ -1,32 +1,64 @@
 from argparse import Namespace
 
 from speckdet.api.predicting import predict
-from speckdet.cli.calling import call, other_processes
+from speckdet.cli.calling import other_processes
 from speckdet.cli.display import first_process, print_json, print_table
 from speckdet.own_files import SUMMARY
+from speckdet.prediction.formats import SUMMARY_FORMATS
+from speckdet.prediction.predict import Predictions
 
 
 def run(args: Namespace) -> int:
     with other_processes(args.device):
-        images, counts = call(predict, args)
+        result = predict(
+            args.model,
+            args.inputs,
+            args.output,
+            formats=args.formats,
+            threshold=args.threshold,
+            aoi=args.aoi,
+            visits=args.visits,
+            preview=args.preview,
+            skip_existing=args.skip_existing,
+            bands=args.bands,
+            band_names=args.band_names,
+            value_scale=args.value_scale,
+            value_offset=args.value_offset,
+            unit=args.unit,
+            resolution=args.resolution,
+            resample=args.resample,
+            zoom=args.zoom,
+            tile=args.tile,
+            overlap=args.overlap,
+            device=args.device,
+            mixed_precision=args.mixed_precision,
+            config_file=args.config_file,
+        )
     if not first_process():
         return 0
-    failed = sum("error" in image for image in images)
+    failed = sum("error" in image for image in result.images)
     if args.json:
-        print_json({"counts": counts, "failed": failed, "images": images})
-        return int(failed > 0)
-    if failed < len(images):
-        print_table(["class", "detections"], list(counts.items()))
-    skipped = sum(image.get("skipped", False) for image in images)
-    remarks = [f"{skipped} of them before"] if skipped else []
-    remarks += [f"{failed} failed"] if failed else []
-    print(
-        f"{', '.join([f'{len(images) - failed} image(s) done', *remarks])}. Results: {args.output}"
-    )
-    if len(images) > 1 or args.aoi:
-        repeats = sum(sum(image.get("counts", {}).values()) for image in images) - sum(
-            counts.values()
-        )
+        print_json(result._asdict() | {"failed": failed})
+    else:
+        _print_result(result, failed, args)
+    return int(failed > 0)
+
+
+def _print_result(result: Predictions, failed: int, args: Namespace) -> None:
+    images = result.images
+    if result.counts is None:
+        rows = [[visit["name"], *visit["counts"].values()] for visit in result.visits]
+        print_table(["visit", *result.visits[0]["counts"]], rows)
+    elif failed < len(images):
+        print_table(["class", "detections"], list(result.counts.items()))
+    remarks = [f"{len(images) - failed} image(s) done"]
+    if skipped := sum(image.get("skipped", False) for image in images):
+        remarks.append(f"{skipped} of them before")
+    if failed:
+        remarks.append(f"{failed} failed")
+    print(f"{', '.join(remarks)}. Results: {args.output}")
+    if len(images) > 1 or args.aoi or SUMMARY_FORMATS.keys() & args.formats:
+        found = sum(sum(image.get("counts", {}).values()) for image in images)
+        repeats = found - sum(sum(visit["counts"].values()) for visit in result.visits)
         merged = f" {repeats:,} repeat(s) where inputs meet are not counted." if repeats else ""
         print(f"Summary: {args.output / SUMMARY}.{merged}")
-    return int(failed > 0)

@@ -26,7 +26,7 @@ _MANY_TILES = 16
 
 
 class Runner:
-    def __init__(self, network: Network, info: ModelInfo, identity: str = ""):
+    def __init__(self, network: Network, info: ModelInfo, identity: str = "", name: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
         self._seams = Seams(overlap_for(info.span), info.point_gap)
         if getattr(network, "on_gpu", False):
@@ -34,6 +34,7 @@ class Runner:
         self.network = network if info.channel_order == "RGB" else BlueFirst(network)
         self.info = info
         self.identity = identity
+        self.name = name
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:
@@ -50,7 +51,7 @@ class Runner:
             SpeckDetError: There is no such model or device, or the file is damaged.
         """
         path = Path(model) if is_exported(model) else find_model(model)
-        return cls(*load_network(path, device, mixed_precision), digest(path))
+        return cls(*load_network(path, device, mixed_precision), digest(path), Path(model).name)
 
     @property
     def _recounting(self) -> Network:

@@ -1,31 +1,47 @@
 """Run a model over files and folders, and write what it finds."""
 
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from speckdet import progress
-from speckdet.data.formats.area_files import read_areas
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.geo.areas import Area
 from speckdet.imagery.io.sources import find_sources
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group
-from speckdet.own_files import make_output_folder
+from speckdet.own_files import locked
+from speckdet.prediction.formats import SUMMARY_FORMATS
 from speckdet.prediction.job import Job, Outcome, Outputs, Task
-from speckdet.prediction.summary import Counted, Summary, withdraw_summary
+from speckdet.prediction.summary import InputRow, Summary, withdraw_summary
+from speckdet.prediction.survey import Survey, counted_inputs, tally
+from speckdet.prediction.visits import ONLY_VISIT, check_visits
+from speckdet.prediction.zones import zone_rows
 from speckdet.threads import ordered_map
 
 logger = logging.getLogger(__name__)
+
+_METHOD = [
+    "A neural network searched the imagery tile by tile, and gave each object that it found a "
+    "score from 0 to 1. Those that reach their class's threshold are counted.",
+    "These are the model's counts, which nobody has checked. It misses some objects and mistakes "
+    "other things for them, and more so on imagery unlike what it learned from.",
+]
 
 
 class Predictions(NamedTuple):
     #: For each input: its "input", and its "counts", "files" and "notes", or its "error".
     images: list[dict[str, Any]]
-    #: By class, of all inputs together. An object that several maps show counts once.
-    counts: dict[str, int]
+    #: By class, of all inputs together, with each object once. None if they are several visits.
+    counts: dict[str, int] | None
+    #: The "name" and "counts" of each visit.
+    visits: list[dict[str, Any]]
+    #: With an area of interest, a row for each of its polygons and each visit.
+    zones: list[dict[str, Any]]
 
 
 def predict_all(
@@ -33,29 +49,50 @@ def predict_all(
     inputs: Sequence[str | Path],
     outputs: Outputs,
     options: Options,
-    aoi: str | Path | None = None,
+    areas: Sequence[Area] = (),
+    visits: str | None = None,
 ) -> Predictions:
     """Several processes share out the inputs, and the tiles of large ones. The first writes the
     summary, and has the counts.
     """
+    check_visits(visits)
     sources = find_sources(inputs, stack_bands=runner.info.scaling.source_bands > 1)
-    areas = read_areas(Path(aoi)) if aoi else []
-    summary = Summary(outputs.folder, outputs.formats) if len(sources) > 1 or areas else None
-    job = Job(runner, sources, outputs, options, areas)
-    tasks = list(zip(sources, job.ledger.names(sources)))
-    # No process may write before all have seen the folder as it was.
-    tasks = from_all_processes(tasks)[0]
-    make_output_folder(outputs.folder)
-    outcomes = _run_all(job, tasks, runner.network.threads)
-    done = [Counted(o.entry["input"], o.entry.get("counts"), o.part) for o in outcomes]
-    counts = Counter(dict.fromkeys(runner.classes, 0))
-    if summary and place_in_group()[0] == 0:
-        counts.update(summary.write(done, runner.info, runner.thresholds(options.threshold), areas))
-    elif done and not summary:
-        counts.update(done[0].counts or {})
-        if job.ledger.changed_a_result:
+    job = Job(runner, outputs, options, areas)
+    with _locked_by_first(outputs.folder):
+        summary = None
+        if len(sources) > 1 or areas or SUMMARY_FORMATS.keys() & outputs.formats:
+            summary = Summary(outputs.folder, outputs.formats, has_zones=bool(areas))
+        tasks = list(map(Task, sources, job.ledger.names(sources)))
+        # No process may write before all have seen the folder as it was.
+        tasks = from_all_processes(tasks)[0]
+        outcomes = _run_all(job, tasks, runner.network.threads)
+        entries = [outcome.entry for outcome in outcomes]
+        is_first = place_in_group()[0] == 0
+        if summary and is_first:
+            survey = _survey(runner, job, outcomes, areas, visits)
+            summary.write(survey, _input_rows(outcomes, survey))
+            return _predictions(entries, survey)
+        if is_first and job.ledger.changed_a_result:
             withdraw_summary(outputs.folder)
-    return Predictions([outcome.entry for outcome in outcomes], dict(counts))
+    counts = dict.fromkeys(runner.classes, 0)
+    if entries and not summary:
+        counts = entries[0].get("counts", counts)
+    return Predictions(entries, counts, [{"name": ONLY_VISIT, "counts": counts}], [])
+
+
+@contextmanager
+def _locked_by_first(folder: Path) -> Iterator[None]:
+    """If it is refused, all processes stop."""
+    with ExitStack() as stack:
+        refusal = None
+        if place_in_group()[0] == 0:
+            try:
+                stack.enter_context(locked(folder))
+            except SpeckDetError as error:
+                refusal = error
+        if refusal := from_all_processes(refusal)[0]:
+            raise refusal
+        yield
 
 
 def _run_all(job: Job, tasks: list[Task], threads: int) -> list[Outcome]:
@@ -66,10 +103,10 @@ def _run_all(job: Job, tasks: list[Task], threads: int) -> list[Outcome]:
     results = ordered_map(
         partial(job.run, alone=alone), tasks[rank::world], 0 if alone else threads
     )
-    own = {
-        row: _logged(o, said) for o, row in zip(progress.track(results, "Images", len(rows)), rows)
-    }
-    outcomes = {row: o for share in from_all_processes(own) for row, o in share.items()}
+    share = {}
+    for outcome, row in zip(progress.track(results, "Images", len(rows)), rows):
+        share[row] = _logged(outcome, said)
+    outcomes = {row: each for share in from_all_processes(share) for row, each in share.items()}
     for row in sorted(row for row, outcome in outcomes.items() if outcome is None):
         outcomes[row] = _logged(job.run_together(tasks[row]), said)
     return [outcome for _, outcome in sorted(outcomes.items()) if outcome]
@@ -84,3 +121,51 @@ def _logged(outcome: Outcome | None, said: set[str]) -> Outcome | None:
         logger.info("%s: %s.", entry["input"], note)
         said.add(note)
     return outcome
+
+
+def _survey(
+    runner: Runner, job: Job, outcomes: Sequence[Outcome], areas: Sequence[Area], visits: str | None
+) -> Survey:
+    done = [outcome for outcome in outcomes if outcome.coverage]
+    try:
+        inputs = counted_inputs(
+            [outcome.entry["input"] for outcome in done],
+            [outcome.coverage for outcome in done if outcome.coverage],
+            [outcome.found for outcome in done],
+            runner.info,
+            list(job.provenance.thresholds.values()),
+            visits,
+        )
+    except SpeckDetError as error:
+        withdraw_summary(job.ledger.folder)
+        raise SpeckDetError(
+            f"{error} Each input's own result is written, and --skip-existing keeps it."
+        ) from error
+    method = list(_METHOD)
+    if failed := len(outcomes) - len(done):
+        method.append(f"{failed:,} of the inputs could not be read, and are not counted.")
+    totals = tally(inputs, runner.classes, areas)
+    return Survey(inputs, runner.classes, areas, totals, job.provenance, method)
+
+
+def _input_rows(outcomes: Sequence[Outcome], survey: Survey) -> list[InputRow]:
+    counted = iter(survey.inputs)
+    rows = []
+    for entry, coverage, _ in outcomes:
+        if coverage:
+            each = next(counted)
+            rows.append(InputRow(entry["input"], entry["counts"], each.date, each.visit))
+        else:
+            rows.append(InputRow(entry["input"]))
+    return rows
+
+
+def _predictions(entries: list[dict[str, Any]], survey: Survey) -> Predictions:
+    visits = [total for total in survey.totals if total.zone is None]
+    counts = [{name: int(figure.count) for name, figure in v.by_class.items()} for v in visits]
+    return Predictions(
+        entries,
+        counts[0] if len(visits) == 1 else None,
+        [{"name": visit.visit, "counts": each} for visit, each in zip(visits, counts)],
+        zone_rows(survey),
+    )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from speckdet.imagery.scene import Scene
+from speckdet.prediction.provenance import Provenance
 from speckdet.prediction.rings import Ring, lonlat_rings, measures
 from speckdet.structures.detections import Detections
 
@@ -20,6 +21,9 @@ SPREAD = {
 GEOMETRY_KEYS = {"box": "box", "point": "point", "oriented": "rotated_box"}
 
 Columns = dict[str, np.ndarray]
+#: Some detections' properties, and their rings in longitude and latitude if they have any.
+Chunk = tuple[Columns, np.ndarray | None]
+Row = tuple[dict[str, Any], Ring | None]
 
 
 class SceneDetections(NamedTuple):
@@ -28,42 +32,57 @@ class SceneDetections(NamedTuple):
     #: Properties that all its detections have, where there are several parts.
     about: dict[str, Any] = {}  # noqa: RUF012
 
+    def chunks(self, classes: list[str], on_map: bool = True) -> Iterator[Chunk]:
+        """At least one, though it may be empty."""
+        for start in range(0, len(self.found) or 1, _CHUNK):
+            found = self.found[start : start + _CHUNK]
+            rings = lonlat_rings(found, self.scene) if on_map and self.scene.ground else None
+            columns = {"class": np.array(classes, object)[found.classes], "score": found.scores}
+            if found.kind == "oriented":
+                columns["box"] = found.boxes
+            columns[GEOMETRY_KEYS[found.kind]] = found.geometry
+            if rings is not None and found.kind != "point":
+                columns |= measures(rings)
+            if found.kind == "box":  # Its sides follow the image, and not the object.
+                columns.pop("heading", None)
+            if "zone" in found.fields:
+                columns["zone"] = found.fields["zone"]
+            columns |= {key: np.full(len(found), cell, object) for key, cell in self.about.items()}
+            # A ten-billionth of a degree is a hundredth of a millimetre.
+            yield columns, None if rings is None else rings.round(10)
+
+    def rows(self, classes: list[str], on_map: bool = True) -> Iterator[Row]:
+        """Each detection's properties, and its ring if it has one."""
+        for columns, rings in self.chunks(classes, on_map):
+            cells = zip(*(column.tolist() for column in columns.values()))
+            rows = [dict(zip(columns, row)) for row in cells]
+            yield from zip(rows, [None] * len(rows) if rings is None else rings.tolist())
+
 
 class Result(NamedTuple):
     parts: list[SceneDetections]
     classes: list[str]
+    provenance: Provenance
+    #: Then it has no counts over all of its parts.
+    has_several_visits: bool = False
 
     @property
-    def counts(self) -> dict[str, int]:
-        classes = np.concatenate([np.zeros(0, int), *(part.found.classes for part in self.parts)])
-        return dict(zip(self.classes, np.bincount(classes, minlength=len(self.classes)).tolist()))
+    def counts(self) -> dict[str, int] | None:
+        if self.has_several_visits:
+            return None
+        return counts_of(Detections.join([part.found for part in self.parts]), self.classes)
 
-    def chunks(self, on_map: bool = True) -> Iterator[tuple[Columns, np.ndarray | None]]:
-        """Runs of detections, at least one for each part: their properties by column, and their
-        rings in longitude and latitude if they have any.
-        """
-        for scene, found, about in self.parts:
-            for start in range(0, len(found) or 1, _CHUNK):
-                chunk = found[start : start + _CHUNK]
-                rings = lonlat_rings(chunk, scene) if on_map and scene.ground else None
-                columns = {"class": np.array(self.classes, object)[chunk.classes]}
-                columns["score"] = chunk.scores
-                if chunk.kind == "oriented":
-                    columns["box"] = chunk.boxes
-                columns[GEOMETRY_KEYS[chunk.kind]] = chunk.geometry
-                if chunk.kind == "oriented" and rings is not None:
-                    columns |= measures(rings)
-                columns |= {key: np.full(len(chunk), value, object) for key, value in about.items()}
-                # A ten-billionth of a degree is a hundredth of a millimetre.
-                yield columns, None if rings is None else rings.round(10)
+    def chunks(self) -> Iterator[Chunk]:
+        for part in self.parts:
+            yield from part.chunks(self.classes)
 
-    def rows(self, on_map: bool = True) -> Iterator[tuple[dict[str, Any], Ring | None]]:
-        """Each detection's properties, and its ring if it has one."""
-        for columns, rings in self.chunks(on_map):
-            rows = (dict(zip(columns, row)) for row in zip(*(c.tolist() for c in columns.values())))
-            yield from zip(
-                rows, [None] * len(columns["score"]) if rings is None else rings.tolist()
-            )
+    def rows(self, on_map: bool = True) -> Iterator[Row]:
+        for part in self.parts:
+            yield from part.rows(self.classes, on_map)
+
+
+def counts_of(found: Detections, classes: list[str]) -> dict[str, int]:
+    return dict(zip(classes, np.bincount(found.classes, minlength=len(classes)).tolist()))
 
 
 def spread(columns: Columns) -> Columns:

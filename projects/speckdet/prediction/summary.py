@@ -1,108 +1,60 @@
-"""What `predict` makes of its inputs together: one layer, and a table of counts."""
+"""The folder `summary`: the files that are made of all inputs together."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from speckdet.imagery.geo.areas import Area, areas_near
-from speckdet.imagery.geo.dates import same_date
-from speckdet.imagery.geo.footprints import LONLAT, footprint
-from speckdet.imagery.scene import dates_of
-from speckdet.model_files.info import ModelInfo
 from speckdet.own_files import SUMMARY, OwnFiles, Writer
-from speckdet.prediction.formats import OUTPUT_FORMATS, writer
+from speckdet.prediction.formats import INPUT_FORMATS, writer
 from speckdet.prediction.formats.csv import write_table
-from speckdet.prediction.merging import merge_scenes
 from speckdet.prediction.result import Result, SceneDetections
+from speckdet.prediction.survey import Survey
+from speckdet.prediction.zones import class_columns, total_row, with_zones, write_zones
 
 logger = logging.getLogger(__name__)
 
 _COUNTS = "counts.csv"
+_ZONES = "zones.gpkg"
+_EXAMPLES = 3
 
 
-class Counted(NamedTuple):
-    """One input."""
+class InputRow(NamedTuple):
+    """What one input has by itself."""
 
     name: str
-    counts: dict[str, int] | None  # None if it failed
-    part: SceneDetections | None  # None if it is no map
+    counts: dict[str, int] | None = None  # None if it failed
+    date: str | None = None
+    visit: str | None = None
 
 
 class Summary:
-    def __init__(self, output: Path, formats: Sequence[str]):
+    def __init__(self, output: Path, formats: Sequence[str], has_zones: bool):
         """Stops if a file of the user's is in the way."""
         self._files = OwnFiles(output / SUMMARY)
+        self._formats = formats
         self._layers = {
-            f"merged{OUTPUT_FORMATS[name].suffix}": name for name in ("geojson", *formats)
+            f"merged{INPUT_FORMATS[name].suffix}": name
+            for name in ("geojson", *formats)
+            if name in INPUT_FORMATS
         }
-        self._files.claim([_COUNTS, *self._layers])
+        self._files.claim([_COUNTS, *self._layers, *([_ZONES] if has_zones else [])])
 
-    def write(
-        self,
-        inputs: Sequence[Counted],
-        info: ModelInfo,
-        thresholds: Sequence[float],
-        areas: Sequence[Area],
-    ) -> dict[str, int]:
-        """Returns the counts of all inputs together, in which each object stands once."""
-        classes = info.classes
-        maps = [each for each in inputs if each.part]
-        parts = [each.part for each in maps if each.part]
-        dates = dates_of([part.scene for part in parts])
-        by_date = defaultdict(list)
-        for each, part, date, group in zip(maps, parts, dates, _most_exact(dates)):
-            by_date[group].append(
-                part._replace(about={"source": _as_unicode(each.name), "date": date})
-            )
-        merged = {date: merge_scenes(own, thresholds, info) for date, own in by_date.items()}
-        if len(merged) > 1:
-            listed = ", ".join(date or "none" for date in list(merged)[:6])
-            logger.info(
-                "The inputs have %d dates (%s), which are not merged. If a number in their names "
-                "is no date, rename them.",
-                len(merged),
-                listed,
-            )
-        _warn_of_one_place(by_date.get(None, []))
-        date_of = {each.name: date for each, date in zip(maps, dates)}
-        rows = [
-            ["input", each.name, date_of.get(each.name), *_cells(each.counts, classes), None]
-            for each in inputs
-        ]
-        rows += _area_rows(areas, merged, classes)
-        header = ["kind", "name", "date", *classes, "total", "percent_seen"]
-        writers: dict[str, Writer] = {_COUNTS: partial(write_table, header=header, rows=rows)}
-        layer = Result([part for own in merged.values() for part in own], classes)
-        if maps:
-            writers |= {
-                name: partial(writer(kind).write, result=layer)
-                for name, kind in self._layers.items()
-            }
+    def write(self, survey: Survey, inputs: Sequence[InputRow] = ()) -> list[Path]:
+        rows = _count_rows(survey, inputs)
+        header = list({key: None for row in rows for key in row})
+        table = ([row.get(key) for key in header] for row in rows)
+        writers: dict[str, Writer] = {_COUNTS: partial(write_table, header=header, rows=table)}
+        if (layer := _merged(survey)).parts:
+            for name, kind in self._layers.items():
+                writers[name] = partial(writer(kind).write, result=layer)
+        if survey.zones:
+            writers[_ZONES] = partial(write_zones, survey=survey)
         self._files.write(writers)
         self._files.remove_all_but(writers)  # An earlier run's layer would pass for this one's.
-        pictures = [each.counts for each in inputs if each.counts and not each.part]
-        return {
-            name: count + sum(own[name] for own in pictures) for name, count in layer.counts.items()
-        }
-
-
-def _warn_of_one_place(undated: Sequence[SceneDetections]) -> None:
-    first: dict[tuple[float, ...], SceneDetections] = {}
-    for part in undated:
-        place = tuple(np.round(footprint(part.scene, LONLAT).bounds, 4))
-        if (other := first.setdefault(place, part)) is not part:
-            logger.warning(
-                "%s and %s show the same ground and have no date, so their objects count once. If "
-                "they are of two dates, put those in their names, as 2024-06-10.",
-                other.about["source"],
-                part.about["source"],
-            )
-            return
+        _warn_of_unseen(rows, several_visits=len(survey.visits) > 1)
+        return [self._files.folder / name for name in writers]
 
 
 def withdraw_summary(output: Path) -> None:
@@ -113,41 +65,46 @@ def withdraw_summary(output: Path) -> None:
         logger.info("The summary in %s was of earlier results, so it is removed.", files.folder)
 
 
-def _area_rows(
-    areas: Sequence[Area], merged: dict[str | None, list[SceneDetections]], classes: list[str]
-) -> Iterator[list[Any]]:
-    """One for each area and date. An area that no input shows has no counts, rather than 0."""
-    inside: dict[int, dict[str | None, list[SceneDetections]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for date, parts in merged.items():
-        for part in parts:
-            for area in areas_near(areas, part.scene):
-                if not (shape := area.on(part.scene, margin=True)).is_empty:
-                    inside[id(area)][date].append(part._replace(found=part.found.centred_in(shape)))
-    for area in areas:
-        for date, parts in inside[id(area)].items():
-            seen = round(100 * area.share_under([part.scene for part in parts]))
-            if seen < 100:
-                logger.warning(
-                    "The inputs show %d %% of %s%s.", seen, area.name, f" at {date}" * bool(date)
-                )
-            yield ["area", area.name, date, *_cells(Result(parts, classes).counts, classes), seen]
-        if not inside[id(area)]:
-            yield ["area", area.name, None, *_cells(None, classes), 0]
+def _merged(survey: Survey) -> Result:
+    """The objects of all maps."""
+    parts = [
+        SceneDetections(
+            each.view.scene,
+            with_zones(each.found, each.view.scene, survey.zones),
+            {"source": each.name, "date": each.date, "visit": each.visit},
+        )
+        for each in survey.inputs
+        if each.view.scene.ground
+    ]
+    return Result(parts, survey.classes, survey.provenance, len(survey.visits) > 1)
 
 
-def _cells(counts: dict[str, int] | None, classes: list[str]) -> Sequence[int | None]:
-    return [*counts.values(), sum(counts.values())] if counts else [None] * (len(classes) + 1)
+def _count_rows(survey: Survey, inputs: Sequence[InputRow]) -> list[dict[str, Any]]:
+    columns = class_columns(survey.classes)
+    rows = []
+    for name, counts, date, visit in inputs:
+        cells = {column: counts and counts[key] for key, column in columns.items()}
+        cells["total"] = counts and sum(counts.values())
+        row = {"kind": "input", "name": name, "date": date, **cells}
+        rows.append(row | {"percent_seen": None, "visit": visit})
+    for total in survey.totals:
+        if total.zone is not None:
+            rows.append({"kind": "area", **total_row(survey, total)})
+        elif len(survey.visits) > 1 or not inputs:
+            rows.append({"kind": "visit", **total_row(survey, total)})
+    last = survey.provenance.for_table()
+    blank = {key: None for row in rows for key in row}
+    return [blank | row | last for row in rows]
 
 
-def _most_exact(dates: Sequence[str | None]) -> list[str | None]:
-    """A year or a month stands for the day in it, if the inputs have only one."""
-    known = set(filter(None, dates))
-    exact = [date for date in known if not any(o != date and o.startswith(date) for o in known)]
-    within = {date: [other for other in exact if same_date(other, date)] for date in known}
-    return [within[date][0] if date and len(within[date]) == 1 else date for date in dates]
-
-
-def _as_unicode(name: str) -> str:
-    return name.encode(errors="replace").decode()
+def _warn_of_unseen(rows: Sequence[dict[str, Any]], several_visits: bool) -> None:
+    unseen = [row for row in rows if row["kind"] == "area" and row["percent_seen"] < 100]
+    examples = [
+        f"{row['percent_seen']} % of {row['name']}"
+        + (f" in {row['visit']}" if several_visits else "")
+        for row in unseen[:_EXAMPLES]
+    ]
+    if len(unseen) > _EXAMPLES:
+        examples.append(f"and less than all of {len(unseen) - _EXAMPLES:,} more")
+    if examples:
+        logger.warning("The inputs show %s.", ", ".join(examples))

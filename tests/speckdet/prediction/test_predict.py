@@ -92,7 +92,13 @@ def test_geojson_has_class_score_and_box_and_is_cut_at_the_antimeridian(tmp_path
     document = json.loads((tmp_path / "a.geojson").read_text())
     cut, beyond = document["features"]
     assert "crs" not in document and document["counts"] == {"spot": 2}
-    assert cut["properties"] == {"class": "spot", "score": 0.9, "box": [3, 5, 9, 14]}
+    assert cut["properties"] == {
+        "class": "spot",
+        "score": 0.9,
+        "box": [3, 5, 9, 14],
+        "length_m": pytest.approx(9 * 1.1057, abs=0.01),
+        "width_m": pytest.approx(6 * 1.1132, abs=0.01),
+    }
     parts = shapely.get_parts(shapely.geometry.shape(cut["geometry"]))
     assert [part.area for part in parts] == pytest.approx([27e-10, 27e-10], abs=1e-13)
     assert -180 < beyond["geometry"]["coordinates"][0][0][0] < -179.99

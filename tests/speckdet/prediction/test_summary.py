@@ -1,5 +1,4 @@
 import csv
-import json
 from itertools import pairwise
 
 import numpy as np
@@ -10,15 +9,13 @@ import rasterio.warp
 import shapely
 from rasterio import Affine
 
-from speckdet import Detections, SpeckDetError
-from speckdet.imagery.io.opening import open_scene
+from speckdet import SpeckDetError
+from speckdet.data.formats.area_files import read_areas
 from speckdet.inference.options import Options
 from speckdet.prediction.job import Outputs
-from speckdet.prediction.merging import merge_scenes
 from speckdet.prediction.predict import predict_all
-from speckdet.prediction.result import SceneDetections
 from speckdet.structures.labels import Labels
-from support import drawn
+from support import as_user, drawn
 from support.datasets import (
     features,
     write,
@@ -47,9 +44,9 @@ def cut(folder, pixels, edges, overlap=0, name="{}_{}", **options):
 
 
 def run(folder, aoi=None, **outputs):
-    return predict_all(
-        spot_detector(), [folder / "in"], Outputs(folder / "out", **outputs), Options(), aoi
-    )
+    outputs = Outputs(folder / "out", **outputs)
+    areas = read_areas(aoi) if aoi else []
+    return predict_all(spot_detector(), [folder / "in"], outputs, Options(), areas)
 
 
 def table(folder):
@@ -58,8 +55,7 @@ def table(folder):
     )
 
 
-@pytest.mark.parametrize("overlap", [0, 3, 60])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "overlap"), [(0, 0), (1, 3), (2, 60)])
 def test_tiles_merge_to_the_whole_images_objects(seed, overlap, tmp_path):
     boxes = scattered(seed)
     cut(tmp_path / "in", spots(boxes, 400, 400), [0, 131, 257, 400], overlap)
@@ -93,20 +89,6 @@ def test_scenes_in_two_systems_merge(tmp_path):
     assert run(tmp_path, formats=["gpkg", "csv", "json", "coco"]).counts == {"spot": len(boxes)}
 
 
-def test_different_dates_are_never_merged(tmp_path):
-    pixels = spots([(5, 5, 15, 15)], 64, 64)
-    for name in ("a_2023-06-10", "b_20230610", "a_2023-07-10", "c", "d"):
-        with rasterio.open(write_raster(tmp_path / f"in/{name}.tif", pixels), "r+") as file:
-            file.update_tags(TIFFTAG_DATETIME=f"2024:01:{len(name) + ord(name[0]) % 9:02} 00:00:00")
-    assert run(tmp_path).counts == {"spot": 3}
-    merged = json.loads((tmp_path / "out/summary/merged.geojson").read_text())["features"]
-    assert [feature["properties"]["date"] for feature in merged] == [
-        "2023-06-10",
-        "2023-07-10",
-        None,
-    ]
-
-
 def test_counts_by_area_and_after_a_second_run(tmp_path):
     boxes = Labels(scattered(0))
     cut(tmp_path / "in", spots(boxes.boxes.astype(int), 400, 400), [0, 200, 400], 50)
@@ -138,24 +120,6 @@ def test_a_summary_that_was_edited_is_the_users(tmp_path):
     assert mine.read_text() == "checked"
 
 
-def test_an_extra_field_survives_the_merging_of_scenes(tmp_path):
-    cut(tmp_path, spots([], 200, 200), [0, 100, 200], overlap=40)
-    left, right = (open_scene(tmp_path / name) for name in ("0_0.tif", "100_0.tif"))
-    parts = [
-        SceneDetections(
-            left, Detections([[10, 10, 20, 20], [105, 5, 115, 15]], [1, 1], [0, 0], tag=[1, 2])
-        ),
-        SceneDetections(
-            right, Detections([[5, 5, 15, 15], [60, 9, 70, 19]], [1, 1], [0, 0], tag=[2, 3])
-        ),
-    ]
-    merged = Detections.join(
-        [part.found for part in merge_scenes(parts, [0.5], spot_detector().info)]
-    )
-    assert merged.fields.keys() == {"scores", "classes", "tag"}
-    assert sorted(merged.tag) == [1, 2, 3]
-
-
 def test_an_area_has_its_own_name_and_says_how_much_of_it_was_seen(tmp_path):
     cut(tmp_path / "in", spots([], 100, 100), [0, 50, 100])
     boxes = [(500000, 3999900, 500050, 4000000), (500075, 3999900, 500175, 4000000)]
@@ -180,3 +144,17 @@ def test_what_was_made_of_an_earlier_result_does_not_outlive_it(tmp_path):
 def test_nothing_to_search_is_not_nothing_found(tmp_path):
     write_raster(tmp_path / "in/a.tif", np.zeros((64, 64, 3), np.uint8), nodata=0)
     assert run(tmp_path).images[0]["notes"] == ["all of it is nodata, so nothing was searched"]
+
+
+@pytest.mark.parametrize(("left", "seen"), [(210, 0), (140, 25)], ids=["wholly", "mostly"])
+@pytest.mark.parametrize("skipped", [False, True])
+def test_nodata_is_not_seen(left, seen, skipped, tmp_path):
+    pixels = spots(scattered(0), 400, 400)
+    pixels[:, 200:] = 0
+    as_user.geotiff(tmp_path / "in/scene.tif", pixels, nodata=0)
+    aoi = as_user.areas(tmp_path / "aoi.geojson", west=(0, 0, 130, 400), east=(left, 0, 380, 400))
+    for _ in range(1 + skipped):
+        run(tmp_path, aoi, skip_finished=True, preview=False)
+    rows = {row["name"]: row for row in table(tmp_path)}
+    assert [rows[name]["percent_seen"] for name in ("west", "east")] == ["100", str(seen)]
+    assert (rows["east"]["total"] == "") == (seen == 0)

@@ -13,6 +13,14 @@ from speckdet.cli.flags.shared import (
 from speckdet.prediction.formats import OUTPUT_FORMATS
 
 
+def add_visits_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--visits",
+        choices=["one", "each"],
+        help="one total for all inputs, or one for each (default: by their pixels)",
+    )
+
+
 def _predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument(
@@ -29,6 +37,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     )
     add_threshold_flag(parser)
     add_area_flag(parser)
+    add_visits_flag(parser)
     parser.add_argument(
         "--no-preview", action="store_false", dest="preview", help="draw no pictures"
     )

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import shapely
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.geo.footprints import footprint, outline, to_pixels
+from speckdet.imagery.geo.footprints import footprint, in_lonlat, outline, polygons_of, to_pixels
 from speckdet.imagery.geo.ground_shapes import GroundShapes
 from speckdet.imagery.scene import Scene
+from speckdet.structures.shapes import Shapes
 
 
 class Area(NamedTuple):
@@ -33,12 +35,10 @@ class Area(NamedTuple):
             whole = whole.intersection(outline(scene))
         return shapely.set_precision(whole.buffer(0), 0.01).simplify(0.02)
 
-    def share_under(self, scenes: Sequence[Scene]) -> float:
-        ground = shapely.union_all(
-            [footprint(scene, self.shapes.crs).buffer(0) for scene in scenes]
-        )
-        own = shapely.union_all(shapely.make_valid(self.shapes.polygons))
-        return own.intersection(ground).area / own.area
+    @property
+    def lonlat(self) -> shapely.Geometry:
+        whole = shapely.union_all(shapely.make_valid(self.shapes.polygons))
+        return in_lonlat(whole, self.shapes.crs)
 
 
 def area_on(areas: Sequence[Area], scene: Scene) -> shapely.Geometry:
@@ -48,10 +48,40 @@ def area_on(areas: Sequence[Area], scene: Scene) -> shapely.Geometry:
             f"{scene.name} is not georeferenced, so an area of interest has no place on it. Crop "
             "the image instead."
         )
-    return shapely.union_all([area.on(scene) for area in areas_near(areas, scene)])
+    return polygons_of(shapely.union_all([areas[row].on(scene) for row in _near(areas, scene)]))
 
 
-def areas_near(areas: Sequence[Area], scene: Scene) -> list[Area]:
+def rows_in_areas(
+    shapes: Shapes, scene: Scene, areas: Sequence[Area], ground: shapely.Geometry | None = None
+) -> dict[int, np.ndarray]:
+    """By the row of each area that has some of a scene's `ground`: the shapes centred in it.
+
+    One on the very border between two areas goes to the first.
+    """
+    if not (areas and scene.ground):
+        return {}
+    ground = outline(scene) if ground is None else ground
+    outlines = {row: areas[row].on(scene, margin=True) for row in _near(areas, scene)}
+    tree = shapely.STRtree(shapely.points(shapes.centres))
+    inside = {row: tree.query(polygon, "contains") for row, polygon in outlines.items()}
+    placed = np.zeros(len(shapes), bool)
+    for rows in inside.values():
+        placed[rows] = True
+    found = {}
+    for row, polygon in outlines.items():
+        touching = tree.query(polygon, "intersects")
+        rows = np.union1d(inside[row], touching[~placed[touching]])
+        placed[rows] = True
+        if len(rows) or polygon.intersection(ground).area >= 1:
+            found[row] = rows
+    return found
+
+
+def _near(areas: Sequence[Area], scene: Scene) -> list[int]:
     systems = {id(area.shapes.crs): area.shapes.crs for area in areas}
     near = {key: shapely.get_parts(footprint(scene, crs, margin=1)) for key, crs in systems.items()}
-    return [area for area in areas if area.shapes.tree.query(near[id(area.shapes.crs)]).size]
+    return [
+        row
+        for row, area in enumerate(areas)
+        if area.shapes.tree.query(near[id(area.shapes.crs)]).size
+    ]

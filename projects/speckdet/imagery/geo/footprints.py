@@ -5,16 +5,24 @@ from typing import Any
 
 import numpy as np
 import shapely
+import shapely.affinity
 from rasterio.crs import CRS
 
 from speckdet.imagery.geo.georeference import reproject
 from speckdet.imagery.scene import Scene
 
 LONLAT = CRS.from_epsg(4326)
+_EQUAL_AREA = CRS.from_epsg(6933)
+_WORLD = shapely.box(-180, -90, 180, 90)
 
 
 def outline(scene: Scene) -> shapely.Geometry:
     return shapely.box(0, 0, scene.width, scene.height)
+
+
+def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
+    """Valid, and without the lines and points that are left where two outlines only touch."""
+    return shapely.make_valid(geometry).buffer(0)
 
 
 def points_to_ground(points: np.ndarray, scene: Scene, crs: CRS) -> np.ndarray:
@@ -43,6 +51,13 @@ def between(points: np.ndarray, source: Scene, target: Scene) -> np.ndarray:
     return points_to_pixels(source.ground.to_map(points), source.ground.crs, target)
 
 
+def local_matrix(point: np.ndarray, source: Scene, target: Scene) -> np.ndarray:
+    """(2, 3): the affine map that `between` is, near a point of the source."""
+    origin, *steps = between(point + np.array([[0, 0], [1, 0], [0, 1]]), source, target)
+    linear = (np.array(steps) - origin).T
+    return np.column_stack([linear, origin - linear @ point])
+
+
 def moved(geometry: shapely.Geometry, source: Scene, target: Scene) -> shapely.Geometry:
     if source is target or geometry.is_empty:
         return geometry
@@ -66,6 +81,31 @@ def footprint(scene: Scene, crs: CRS, margin: float = 0) -> shapely.Geometry:
     return shapely.MultiPolygon(
         [shapely.Polygon(ring + np.array([turn, 0])) for turn in (-360, 0, 360)]
     )
+
+
+def in_lonlat(polygons: shapely.Geometry, crs: CRS) -> shapely.Geometry:
+    """Cut at 180°, so that the same ground has the same coordinates in whichever CRS it came."""
+    if polygons.is_empty:
+        return polygons
+    fine = shapely.segmentize(polygons, polygons.envelope.length / 64)
+    lonlat = shapely.transform(fine, lambda xy: reproject(xy, crs, LONLAT))
+    if crs != LONLAT:
+        lonlat = shapely.transform(lonlat, lambda xy: _near(xy, xy[0, 0]))
+    turns = [shapely.affinity.translate(polygons_of(lonlat), turn) for turn in (-360, 0, 360)]
+    return polygons_of(shapely.union_all(shapely.intersection(turns, _WORLD)))
+
+
+def ground_under(polygons: shapely.Geometry, scene: Scene) -> shapely.Geometry:
+    """From a scene's pixels to longitude and latitude. Empty if it has no place on Earth."""
+    if not (scene.ground and scene.resolution) or polygons.is_empty:
+        return shapely.Polygon()
+    fine = shapely.segmentize(polygons, max(scene.width, scene.height) / 8)
+    return in_lonlat(shapely.transform(fine, scene.ground.to_map), scene.ground.crs)
+
+
+def hectares(lonlat: shapely.Geometry) -> float:
+    fine = shapely.segmentize(lonlat, 0.1)
+    return shapely.transform(fine, lambda xy: reproject(xy, LONLAT, _EQUAL_AREA)).area / 10_000
 
 
 class SceneIndex:
@@ -93,10 +133,20 @@ def neighbours(
         shapes = [footprint(scene, LONLAT, margin) if scene.ground else None for scene in scenes]
         return shapely.get_parts(np.array(shapes, object), return_index=True)
 
-    own, own_rows = parts(first)
-    other, other_rows = (own, own_rows) if second is first else parts(second)
-    rows, columns = shapely.STRtree(other).query(own, "intersects")
-    return np.unique(np.column_stack([own_rows[rows], other_rows[columns]]), axis=0).tolist()
+    first_parts, first_rows = parts(first)
+    second_parts, second_rows = (first_parts, first_rows) if second is first else parts(second)
+    rows, columns = shapely.STRtree(second_parts).query(first_parts, "intersects")
+    pairs = np.unique(first_rows[rows] * len(second) + second_rows[columns])
+    return np.column_stack(np.divmod(pairs, max(len(second), 1))).tolist()
+
+
+def neighbours_of_each(scenes: Sequence[Scene], margin: float = 0) -> list[list[int]]:
+    """For each scene, the rows of the others that it meets, in order."""
+    others: list[list[int]] = [[] for _ in scenes]
+    for row, other in neighbours(scenes, scenes, margin):
+        if other != row:
+            others[row].append(other)
+    return others
 
 
 def _near(points: np.ndarray, longitude: float) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The scenes among the files, folders and URLs that a user names."""
 
+import hashlib
+import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -9,7 +11,8 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.io.drivers import IMAGE_SUFFIXES, OTHER_RASTER_SUFFIXES
 from speckdet.imagery.io.products.band_files import BandFiles, group_band_files
 from speckdet.imagery.io.products.safe import is_product
-from speckdet.imagery.io.urls import file_name, is_url, public_name
+from speckdet.imagery.io.urls import file_name, is_url, public_name, version_on_server
+from speckdet.imagery.scene import Scene
 from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, RECORDS, SUMMARY, predicted_files
 
 logger = logging.getLogger(__name__)
@@ -61,11 +64,23 @@ def source_name(source: Source) -> str:
     return public_name(source) if isinstance(source, str) else str(source_path(source))
 
 
-def source_files(source: Source) -> Sequence[Path]:
-    """Those on this machine that hold it."""
-    if isinstance(source, Path):
-        return sorted(source.rglob("*")) if source.is_dir() else [source]
-    return source.files if isinstance(source, BandFiles) else ()
+def fingerprint(scene: Scene, bands: Sequence[int] | None = None) -> str | None:
+    """It changes with anything that these bands are read from. None if a server can't say."""
+    sources = scene.sources(bands)
+    states = [version_on_server(s) if isinstance(s, str) else _file_state(s) for s in sources]
+    if None in states:
+        return None
+    urls = [source for source in sources if isinstance(source, str)]
+    return hashlib.sha256(json.dumps([urls, states]).encode()).hexdigest()
+
+
+def _file_state(path: Path) -> list[int]:
+    try:
+        status = path.stat()
+    except OSError:
+        return []
+    # A copy may keep both the size and the date of the file that it replaces, but not its ctime.
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:

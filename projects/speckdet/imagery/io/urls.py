@@ -11,6 +11,8 @@ HTTP_SETTINGS = {
     "GDAL_HTTP_CONNECTTIMEOUT": 30,
     "GDAL_HTTP_LOW_SPEED_TIME": 60,
     "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+    # Or GDAL would answer from memory, in a process that has read the URL before it changed.
+    "CPL_VSIL_CURL_NON_CACHED": "/vsi",
 }
 
 
@@ -28,3 +30,20 @@ def file_name(url: str) -> Path:
     return Path(
         re.sub(r'[\\:*?"<>|\0]', "_", unquote(urlsplit(url).path).rpartition("/")[2]) or "scene"
     )
+
+
+def version_on_server(url: str) -> list[str] | None:
+    """The ETag of the file behind a URL, or else its size and date. None if there is no saying."""
+    from http.client import HTTPException  # These take a while to import.
+    from urllib.request import Request, urlopen
+
+    try:
+        # A signed URL is good for GET alone, so this asks for one byte and not for HEAD.
+        with urlopen(Request(url, headers={"Range": "bytes=0-0"}), timeout=60) as reply:
+            headers = reply.headers
+    except (OSError, HTTPException, ValueError):
+        return None
+    if headers["ETag"]:
+        return [headers["ETag"]]
+    size = headers["Content-Range"] or headers["Content-Length"]
+    return [size, headers["Last-Modified"]] if size and headers["Last-Modified"] else None

@@ -1,4 +1,8 @@
-"""The output formats. Each is the module of its name, with a function `write(path, result)`."""
+"""The output formats, each in the module of its name.
+
+One for a single input has a function `write(path, result)`. One that is made of all inputs together
+has `writers(survey)`, which gives a function to write each of its files, by name.
+"""
 
 from importlib import import_module
 from types import ModuleType
@@ -10,13 +14,15 @@ class Format(NamedTuple):
     needs_map: bool = False
 
 
-OUTPUT_FORMATS = {
+INPUT_FORMATS = {
     "geojson": Format(".geojson", needs_map=True),
     "json": Format(".json"),
     "gpkg": Format(".gpkg", needs_map=True),
     "csv": Format(".csv"),
     "coco": Format(".coco.json"),
 }
+SUMMARY_FORMATS: dict[str, Format] = {}
+OUTPUT_FORMATS = INPUT_FORMATS | SUMMARY_FORMATS
 
 
 def writer(format: str) -> ModuleType:

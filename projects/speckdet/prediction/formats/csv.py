@@ -14,8 +14,13 @@ from speckdet.prediction.result import Columns, Result, spread
 def write(path: Path, result: Result) -> None:
     tables = starmap(_table, result.chunks())
     first = next(tables)
-    rows = (zip(*(column.tolist() for column in own.values())) for own in chain([first], tables))
-    write_table(path, list(first), chain.from_iterable(rows))
+    made_by = {name: result.provenance.for_table(name) for name in result.classes}
+    rows = (
+        [*row, *made_by[row[0]].values()]
+        for table in chain([first], tables)
+        for row in zip(*(column.tolist() for column in table.values()))
+    )
+    write_table(path, [*first, *result.provenance.for_table()], rows)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -25,7 +30,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 
 def _table(columns: Columns, rings: np.ndarray | None) -> Columns:
-    about = {key: columns.pop(key) for key in ("source", "date") if key in columns}
+    about = {key: columns.pop(key) for key in ("zone", "source", "date", "visit") if key in columns}
     if rings is not None:
         longitude, latitude = rings[:, :4].mean(axis=1).T
         columns["longitude"] = ((longitude + 180) % 360 - 180).round(10)

@@ -10,7 +10,8 @@ from speckdet.prediction.rings import geometry
 
 def write(path: Path, result: Result) -> None:
     with path.open("wb") as file:
-        file.write(b'{"type":"FeatureCollection","counts":%s,"features":[' % encode(result.counts))
+        file.write(b'{"type":"FeatureCollection","counts":%s,' % encode(result.counts))
+        file.write(b'"made_by":%s,"features":[' % encode(result.provenance._asdict()))
         separator = b"\n"
         for properties, ring in result.rows():
             assert ring is not None

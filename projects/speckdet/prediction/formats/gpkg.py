@@ -4,16 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from rasterio.crs import CRS
 
 from speckdet.imagery.geo.footprints import LONLAT, points_to_ground
-from speckdet.prediction.result import Result, spread
+from speckdet.prediction.provenance import Provenance
+from speckdet.prediction.result import Columns, Result, spread
 from speckdet.prediction.rings import pixel_rings
 
 
 def write(path: Path, result: Result) -> None:
-    import pyogrio.raw  # It loads a second copy of GDAL, which other formats needn't wait for.
-    from pyogrio.errors import DataLayerError, DataSourceError
-
     systems = {part.scene.ground.crs for part in result.parts if part.scene.ground}
     crs = systems.pop() if len(systems) == 1 else LONLAT
     rings = np.concatenate(
@@ -24,17 +23,36 @@ def write(path: Path, result: Result) -> None:
     )
     tables = [spread(columns) for columns, _ in result.chunks()]
     columns = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
-    are_points = rings.shape[1] == 1
+    if rings.shape[1] == 1:
+        shapes, kind = shapely.points(rings[:, 0]), "Point"
+    else:
+        shapes, kind = shapely.polygons(rings), "Polygon"
+    write_layer(path, "detections", shapes, kind, crs, columns, result.provenance)
+
+
+def write_layer(
+    path: Path,
+    name: str,
+    shapes: np.ndarray,
+    kind: str,
+    crs: CRS,
+    columns: Columns,
+    provenance: Provenance,
+) -> None:
+    import pyogrio.raw  # It loads a second copy of GDAL, which other formats needn't wait for.
+    from pyogrio.errors import DataLayerError, DataSourceError
+
     try:
         pyogrio.raw.write(
             str(path),
-            shapely.to_wkb(shapely.points(rings[:, 0]) if are_points else shapely.polygons(rings)),
+            shapely.to_wkb(shapes),
             list(columns.values()),
             list(columns),
-            layer="detections",
+            layer=name,
             driver="GPKG",
-            geometry_type="Point" if are_points else "Polygon",
+            geometry_type=kind,
             crs=crs.to_wkt(),
+            layer_metadata=provenance.tags,
         )
     except (DataSourceError, DataLayerError) as error:
         raise OSError(str(error)) from error

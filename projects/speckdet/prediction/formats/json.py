@@ -13,6 +13,7 @@ def write(path: Path, result: Result) -> None:
     document = {
         **({} if result.parts[0].about else image),
         "counts": result.counts,
+        "made_by": result.provenance._asdict(),
         "detections": detections,
     }
     path.write_text(json.dumps(document) + "\n")

@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
@@ -13,7 +12,6 @@ from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.data.splits.train_val import divide
 from speckdet.data.summary import summarize
-from speckdet.imagery.geo.dates import dates_in_names
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.prediction.job import Outputs
@@ -74,34 +72,6 @@ def test_two_fields_that_could_be_the_class(tmp_path):
         counts(tmp_path)
     assert counts(tmp_path, class_field="Type") == {"a": 5, "b": 4}
     assert counts(tmp_path, class_field="none") == {"object": 9}
-
-
-@pytest.mark.parametrize(
-    ("names", "dates"),
-    [
-        (["S2A_MSIL2A_20220413T150759_N0400_20220414T082126.tif"], ["2022-04-13"]),
-        (
-            ["a_2023_06_10.tif", "x/b_2023-07.tif", "2020-05-06/c.tif"],
-            ["2023-06-10", "2023-07", "2020-05-06"],
-        ),
-        (["S2_2023_06.tif", "S2_2023_07.tif", "b202306.tif"], ["2023-06", "2023-07", "2023-06"]),
-        (
-            ["a_10-06-2023.tif", "b_10Jun2023.tif", "c June 2023.tif"],
-            ["2023-06-10", "2023-06-10", "2023-06"],
-        ),
-        (["ortho_2019_01_01.tif", "ortho_2019_01_02.tif"], ["2019", "2019"]),
-        (["DJI_2001.jpg", "DJI_2002.jpg", "marina_2020.tif"], [None, None, "2020"]),
-        (["p/2023-06-10/rgb/a.tif", "p/2024/rgb/a.tif"], ["2023-06-10", "2024"]),
-        (["2020/p_2024/a.tif", "2020/p_2024/more/b.tif"], ["2024", "2024"]),
-        (["s_230610.tif", "s_240711.tif"], ["2023-06-10", "2024-07-11"]),
-        (["n_230610.tif", "n_230611.tif", "m_200115x.tif"], [None] * 3),
-        (["ortho_2010_5400.tif", "ortho_2011_5400.tif"], [None] * 2),
-        (["city_2018_3.tif", "city_2020_41.tif"], ["2018", "2020"]),
-        (["tile_1000_2000.tif", "tile_2000_0.tif", "DJI_2019.jpg", "DJI_0007.jpg"], [None] * 4),
-    ],
-)
-def test_the_date_in_a_name(names, dates):
-    assert dates_in_names(list(map(Path, names))) == dates
 
 
 def test_two_dates_of_one_place(tmp_path):

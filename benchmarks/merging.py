@@ -1,0 +1,101 @@
+"""Many inputs as one count: how the time grows, and how near tiles come to the whole scene."""
+
+import argparse
+import tempfile
+import time
+from itertools import pairwise, product
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from mosaic import write_mosaic
+
+from speckdet import Detections, Detector, predict
+from speckdet.imagery.geo.coverage import read_coverage
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.view import view_of
+from speckdet.inference.options import Options
+from speckdet.prediction.survey import counted_inputs
+
+SIDE, STEP = 48, 36
+
+
+def write_tile(path: Path, pixels: np.ndarray, x: int, y: int) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    height, width, _ = pixels.shape
+    place = rasterio.Affine(1, 0, 400_000 + x, 0, -1, 5_000_000 - y)
+    with rasterio.open(path, "w", "GTiff", width, height, 3, "EPSG:32633", place, "uint8") as file:
+        file.write(pixels.transpose(2, 0, 1))
+    return path
+
+
+def merging_seconds(detector: Detector, paths: list[Path]) -> tuple[float, int, int]:
+    """Processor time from each input's own objects to the merged ones; those, and the visits."""
+    views = [view_of(open_scene(path), detector.info.input_spec, Options()) for path in paths]
+    inputs = [read_coverage(view) for view in views]
+    corners = np.array(list(product(range(2, SIDE, 12), repeat=2)))
+    found = Detections(np.hstack([corners, corners + 8]), [0.9] * len(corners), [0] * len(corners))
+    started = time.process_time()
+    counted = counted_inputs(
+        list(map(str, paths)), inputs, [found] * len(paths), detector.info, [0.5]
+    )
+    seconds = time.process_time() - started
+    return seconds, sum(len(each.found) for each in counted), len({each.visit for each in counted})
+
+
+def growth(detector: Detector, folder: Path, series: bool) -> None:
+    """Tiny inputs: overlapping tiles in ten rows, or with `series` the dates of one site."""
+    rng = np.random.default_rng(0)
+    ground = rng.integers(1, 255, (10 * STEP + SIDE, 100 * STEP + SIDE, 3), np.uint8)
+    paths = []
+    for number, (x, y) in enumerate(product(range(0, 100 * STEP, STEP), range(0, 10 * STEP, STEP))):
+        pixels = ground[y : y + SIDE, x : x + SIDE]
+        if series:
+            path = folder / f"site_{np.datetime64('2015-01-01') + number}.tif"
+            paths.append(write_tile(path, pixels, 0, 0))
+        else:
+            paths.append(write_tile(folder / f"{number}.tif", pixels, x, y))
+    merging_seconds(detector, paths[:4])
+    times = []
+    for count in (100, 1000):
+        seconds, objects, visits = merging_seconds(detector, paths[:count])
+        times.append(seconds)
+        print(f"{count:,} inputs: {seconds:.1f} s, {objects:,} objects in {visits:,} visit(s)")
+    print(f"ratio: {times[1] / times[0]:.1f}")
+
+
+def tiles(detector: Detector, folder: Path, trials: int, side: int = 1200) -> None:
+    """A mosaic of `airport-tiny`, cut into nine at random, with overlaps of up to 120 px."""
+    write_mosaic(folder / "whole.tif", side)
+    pixels = open_scene(folder / "whole.tif").read().pixels
+    whole = len(detector(folder / "whole.tif"))
+    rng = np.random.default_rng(0)
+    errors = []
+    for trial in range(trials):
+        cuts = np.sort([rng.choice(range(100, side - 99, 100), 2, False) for _ in "xy"])
+        xs, ys = ([0, *(axis + rng.integers(-40, 40, 2)), side] for axis in cuts)
+        for (x0, x1), (y0, y1) in product(pairwise(xs), pairwise(ys)):
+            margins = rng.integers(1, 60, 4) * [-1, -1, 1, 1]
+            x0, y0, x1, y1 = np.add([x0, y0, x1, y1], margins).clip(0, side).tolist()
+            year, month, day = rng.integers([2000, 1, 1], [2030, 13, 29])
+            name = rng.choice(["sheet_{}", "{}-{}-{}", "{}/{}/{}"]).format(year, month, day)
+            write_tile(folder / f"{trial}/{name}_{x0}x{y0}.tif", pixels[y0:y1, x0:x1], x0, y0)
+        result = predict(detector, folder / str(trial), folder / f"out{trial}", preview=False)
+        assert result.counts is not None, "the tiles were taken for visits"
+        errors.append(100 * (sum(result.counts.values()) / whole - 1))
+    print(f"whole: {whole}; tiles, in %:", ", ".join(f"{error:+.1f}" for error in errors))
+    print(f"mean: {np.mean(errors):+.2f} ± {np.std(errors, ddof=1) / trials**0.5:.2f} %")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=["mosaic", "series", "tiles"])
+    parser.add_argument("--model", default="airplanes")
+    parser.add_argument("--trials", type=int, default=12)
+    arguments = parser.parse_args()
+    model = Detector.load(arguments.model)
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.benchmark == "tiles":
+            tiles(model, Path(scratch), arguments.trials)
+        else:
+            growth(model, Path(scratch), series=arguments.benchmark == "series")

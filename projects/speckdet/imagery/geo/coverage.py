@@ -1,0 +1,91 @@
+"""Where in a scene there is data."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import rasterio.features
+import shapely
+from rasterio import Affine
+
+from speckdet.imagery.geo.footprints import outline, polygons_of
+from speckdet.imagery.scene import Scene, Window
+from speckdet.imagery.view import View
+
+#: In px. Smaller specks of nodata hide no object, and would make an outline endless.
+_SPECK_AREA = 32
+_BLOCK = 1024
+
+
+class Coverage(NamedTuple):
+    view: View
+    #: In the scene's pixels. Outside of `view.area` nothing is read, and all is taken for data.
+    data: shapely.Geometry
+
+    @property
+    def searched(self) -> shapely.Geometry:
+        """Its data inside the area of interest."""
+        area = self.view.area
+        return self.data if area is None else polygons_of(self.data.intersection(area))
+
+
+class CoverageBuilder:
+    """Gathers a scene's coverage from windows that are read anyway, in any thread."""
+
+    def __init__(self, view: View):
+        self._view = view
+        self._polygons: list[shapely.Geometry] = []
+
+    def add(self, window: Window, valid: np.ndarray | None) -> None:
+        """`valid` may have any resolution. A window that is all nodata needn't be added."""
+        if valid is None:
+            self._polygons.append(shapely.box(*window.bounds))
+            return
+        rows, columns = valid.shape
+        place = Affine(window.width / columns, 0, window.x, 0, window.height / rows, window.y)
+        if valid.size > _SPECK_AREA:
+            valid = rasterio.features.sieve(valid.astype(np.uint8), _SPECK_AREA) > 0
+        self._polygons.append(mask_outline(valid, place))
+
+    def coverage(self) -> Coverage:
+        view = self._view
+        unread = [] if view.area is None else [outline(view.scene).difference(view.area)]
+        data = shapely.union_all([*self._polygons, *unread])
+        return Coverage(view, polygons_of(data.simplify(0.9)))
+
+
+def read_coverage(view: View) -> Coverage:
+    builder = CoverageBuilder(view)
+    with view.scene as scene:
+        for window in windows_over(
+            outline(scene) if view.area is None else view.area, scene, _BLOCK
+        ):
+            builder.add(window, scene.read(window, view.bands_read).valid)
+    return builder.coverage()
+
+
+def windows_over(area: shapely.Geometry, scene: Scene, side: int) -> list[Window]:
+    """Those of a grid over an area that touch it, row by row, and none over `side` px."""
+    if not area.area:
+        return []
+    left, top, right, bottom = np.clip(area.bounds, 0, [scene.width, scene.height] * 2)
+
+    def spans(start: float, end: float) -> list[tuple[int, int]]:
+        first, last = math.floor(start), math.ceil(end)
+        edges = np.linspace(first, last, math.ceil((last - first) / side) + 1)
+        return list(pairwise(edges.astype(int).tolist()))
+
+    windows = [
+        Window(x0, y0, x1 - x0, y1 - y0)
+        for y0, y1 in spans(top, bottom)
+        for x0, x1 in spans(left, right)
+    ]
+    shapely.prepare(area)
+    return [window for window in windows if area.intersects(shapely.box(*window.bounds))]
+
+
+def mask_outline(mask: np.ndarray, place: Affine) -> shapely.Geometry:
+    """Of the cells that are True. `place` takes their columns and rows to x and y."""
+    patches = rasterio.features.shapes(mask.astype(np.uint8), mask, transform=place)
+    return polygons_of(shapely.MultiPolygon([shapely.geometry.shape(ring) for ring, _ in patches]))
