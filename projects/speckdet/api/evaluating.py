@@ -2,34 +2,24 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from speckdet.api.arguments import options_in
-from speckdet.api.models import runner_for
-from speckdet.data.dataset import Dataset, Sample, sample_views
-from speckdet.data.discovery.file_index import SPLIT_WORDS
-from speckdet.data.opening import open_dataset
+from speckdet.api.trials import Request, Trial, prepare_trial, run_trial
 from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.corruptions import score_corruptions
-from speckdet.evaluation.evaluate import run_and_score, thresholds_for, with_counts
 from speckdet.evaluation.scoring import Evaluation
-from speckdet.evaluation.select_split import only_classes, split_to_score
 from speckdet.files import write_json
-from speckdet.imagery.view import log_notes
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.machine import place_in_group
 from speckdet.model_files.metrics_file import read_metrics
-from speckdet.model_files.run_record import read_run_record
 from speckdet.own_files import REPORT_NAME, RUN_RECORD, OwnFiles, make_output_folder
 from speckdet.structures.coco import coco_results
 from speckdet.structures.kinds import Kind
 
 logger = logging.getLogger(__name__)
-
 
 _DETECTIONS = "detections.json"
 _SCORES = "scores.json"
@@ -45,7 +35,7 @@ def evaluate(
     classes: Sequence[str] | None = None,
     match_distance: float | None = None,
     corruptions: bool = False,
-    find_scale: bool = False,
+    as_published: bool = False,
     format: str | None = None,
     class_field: str | None = None,
     aoi: str | Path | None = None,
@@ -65,10 +55,10 @@ def evaluate(
     mixed_precision: bool = True,
     config_file: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Run a model over labelled images, and score it.
+    """Score what `predict` would report, on the labelled ground that the model has not seen.
 
         scores = speckdet.evaluate("runs/mine", "my-data", split="test")
-        print(scores["AP"], scores["F1"], scores["count_error"])
+        print(scores["AP"], scores["F1"], scores["intervals"]["F1"])
 
     Args:
         model: A `Detector`, or whatever `Detector.load` takes.
@@ -80,58 +70,61 @@ def evaluate(
         shape: Score as this. By default it is the model's own, wherever the labels allow that.
         match_distance: Score as points, each a hit within so many px. For points, 10 by default.
         corruptions: Also score under blur, noise, stripes and fog.
-        find_scale: Search for the scale of images that state no resolution, as `predict` does.
+        as_published: Score every image of the split, at its own scale and in float32, as papers
+            do. The named benchmarks are always scored so.
         bands, band_names, value_scale, value_offset, unit, resolution, resample, zoom, tile,
             overlap: How the images are read, as for a call of `Detector`.
         device, mixed_precision: As for `Detector.load`.
         config_file: The config to build the model from, if it has blocks of your own.
 
     Returns:
-        What `speckdet eval --json` prints: percentages, with None for what is undefined.
+        What `speckdet eval --json` prints: percentages, with None for what is undefined. Its
+        "caution" is None, unless the scores rest on too few objects to mean much.
 
     Raises:
         SpeckDetError: The labels have errors, or don't fit the model, or `output` has files of
             yours that would be replaced.
     """
-    arguments = dict(locals())
+    request = Request(
+        data=str(data),
+        split=split,
+        classes=classes,
+        as_published=as_published,
+        labels=LabelOptions(
+            format=format,
+            class_field=class_field,
+            aoi=aoi,
+            unlabelled=unlabelled,
+            shape=shape,
+            match_distance=match_distance,
+        ),
+        options=Options(
+            threshold=threshold,
+            bands=bands,
+            band_names=band_names,
+            value_scale=value_scale,
+            value_offset=value_offset,
+            unit=unit,
+            resolution=resolution,
+            resample=resample,
+            zoom=zoom,
+            tile=tile,
+            overlap=overlap,
+        ),
+        device=device,
+        mixed_precision=mixed_precision,
+        config_file=config_file,
+    )
     files = _claimed(Path(output), split) if output else None
-    runner = runner_for(model, config_file, device, mixed_precision, data)
-    source = Path("model" if isinstance(model, Runner) else model)
-    is_run = not isinstance(model, Runner) and (source / RUN_RECORD).exists()
-    record = read_run_record(source / RUN_RECORD) if is_run else None
-    options = options_in(arguments, Options)
-    labels = options_in(arguments | {"model_shape": runner.info.shape}, LabelOptions).for_scoring()
-    dataset = _open(str(data), split, _as_in_training(labels, str(data), record), bool(config_file))
-    wanted = split and SPLIT_WORDS.get(split.lower(), split)
-    split, samples = split_to_score(dataset, wanted, runner.info, record)
-    samples = only_classes(samples, dataset.classes, classes) if classes else samples
-    logger.info("Scoring the %s split: %d images", split, len(samples))
-    views = runner.at_best_scale(sample_views(samples, runner.info.input_spec, options), options)
-    log_notes(views)
-    evaluation = run_and_score(runner, samples, dataset.classes, options=options, views=views)
-    metrics = with_counts(evaluation, runner, dataset.classes, threshold)
+    trial = prepare_trial(model, request)
+    evaluation, scores = run_trial(trial)
     if corruptions:
-        metrics["corruptions"] = score_corruptions(runner, samples, dataset.classes, options, views)
-
-    if files and place_in_group()[0] == 0:
-        from speckdet.visualization.report import write_report  # Matplotlib is slow to import.
-
-        history = read_metrics(source) if is_run else []
-        degraded = metrics.get("corruptions", [])
-        title = f"{source.resolve().name} on {dataset.root.name}, {split} split"
-        results = _results(dataset, split, samples, evaluation)
-        cuts = thresholds_for(runner, dataset.classes, threshold)
-        files.write(
-            {
-                _DETECTIONS: lambda path: write_json(path, results),
-                _SCORES: lambda path: write_json(path, metrics, indent=1),
-                REPORT_NAME: lambda path: write_report(
-                    path, title, evaluation, views, history, degraded, cuts
-                ),
-            }
+        scores["corruptions"] = score_corruptions(
+            trial.runner, trial.samples, trial.dataset.classes, trial.options, trial.views
         )
-        logger.info("Report: %s", files.folder / REPORT_NAME)
-    return metrics
+    if files and place_in_group()[0] == 0:
+        _write(files, trial, evaluation, scores)
+    return scores
 
 
 def _claimed(output: Path, split: str | None) -> OwnFiles:
@@ -146,38 +139,33 @@ def _claimed(output: Path, split: str | None) -> OwnFiles:
     return files
 
 
-def _open(data: str, split: str | None, options: LabelOptions, may_be_registered: bool) -> Dataset:
-    if may_be_registered:
-        from speckdet.data.registered import is_registered, listed, open_listed
+def _write(files: OwnFiles, trial: Trial, evaluation: Evaluation, scores: dict[str, Any]) -> None:
+    from speckdet.visualization.report import write_report  # Matplotlib is slow to import.
 
-        if is_registered(data):
-            return open_listed({split or "val": listed(data)}, options)
-    return open_dataset(data, options)
-
-
-def _as_in_training(
-    options: LabelOptions, data: str, record: dict[str, Any] | None
-) -> LabelOptions:
-    """A run's own data is read as it was then, as far as the flags leave that open."""
-    trained = record["config"]["data"] if record else {}
-    if not trained or Path(str(trained["source"])).resolve() != Path(data).resolve():
-        return options
-    keys = ("format", "class_field", "aoi", "unlabelled", "match_distance")
-    return replace(
-        options, ask=False, **{key: getattr(options, key) or trained.get(key) for key in keys}
+    model = Path(trial.model or "model")
+    history = read_metrics(model) if trial.record and model.is_dir() else []
+    title = f"{model.resolve().name} on {trial.dataset.root.name}, {trial.split} split"
+    files.write(
+        {
+            _DETECTIONS: lambda path: write_json(path, _results(trial, evaluation)),
+            _SCORES: lambda path: write_json(path, scores, indent=1),
+            REPORT_NAME: lambda path: write_report(
+                path, title, evaluation, trial.views, history, trial.thresholds, scores
+            ),
+        }
     )
+    logger.info("Report: %s", files.folder / REPORT_NAME)
 
 
-def _results(
-    dataset: Dataset, split: str, samples: Sequence[Sample], evaluation: Evaluation
-) -> list[dict[str, Any]]:
+def _results(trial: Trial, evaluation: Evaluation) -> list[dict[str, Any]]:
     """With the class ids of the split that each image is from, which a held-out one has left."""
-    homes = {sample.path: name for name, held in dataset.splits.items() for sample in held}
-    homes |= {sample.path: split for sample in dataset.splits.get(split, ())}
-    rows: list[dict[str, Any]] = []
-    for sample, found in zip(samples, evaluation.found):
+    dataset = trial.dataset
+    homes = {sample.path: name for name, samples in dataset.splits.items() for sample in samples}
+    homes |= {sample.path: trial.split for sample in dataset.splits.get(trial.split, ())}
+    results: list[dict[str, Any]] = []
+    for sample, found in zip(trial.samples, evaluation.found):
+        rows = coco_results(found, sample.image_id, dataset.category_ids[homes[sample.path]])
         # Only COCO labels give images ids that mean anything outside.
         name = {"file_name": sample.path.relative_to(dataset.root).as_posix()}
-        own = coco_results(found, sample.image_id, dataset.category_ids[homes[sample.path]])
-        rows += own if dataset.format == "coco" else [row | name for row in own]
-    return rows
+        results += rows if dataset.format == "coco" else [row | name for row in rows]
+    return results

@@ -32,7 +32,16 @@ _BOX_TABLES = [
     ["AR1", "AR100", "AR1500", *(f"AR{size}" for size in SIZE_NAMES)],
     ["oLRP", "oLRP_loc", "oLRP_FP", "oLRP_FN"],
 ]
-_UNITS = {"count_error": " %", "position_error": " px"}
+_COUNTING_ROWS = {
+    "precision": "precision",
+    "recall": "recall",
+    "F1": "F1",
+    "count_error": "count error %",
+    "position_error": "position error px",
+    "hits": "hits",
+    "false_alarms": "false alarms",
+    "misses": "misses",
+}
 
 
 class _Display(logging.Handler):
@@ -60,9 +69,8 @@ class _Display(logging.Handler):
             show = self._move_bar if sys.stderr.isatty() else self._write_line
             show(*record.args)  # type: ignore[misc]
         elif record.levelno >= logging.INFO:
-            print(
-                "error: " * (record.levelno >= logging.ERROR) + record.getMessage(), file=sys.stderr
-            )
+            prefix = "error: " if record.levelno >= logging.ERROR else ""
+            print(prefix + record.getMessage(), file=sys.stderr)
 
     def close(self) -> None:
         if self._bar_of:
@@ -89,10 +97,8 @@ class _Display(logging.Handler):
         elif now - reported >= LOG_SECONDS and done > first:
             self._clock[task] = began, first, now
             left = timedelta(seconds=round((now - began) * (total - done) / (done - first)))
-            print(
-                f"{task}: {done}/{total}, {left} left{f', {detail}' * bool(detail)}",
-                file=sys.stderr,
-            )
+            line = f"{task}: {done}/{total}, {left} left"
+            print(f"{line}, {detail}" if detail else line, file=sys.stderr)
 
 
 def first_process() -> bool:
@@ -126,14 +132,15 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     def text(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:.1f}"
-        return "-" if value is None else f"{value:,}" if isinstance(value, int) else value
+        if isinstance(value, int):
+            return f"{value:,}"
+        return "-" if value is None else value
 
     table = [[text(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table)]
     for first, *rest in table:
-        print(
-            first.ljust(widths[0]), *(cell.rjust(w) for cell, w in zip(rest, widths[1:])), sep="  "
-        )
+        cells = [cell.rjust(width) for cell, width in zip(rest, widths[1:])]
+        print("  ".join([first.ljust(widths[0]), *cells]).rstrip())
     print()
 
 
@@ -159,12 +166,30 @@ def print_scores(metrics: dict[str, Any]) -> None:
 
 
 def print_evaluation(metrics: dict[str, Any], threshold: float | None = None) -> None:
-    """With the scores for people who count."""
-    from speckdet.evaluation.counting import COUNT_KEYS  # `--help` needn't wait for NumPy.
-
-    if first_process():
-        print_scores(metrics)
-        keys = [key for key in (*COUNT_KEYS, "position_error") if key in metrics]
-        header = [key.replace("_", " ") + _UNITS.get(key, "") for key in keys]
-        where = "the model's thresholds" if threshold is None else f"a score of {threshold:g}"
-        print_table(["", *header], [[f"at {where}", *(metrics[key] for key in keys)]])
+    """With the scores for people who count, and the mistakes."""
+    if not first_process():
+        return
+    if metrics["caution"]:
+        print(metrics["caution"], end="\n\n")
+    print_scores(metrics)
+    where = "the model's thresholds" if threshold is None else f"a score of {threshold:g}"
+    intervals = {
+        key: f"{ends[0]:.1f} to {ends[1]:.1f}" if ends else None
+        for key, ends in metrics["intervals"].items()
+    }
+    print_table(
+        [f"at {where}", "score", "95 % interval"],
+        [
+            [name, metrics[key], intervals.get(key, "")]
+            for key, name in _COUNTING_ROWS.items()
+            if key in metrics
+        ],
+    )
+    ap = "AP" if metrics.get("shape") == "point" else "AP50"
+    print_table(
+        ["mistake", "count", f"cost in {ap}"],
+        [
+            [kind.replace("_", " "), row["count"], row["AP_cost"]]
+            for kind, row in metrics["mistakes"].items()
+        ],
+    )

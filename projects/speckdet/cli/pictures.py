@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -95,9 +96,8 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
     files.claim(path.name for path in args.output.glob(f"{args.show}-[0-9]*.png"))
     make_output_folder(args.output)
     for position, (name, image) in enumerate(pictures, start=1):
-        files.write(
-            {f"{args.show}-{position}{name and '-'}{name}.png": partial(save_picture, image=image)}
-        )
+        stem = f"{args.show}-{position}-{name}" if name else f"{args.show}-{position}"
+        files.write({f"{stem}.png": partial(save_picture, image=image)})
     print(f"Pictures: {args.output}")
     return 0
 
@@ -114,9 +114,10 @@ def _features(
     network = TorchNetwork(load_model(model)[0])
     for source in sources:
         view = view_of(open_scene(source), runner.info.input_spec, options)
-        pieces = plan_scene_tiles(view, runner.info.span, options)
-        if pixels := next(filter(None, (prepare_tile(p, read_tile(p)) for p in pieces)), None):
-            yield view.scene.path.stem, feature_picture(network, pixels.values, blocks)
+        for tile in plan_scene_tiles(view, runner.info.span, options):
+            if pixels := prepare_tile(tile, read_tile(tile)):  # The first one that has data.
+                yield view.scene.path.stem, feature_picture(network, pixels.values, blocks)
+                break
 
 
 def _training_data(cfg: DictConfig, show: str, count: int, matchers: Matchers) -> Pictures:
@@ -129,9 +130,8 @@ def _training_data(cfg: DictConfig, show: str, count: int, matchers: Matchers) -
     if show == "truth":
         trained = {sample.path for sample in data.train[:count]}
         # Whole, with what is held out of them.
-        whole = {
-            s.path: s for held in data.dataset.splits.values() for s in held if s.path in trained
-        }
+        everything = chain.from_iterable(data.dataset.splits.values())
+        whole = {sample.path: sample for sample in everything if sample.path in trained}
         samples = list(whole.values())
         for sample, view in zip(samples, sample_views(samples, model_input(cfg)[0], data.options)):
             yield sample.path.stem, truth_picture(sample, view, classes)

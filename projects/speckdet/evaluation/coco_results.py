@@ -1,7 +1,6 @@
 """Scoring anyone's COCO results file."""
 
 import gc
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -88,7 +87,7 @@ def score_files(
 def _decoded(path: Path, kind: Any) -> list[Any]:
     content = read_bytes(path, MAX_DOCUMENT_BYTES)
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = content.decode("utf-8-sig")
         decoded = msgspec.json.decode(text, type=list[kind] | _Document[kind], strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at ")
@@ -120,8 +119,8 @@ def _read_results(
         [("image_id", images, "image"), ("category_id", categories, "category")]
     ):
         ids = list(map(attrgetter(field), results))
-        numbers = {own: known.get(id_key(own)) for own in set(ids)}
-        if unknown := [own for own, number in numbers.items() if number is None]:
+        numbers = {id_: known.get(id_key(id_)) for id_ in set(ids)}
+        if unknown := [id_ for id_, number in numbers.items() if number is None]:
             row = min(map(ids.index, unknown[:100]))
             raise SpeckDetError(
                 f"{path}, result {row + 1}: {truth} has no {name} with the id {id_key(ids[row])}. "

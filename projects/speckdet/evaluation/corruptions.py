@@ -5,6 +5,7 @@ Each changes a tile after scaling, where values run from 0 to 255 whatever the i
 
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -64,9 +65,9 @@ class _Corrupted:
     def _corrupt(self, tile: np.ndarray) -> np.ndarray:
         rng = np.random.default_rng(zlib.crc32(tile.data))  # The same tile gets the same noise.
         changed = self.corruption(tile.astype(np.float32), self.strength, rng)
-        return (changed.round().clip(0, 255) if tile.dtype == np.uint8 else changed).astype(
-            tile.dtype
-        )
+        if tile.dtype == np.uint8:
+            changed = changed.round().clip(0, 255)
+        return changed.astype(tile.dtype)
 
 
 def score_corruptions(
@@ -76,10 +77,12 @@ def score_corruptions(
     options: Options,
     views: Sequence[View],
 ) -> list[dict[str, Any]]:
+    # The runner's network already puts the channels in the model's order.
+    info = replace(runner.info, channel_order="RGB")
     rows: list[dict[str, Any]] = []
     for name, (corruption, strengths) in CORRUPTIONS.items():
         for strength in strengths:
-            degraded = Runner(_Corrupted(runner.network, corruption, strength), runner.info)
+            degraded = Runner(_Corrupted(runner.network, corruption, strength), info)
             metrics = run_and_score(
                 degraded, samples, classes, f"{name} {strength}", options, views
             ).metrics

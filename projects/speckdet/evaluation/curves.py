@@ -10,6 +10,7 @@ from speckdet.structures.detections import Detections
 from speckdet.structures.groups import stable_order
 from speckdet.structures.labels import ANY_CLASS, Labels
 from speckdet.structures.neighbours import points_in_boxes
+from speckdet.structures.shapes import Shapes
 
 _RECALLS = np.linspace(0, 1, 101)
 
@@ -35,7 +36,7 @@ class Matches:
     iou: np.ndarray
 
 
-class Flat(NamedTuple):
+class ImageTable(NamedTuple):
     """The labels of all images, and their detections by class and best first."""
 
     labels: Labels
@@ -54,9 +55,8 @@ class Flat(NamedTuple):
         """Earlier images win ties in score. Detections beyond the limit are left out."""
         labels = Labels.join(truth)
         everything = Detections.join(found)
-        label_images, images = (
-            np.repeat(np.arange(len(own)), [len(part) for part in own]) for own in (truth, found)
-        )
+        label_images = image_numbers(truth)
+        images = image_numbers(found)
         classes = everything.classes.astype(np.min_scalar_type(num_classes))  # Sorted by radix.
         order = np.lexsort((-everything.scores, classes))
         groups = (images * num_classes + classes)[order]
@@ -77,10 +77,10 @@ class Flat(NamedTuple):
         """
         objects = np.flatnonzero(~self.labels.ignored)
         groups = self.label_images * self.num_classes + self.labels.classes
-        own = self.images * self.num_classes + self.found.classes
-        order = stable_order(own)  # Searching in order is several times as fast.
+        found_groups = self.images * self.num_classes + self.found.classes
+        order = stable_order(found_groups)  # Searching in order is several times as fast.
         rows, columns = points_in_boxes(
-            self.labels.centres[objects], groups[objects], boxes.take(order, 0), own[order]
+            self.labels.centres[objects], groups[objects], boxes.take(order, 0), found_groups[order]
         )
         return order[rows], objects[columns]
 
@@ -96,15 +96,22 @@ class Flat(NamedTuple):
         fitting = (classes == ANY_CLASS) | (classes == self.found.classes[rows])
         return rows[fitting], regions[columns[fitting]]
 
-    def verdicts(
+    def in_given_order(
         self, counted: np.ndarray, hits: np.ndarray, objects: np.ndarray, iou: np.ndarray | float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The last three of `Matches`."""
-        columns = np.zeros(self.total, bool), np.full(self.total, -1), np.zeros(self.total)
-        columns[0][self.places] = counted
-        columns[1][self.places[hits]] = objects
-        columns[2][self.places[hits]] = np.minimum(iou, 1)
-        return columns
+        """The `counted`, `partner` and `iou` of `Matches`."""
+        all_counted = np.zeros(self.total, bool)
+        all_counted[self.places] = counted
+        partners = np.full(self.total, -1)
+        partners[self.places[hits]] = objects
+        ious = np.zeros(self.total)
+        ious[self.places[hits]] = np.minimum(iou, 1)
+        return all_counted, partners, ious
+
+
+def image_numbers(per_image: Sequence[Shapes]) -> np.ndarray:
+    """The image of each shape, once they are joined."""
+    return np.repeat(np.arange(len(per_image)), [len(shapes) for shapes in per_image])
 
 
 def precision_curves(
@@ -113,10 +120,10 @@ def precision_curves(
     """(R, K): the best precision from each recall on.
 
     Args:
-        classes, counted: Of the detections, by class and best first. `hits` are rows among them.
+        classes, counted: Of the detections, by class and best first.
+        hits: Rows among them, rising.
         objects: (K,) how many each class has.
     """
-    hits = np.sort(hits)
     reported = np.flatnonzero(counted)
     starts = np.searchsorted(classes, np.arange(len(objects) + 1))
     places = np.searchsorted(reported, hits)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -10,15 +9,16 @@ import numpy as np
 
 from speckdet.data.classes import class_key
 from speckdet.data.dataset import Sample, sample_views
+from speckdet.data.splits.leaks import area_of
 from speckdet.errors import SpeckDetError
-from speckdet.evaluation.counting import count_scores
 from speckdet.evaluation.scoring import Evaluation, score
+from speckdet.evaluation.summary import summarize
 from speckdet.imagery.view import View
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group
 from speckdet.progress import track
-from speckdet.structures.kinds import KIND_NAMES
+from speckdet.structures.kinds import KIND_NAMES, Kind
 
 logger = logging.getLogger(__name__)
 
@@ -33,29 +33,38 @@ def run_and_score(
 ) -> Evaluation:
     """`classes` are the data's, and `views` the samples' if they have been made.
 
-    Several processes share the images, and all get the result.
+    Above the threshold of `options`, the detections are those that `predict` reports. Several
+    processes share the images, and all get the result.
     """
     renumber = _class_numbers(runner.classes, classes)
     _require_known(runner.classes, renumber, samples, classes)
-    shape = samples[0].truth.kind
-    own = runner.info.shape
-    if own == "point" != shape:
-        raise SpeckDetError(
-            f"This model finds points, which are no {KIND_NAMES[shape]}. Leave out --shape."
-        )
-    if own != shape:
-        logger.info("The model's %s are scored as %s.", KIND_NAMES[own], KIND_NAMES[shape])
+    _check_shapes(runner.info.shape, samples[0].truth.kind)
     rank, world = place_in_group()
-    options = replace(options or Options(), threshold=0)
+    options = options or Options()
     views = views or sample_views(samples, runner.info.input_spec, options)
     share = views[len(views) * rank // world : len(views) * (rank + 1) // world]
     found = []
-    for part in track(runner.stream(share, options), task, len(share)):
+    for detections in track(runner.stream(share, options, keep_weak=True), task, len(share)):
         # Rounded as they will be written, so that scoring the written file gives the same figures.
-        part = part.rounded().with_fields(classes=renumber[part.classes])
-        found.append(part[part.classes >= 0])
-    everyone = list(chain.from_iterable(from_all_processes(found)))
-    return score([sample.truth for sample in samples], everyone, classes, samples[0].match_distance)
+        detections = detections.rounded().with_fields(classes=renumber[detections.classes])
+        found.append(detections[detections.classes >= 0])
+    return score(
+        [sample.truth for sample in samples],
+        list(chain.from_iterable(from_all_processes(found))),
+        classes,
+        samples[0].match_distance,
+        [area_of(sample).area for sample in samples],
+    )
+
+
+def _check_shapes(of_model: Kind, of_labels: Kind) -> None:
+    if of_model == of_labels:
+        return
+    if of_model == "point":
+        raise SpeckDetError(
+            f"This model finds points, which are no {KIND_NAMES[of_labels]}. Leave out --shape."
+        )
+    logger.info("The model's %s are scored as %s.", KIND_NAMES[of_model], KIND_NAMES[of_labels])
 
 
 def _class_numbers(known: Sequence[str], classes: Sequence[str]) -> np.ndarray:
@@ -86,8 +95,8 @@ def thresholds_for(
     runner: Runner, classes: Sequence[str], threshold: float | None = None
 ) -> list[float]:
     """The model's own, for each of the data's classes."""
-    own = dict(zip(_class_numbers(runner.classes, classes), runner.thresholds(threshold)))
-    return [own.get(number, 1.0) for number in range(len(classes))]
+    by_number = dict(zip(_class_numbers(runner.classes, classes), runner.thresholds(threshold)))
+    return [by_number.get(number, 1.0) for number in range(len(classes))]
 
 
 def with_counts(
@@ -97,7 +106,4 @@ def with_counts(
     threshold: float | None = None,
 ) -> dict[str, Any]:
     """Its metrics, and the scores at the model's thresholds. `classes` are the data's."""
-    thresholds = thresholds_for(runner, classes, threshold)
-    return evaluation.metrics | count_scores(
-        evaluation.truth, evaluation.found, thresholds, evaluation.match_distance
-    )
+    return summarize(evaluation, thresholds_for(runner, classes, threshold))

@@ -39,7 +39,7 @@ class AITODEvaluator(DatasetEvaluator):
             ).rounded()
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        found = {key: value for part in comm.gather(self._found) for key, value in part.items()}
+        found = {key: value for share in comm.gather(self._found) for key, value in share.items()}
         if not comm.is_main_process():
             return {}
         images = DatasetCatalog.get(self._name)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.evaluation.curves import Flat, Matches, precision_curves
+from speckdet.evaluation.curves import ImageTable, Matches, precision_curves
 from speckdet.structures.detections import Detections
 from speckdet.structures.groups import stable_order
 from speckdet.structures.labels import Labels
@@ -27,6 +27,7 @@ class Protocol(NamedTuple):
 AITOD = Protocol(
     np.linspace(0.5, 0.95, 10).tolist(), [(0, 1e10), *AREA_RANGES.values()], DETECTION_LIMITS
 )
+UNCAPPED = AITOD._replace(limits=(*DETECTION_LIMITS[:-1], np.inf))
 COUNTING = Protocol([0.5 - 1e-9], [(0, np.inf)], [np.inf])
 
 
@@ -37,10 +38,10 @@ def match(
     protocol: Protocol = AITOD,
 ) -> Matches:
     """Each detection in turn, best first, takes the free object that it overlaps most."""
-    flat = Flat.of(truth, found, num_classes, protocol.limits[-1])
-    labels = flat.labels
-    detections = flat.found
-    rows, columns, iou = _pairs(flat, protocol.ious[0])
+    table = ImageTable.of(truth, found, num_classes, protocol.limits[-1])
+    labels = table.labels
+    detections = table.found
+    rows, columns, iou = _pairs(table, protocol.ious[0])
     areas = (
         detections.areas if detections.kind == "oriented" else detections.xywh[:, 2:].prod(axis=1)
     )
@@ -48,64 +49,64 @@ def match(
     precision = np.empty((size[0], 101, *size[1:]))
     recall = np.empty((*size, len(protocol.limits)))
     for a, (low, high) in enumerate(protocol.areas):
-        wanted = ~labels.ignored & (labels.stated_areas >= low) & (labels.stated_areas <= high)
-        objects = np.bincount(labels.classes[wanted], minlength=num_classes)
+        is_scored = ~labels.ignored & (labels.stated_areas >= low) & (labels.stated_areas <= high)
+        objects = np.bincount(labels.classes[is_scored], minlength=num_classes)
         # An object that doesn't count is taken only by a detection that has no other.
-        pairs = stable_order(2 * rows + ~wanted[columns])
+        pairs = stable_order(2 * rows + ~is_scored[columns])
         in_range = (areas >= low) & (areas <= high)
         for t, least in enumerate(protocol.ious):
             pairs = pairs[iou[pairs] >= least]
             taken = _greedy(pairs, rows, columns, len(detections), labels.ignored)
-            counts = wanted[columns[taken]]
+            is_hit = is_scored[columns[taken]]
             counted = in_range.copy()
-            counted[rows[taken]] = counts
-            hits = taken[counts]
-            finders = np.sort(rows[hits])
-            precision[t, :, :, a] = precision_curves(detections.classes, finders, counted, objects)
-            classes = detections.classes[finders]
-            ranks = flat.ranks[finders]
+            counted[rows[taken]] = is_hit
+            hits = taken[is_hit]
+            hit_rows = np.sort(rows[hits])
+            precision[t, :, :, a] = precision_curves(detections.classes, hit_rows, counted, objects)
+            classes = detections.classes[hit_rows]
+            ranks = table.ranks[hit_rows]
             for m, limit in enumerate(protocol.limits):
                 reached = np.bincount(classes[ranks < limit], minlength=num_classes)
                 recall[t, :, a, m] = reached / np.where(objects, objects, np.nan)
             if a == t == 0:
-                verdicts = flat.verdicts(counted, rows[hits], columns[hits], iou[hits])
-    return Matches(precision, recall, *verdicts)
+                at_half_iou = table.in_given_order(counted, rows[hits], columns[hits], iou[hits])
+    return Matches(precision, recall, *at_half_iou)
 
 
-def _pairs(flat: Flat, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pairs(table: ImageTable, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each detection's row, label and IoU, in the order of its choice. With an ignored region, the
     IoU is the share of the detection that lies in it.
 
     From an IoU of a half, a box holds the other's centre, so only such pairs are measured.
     """
-    labels = flat.labels
-    found = flat.found
-    near = flat.objects_in(found.boxes), flat.in_regions(labels.boxes)
-    rows, columns = (np.concatenate(own) for own in zip(*near))
+    labels = table.labels
+    found = table.found
+    rows, columns = np.hstack([table.objects_in(found.boxes), table.in_regions(labels.boxes)])
     iou = np.empty(len(rows))
     for start in range(0, len(rows), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        iou[part] = _iou(found[rows[part]], labels[columns[part]])
+        chunk = slice(start, start + _CHUNK)
+        iou[chunk] = _iou(found[rows[chunk]], labels[columns[chunk]])
     kept = np.flatnonzero(iou >= least)
     kept = kept[stable_order(rows[kept])]
-    torn = np.bincount(rows[kept])[rows[kept]] > 1  # Few detections have a choice to sort.
-    own = kept[torn]
-    kept[torn] = own[np.lexsort((-columns[own], -iou[own], rows[own]))]
+    has_choice = np.bincount(rows[kept])[rows[kept]] > 1  # Few have, so few pairs are sorted.
+    choices = kept[has_choice]
+    kept[has_choice] = choices[np.lexsort((-columns[choices], -iou[choices], rows[choices]))]
     return rows[kept], columns[kept], iou[kept]
 
 
 def _iou(found: Shapes, labels: Labels) -> np.ndarray:
     if found.kind == "oriented":
         shared = found.shared_areas(labels)
-        own = found.areas
-        other = labels.areas
+        found_areas = found.areas
+        label_areas = labels.areas
     else:  # By pycocotools' own arithmetic, so that an IoU on a threshold falls on the same side.
         a, a_sides = np.hsplit(found.xywh, 2)
         b, b_sides = np.hsplit(labels.xywh, 2)
         shared = np.maximum(np.minimum(a + a_sides, b + b_sides) - np.maximum(a, b), 0).prod(axis=1)
-        own = a_sides.prod(axis=1)
-        other = b_sides.prod(axis=1)
-    return shared / np.maximum(np.where(labels.ignored, own, own + other - shared), 1e-20)
+        found_areas = a_sides.prod(axis=1)
+        label_areas = b_sides.prod(axis=1)
+    union = np.where(labels.ignored, found_areas, found_areas + label_areas - shared)
+    return shared / np.maximum(union, 1e-20)
 
 
 def _greedy(
@@ -120,7 +121,8 @@ def _greedy(
     row_is_free = np.ones(count, bool)
     column_is_free = np.ones(len(shared), bool)
     while len(pairs):
-        row, column = rows[pairs], columns[pairs]
+        row = rows[pairs]
+        column = columns[pairs]
         first[column[::-1]] = pairs[::-1]
         wins = (np.diff(row, prepend=-1) > 0) & ((first[column] == pairs) | shared[column])
         taken.append(pairs[wins])

@@ -7,35 +7,36 @@ from itertools import islice
 
 import numpy as np
 
-from speckdet.evaluation.curves import Flat, Matches, precision_curves
+from speckdet.evaluation.curves import ImageTable, Matches, precision_curves
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels
 
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # detections, objects and distances
 #: How many pairs a search for a free object looks at, and a search for the nearest pairs. Only a
 #: crowd that is denser than the match distance reaches these, and they keep its time linear.
-_MOST_MOVED, _MOST_SEARCHED = 1000, 100
+_MOST_MOVED = 1000
+_MOST_SEARCHED = 100
 
 
 def match_points(
     truth: Sequence[Labels], found: Sequence[Detections], num_classes: int, distance: float
 ) -> Matches:
     """At every threshold, the hits are as many as the detections above it can have."""
-    flat = Flat.of(truth, found, num_classes, np.inf)
-    gains, _ = _most_pairs(_pairs(flat, distance), len(flat.found), len(flat.labels))
+    table = ImageTable.of(truth, found, num_classes, np.inf)
+    gains, _ = _most_pairs(_pairs(table, distance), len(table.found), len(table.labels))
     hits = np.flatnonzero(gains >= 0)
     counted = np.ones(len(gains), bool)
-    counted[flat.in_regions(flat.labels.grown(distance).boxes)[0]] = False
+    counted[table.in_regions(table.labels.grown(distance).boxes)[0]] = False
     counted[hits] = True
-    objects = np.bincount(flat.labels.objects.classes, minlength=num_classes)
-    precision = precision_curves(flat.found.classes, hits, counted, objects)
-    recall = np.bincount(flat.found.classes[hits], minlength=num_classes) / np.where(
+    objects = np.bincount(table.labels.objects.classes, minlength=num_classes)
+    precision = precision_curves(table.found.classes, hits, counted, objects)
+    recall = np.bincount(table.found.classes[hits], minlength=num_classes) / np.where(
         objects, objects, np.nan
     )
     return Matches(
         precision[None, ..., None],
         recall[None, :, None, None],
-        *flat.verdicts(counted, hits, gains[hits], 1.0),
+        *table.in_given_order(counted, hits, gains[hits], 1.0),
     )
 
 
@@ -43,23 +44,24 @@ def hit_distances(
     truth: Sequence[Labels], found: Sequence[Detections], num_classes: int, distance: float
 ) -> np.ndarray:
     """Those of the pairs in the best matching: of the largest, the one whose sum is least."""
-    flat = Flat.of(truth, found, num_classes, np.inf)
-    rows, columns, distances = pairs = _pairs(flat, distance)
-    _, contested = _most_pairs(pairs, len(flat.found), len(flat.labels))
+    table = ImageTable.of(truth, found, num_classes, np.inf)
+    rows, columns, distances = pairs = _pairs(table, distance)
+    _, contested = _most_pairs(pairs, len(table.found), len(table.labels))
     # In every largest matching, each contested object has a detection that can reach no other
     # kind, and each other detection has another object. So neither search can fail.
     has_choice = np.isin(rows, rows[~contested[columns]])
-    first, second = ~has_choice, ~contested[columns]
+    first = ~has_choice
+    second = ~contested[columns]
     return np.array(
         _nearest_pairs(columns[first], rows[first], distances[first])
         + _nearest_pairs(rows[second], columns[second], distances[second])
     )
 
 
-def _pairs(flat: Flat, distance: float) -> Pairs:
+def _pairs(table: ImageTable, distance: float) -> Pairs:
     """By detection, nearest first."""
-    rows, columns = flat.objects_in(flat.found.grown(distance).boxes)
-    apart = np.linalg.norm(flat.found.centres[rows] - flat.labels.centres[columns], axis=1)
+    rows, columns = table.objects_in(table.found.grown(distance).boxes)
+    apart = np.linalg.norm(table.found.centres[rows] - table.labels.centres[columns], axis=1)
     near = np.flatnonzero(apart <= distance + 1e-9)
     near = near[np.lexsort((apart[near], rows[near]))]
     return rows[near], columns[near], apart[near]
@@ -68,12 +70,12 @@ def _pairs(flat: Flat, distance: float) -> Pairs:
 def _most_pairs(pairs: Pairs, detections: int, objects: int) -> tuple[np.ndarray, np.ndarray]:
     """Each detection in turn takes a free object, and may move earlier ones to others for that.
 
-    Returns the object that each gains, or -1, and which objects were wanted in vain.
+    Returns the object that each gains, or -1, and which objects a search reached in vain.
     """
     starts = np.searchsorted(pairs[0], np.arange(detections + 1)).tolist()
     reachable = pairs[1].tolist()
     owners = [-1] * objects
-    held = [-1] * detections
+    partners = [-1] * detections
     gains = [-1] * detections
     contested = [False] * objects
     for start in np.unique(pairs[0]).tolist():
@@ -96,7 +98,7 @@ def _most_pairs(pairs: Pairs, detections: int, objects: int) -> tuple[np.ndarray
         gains[start] = free
         while free >= 0:
             owners[free] = row = reached_from[free]
-            held[row], free = free, held[row]
+            partners[row], free = free, partners[row]
     return np.array(gains, int), np.array(contested, bool)
 
 
@@ -110,9 +112,11 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
         options[row].append((column, distance))
     prices = [0.0] * (columns.max(initial=0) + 1)
     owners = dict[int, int]()
-    held: dict[int, tuple[int, float]] = {}
-    for start, own in options.items():
-        heap = [(distance + prices[column], column, start, distance) for column, distance in own]
+    assigned: dict[int, tuple[int, float]] = {}
+    for start, choices in options.items():
+        heap = [
+            (distance + prices[column], column, start, distance) for column, distance in choices
+        ]
         heapify(heap)
         settled: dict[int, tuple[float, int, float]] = {}
         while heap and len(settled) < _MOST_SEARCHED:
@@ -121,7 +125,7 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
                 settled[column] = cost, row, distance
                 if (row := owners.get(column, -1)) < 0:
                     break
-                base = cost - held[row][1] - prices[column]
+                base = cost - assigned[row][1] - prices[column]
                 for other, distance in options[row]:
                     if other not in settled:
                         heappush(heap, (base + distance + prices[other], other, row, distance))
@@ -132,7 +136,7 @@ def _nearest_pairs(rows: np.ndarray, columns: np.ndarray, distances: np.ndarray)
         while column >= 0:
             _, row, distance = settled[column]
             owners[column] = row
-            before = held.get(row, (-1, 0.0))[0]
-            held[row] = (column, distance)
+            before = assigned.get(row, (-1, 0.0))[0]
+            assigned[row] = (column, distance)
             column = before
-    return [distance for _, distance in held.values()]
+    return [distance for _, distance in assigned.values()]

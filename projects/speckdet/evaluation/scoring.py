@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from speckdet.evaluation.curves import Matches
-from speckdet.evaluation.matching import DETECTION_LIMITS, match
+from speckdet.evaluation.matching import DETECTION_LIMITS, UNCAPPED, match
 from speckdet.evaluation.points import match_points
+from speckdet.evaluation.verdicts import Verdicts, judge
 from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import MATCH_DISTANCE, Kind
 from speckdet.structures.labels import Labels
@@ -33,15 +35,54 @@ class OperatingPoint(NamedTuple):
         return None if np.isnan(self.threshold) else float(self.threshold)
 
 
+class Ranking(NamedTuple):
+    """The detections of one class that count, best first."""
+
+    scores: np.ndarray
+    ious: np.ndarray  # of each hit, and 0 for each false alarm
+    objects: int  # how many the class has
+
+
 @dataclass(frozen=True)
 class Evaluation:
     classes: list[str]
     truth: Sequence[Labels]
     found: Sequence[Detections]
     matches: Matches
-    points: list[OperatingPoint]
     shape: Kind
     match_distance: float
+    #: In px²: the ground that is scored in each image.
+    areas: Sequence[float]
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        found = Detections.join(self.found)
+        object_classes = Labels.join(self.truth).objects.classes
+        rankings = []
+        for k in range(len(self.classes)):
+            rows = np.flatnonzero(self.matches.counted & (found.classes == k))
+            rows = rows[np.argsort(-found.scores[rows], kind="stable")]
+            objects = int((object_classes == k).sum())
+            rankings.append(Ranking(found.scores[rows], self.matches.iou[rows], objects))
+        return rankings
+
+    @cached_property
+    def operating_points(self) -> list[OperatingPoint]:
+        return [optimal_lrp(ranking) for ranking in self.rankings]
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        return judge(self.truth, self.found, len(self.classes), self.match_distance)
+
+    @cached_property
+    def uncapped(self) -> Self:
+        """Without the protocol's limit on detections; itself, where that cut none off.
+
+        A threshold chosen under the limit would be one that hides all but 1,500 objects.
+        """
+        if self.shape == "point" or not any(map(_is_over_limit, self.found)):
+            return self
+        return replace(self, matches=match(self.truth, self.found, len(self.classes), UNCAPPED))
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -57,15 +98,16 @@ class Evaluation:
                 "best_F1": percent(2 * (1 - point.lrp) / (2 - point.lrp)),
                 "threshold": point.score,
             }
-            for k, (name, point) in enumerate(zip(self.classes, self.points))
+            for k, (name, point) in enumerate(zip(self.classes, self.operating_points))
         }
         about = {"shape": self.shape, "match_distance": self.match_distance}
         return {**about, "AP": percent(precision), "classes": classes}
 
     def _of_boxes(self) -> dict[str, Any]:
-        precision, recall = self.matches.precision, self.matches.recall
+        precision = self.matches.precision
+        recall = self.matches.recall
         sizes = list(enumerate(AREA_RANGES, start=1))
-        lrp = np.array(self.points).reshape(-1, 5)
+        lrp = np.array(self.operating_points).reshape(-1, 5)
         return {
             **({"shape": self.shape} if self.shape == "oriented" else {}),
             "AP": percent(precision[..., 0]),
@@ -77,8 +119,8 @@ class Evaluation:
             },
             **{f"AR{size}": percent(recall[..., a, -1]) for a, size in sizes},
             **{
-                f"oLRP{part}": percent(lrp[:, i])
-                for i, part in enumerate(["", "_loc", "_FP", "_FN"])
+                f"oLRP{suffix}": percent(lrp[:, i])
+                for i, suffix in enumerate(["", "_loc", "_FP", "_FN"])
             },
             "classes": {
                 name: {
@@ -87,7 +129,7 @@ class Evaluation:
                     "oLRP": percent(point.lrp),
                     "threshold": point.score,
                 }
-                for k, (name, point) in enumerate(zip(self.classes, self.points))
+                for k, (name, point) in enumerate(zip(self.classes, self.operating_points))
             },
         }
 
@@ -97,51 +139,49 @@ def score(
     found: Sequence[Detections],
     classes: Sequence[str],
     match_distance: float = MATCH_DISTANCE,
+    areas: Sequence[float] = (),
 ) -> Evaluation:
-    """`truth` and `found` have one entry per image. The detections are scored as the labels'
-    shape.
+    """`truth`, `found` and `areas` have one entry per image. Without `areas`, the images count as
+    equally large. The detections are scored as the labels' shape.
     """
     shape = truth[0].kind if truth else "box"
-    found = [own.as_kind(shape) for own in found]
+    found = [detections.as_kind(shape) for detections in found]
     if shape == "point":
         matches = match_points(truth, found, len(classes), match_distance)
     else:
         _warn_if_dense(truth)
         matches = match(truth, found, len(classes))
-    everything = Detections.join(found)
-    objects = np.concatenate([np.zeros(0, int), *(own.classes[~own.ignored] for own in truth)])
-    points = []
-    for k, count in enumerate(np.bincount(objects, minlength=len(classes)).tolist()):
-        own = matches.counted & (everything.classes == k)
-        points.append(optimal_lrp(everything.scores[own], matches.iou[own], count))
-    return Evaluation(list(classes), truth, found, matches, points, shape, match_distance)
+    areas = areas or [1.0] * len(truth)
+    return Evaluation(list(classes), truth, found, matches, shape, match_distance, areas)
+
+
+def _is_over_limit(shapes: Labels | Detections) -> bool:
+    limit = DETECTION_LIMITS[-1]
+    return len(shapes) > limit and np.bincount(shapes.classes).max() > limit
 
 
 def _warn_if_dense(truth: Sequence[Labels]) -> None:
     limit = DETECTION_LIMITS[-1]
-    if dense := sum(
-        len(t) > limit and np.bincount(t.objects.classes, minlength=1).max() > limit for t in truth
-    ):
+    if dense := sum(_is_over_limit(labels.objects) for labels in truth if len(labels) > limit):
         logger.warning(
-            "%d image(s) have over %d objects of one class. The protocol counts only that many "
-            "detections, and the other objects as missed.",
+            "%d image(s) have over %d objects of one class. AP counts only that many detections, "
+            "and the other objects as missed. The scores for counting have no such limit.",
             dense,
             limit,
         )
 
 
-def optimal_lrp(scores: np.ndarray, ious: np.ndarray, objects: int) -> OperatingPoint:
-    """One class's detections, with the IoU of each hit and 0 for each false alarm."""
+def optimal_lrp(ranking: Ranking) -> OperatingPoint:
+    scores, ious, objects = ranking
     if objects == 0:
         return OperatingPoint()
     if not ious.any():
         return OperatingPoint(lrp=1.0, false_negatives=1.0)
-    order = np.argsort(-scores, kind="stable")
-    hit = ious[order] > 0
+    hit = ious > 0
     tp = np.cumsum(hit)
     fp = np.cumsum(~hit)
     fn = objects - tp
-    misplacement = np.cumsum(np.where(hit, 1 - ious[order], 0))
+    misplacement = np.cumsum(np.where(hit, 1 - ious, 0))
     errors = (misplacement / (1 - LRP_IOU) + fp + fn) / (tp + fp + fn)
     best = np.where(tp > 0, errors, np.inf).argmin()
     return OperatingPoint(
@@ -149,7 +189,7 @@ def optimal_lrp(scores: np.ndarray, ious: np.ndarray, objects: int) -> Operating
         misplacement[best] / tp[best],
         fp[best] / (tp[best] + fp[best]),
         fn[best] / objects,
-        scores[order[best]],
+        scores[best],
     )
 
 

@@ -1,17 +1,14 @@
-"""Which images a model is scored on."""
+"""Which images, and which ground of them, a model is scored on."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import shapely
 
-from speckdet.data.classes import class_key
 from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.splits.leaks import ground_of
+from speckdet.data.splits.leaks import area_of, gap_for, ground_of
 from speckdet.data.splits.train_val import (
     TrainValSplit,
     divide,
@@ -20,98 +17,185 @@ from speckdet.data.splits.train_val import (
     recorded_split,
 )
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.geo.footprints import LONLAT, outline, to_pixels
 from speckdet.model_files.info import ModelInfo
-from speckdet.structures.labels import ANY_CLASS, Labels
 
 logger = logging.getLogger(__name__)
 
+#: In px. Tiles that only touch overlap by about this much, once they are reprojected.
+_SLIVER = 1.0
+
 
 def split_to_score(
-    dataset: Dataset, name: str | None, info: ModelInfo, record: dict[str, Any] | None = None
+    dataset: Dataset,
+    name: str | None,
+    info: ModelInfo,
+    record: dict[str, Any] | None = None,
+    as_published: bool = False,
 ) -> tuple[str, list[Sample]]:
-    """The split that was asked for, else val, else test, else all there is.
+    """The split that was asked for, else val, else test, else all there is; without what the
+    model was trained on, unless that is all of it or it is taken `as_published`.
 
-    If the model was trained on this set, and that has no val split, val means what was held out.
-    `record` is that of the model's run, if it is known.
+    If the model was trained on this set, and that has no val split, val means the rest of the
+    training split. `record` is that of the model's run, if it is known.
     """
-    if name in (None, "val") and "val" not in dataset.splits:
-        if record and record.get("held_out"):
-            with suppress(SpeckDetError):
-                train_val = recorded_split(dataset, record)
-                if train_val.val and _is_its_data(train_val, info, record):
-                    return "val", train_val.val
-        for train_val in _divisions(dataset):
-            if train_val.val and fingerprint(train_val.train) == info.trained_on:
-                return "val", train_val.val
+    as_published = as_published or dataset.is_benchmark
+    seen = _SeenGround(dataset, info, record or {})
+    lacks_val = name in (None, "val") and "val" not in dataset.splits
+    if lacks_val and not as_published and (rest := _rest_of_training(dataset, info, record, seen)):
+        return "val", rest
+
+    asked_for_training = name in ("train", "trainval")
     name = name or next((n for n in ("val", "test", *dataset.splits) if n in dataset.splits), "val")
     samples = dataset.split(name)
-    _warn_if_trained_on(dataset, name, samples, info, record or {})
-    return name, samples
-
-
-def _is_its_data(train_val: TrainValSplit, info: ModelInfo, record: dict[str, Any]) -> bool:
-    """The labels may have been corrected since, but the images have to be the same."""
-    if info.training_images is not None:
-        return bool(set(image_marks(train_val.train)) & set(info.training_images))
-    return (
-        fingerprint(train_val.val) == record["data"]["val"]
-        or fingerprint(train_val.train) == record["data"]["train"]
-    )
-
-
-def _divisions(dataset: Dataset) -> Iterator[TrainValSplit]:
-    for find_leaks in (False, True):
-        with suppress(SpeckDetError):  # Then no model was trained on it as it is.
-            yield divide(dataset, find_leaks=find_leaks)
-
-
-def _warn_if_trained_on(
-    dataset: Dataset, name: str, samples: list[Sample], info: ModelInfo, record: dict[str, Any]
-) -> None:
-    if info.training_images is not None:
-        marks = set(info.training_images)
-        ground = shapely.from_wkb(record.get("training_ground"))
-        if seen := sum(
-            mark in marks or (bool(ground) and _lies_on(ground, sample))
-            for sample, mark in zip(samples, image_marks(samples))
-        ):
-            logger.warning(
-                "The model was trained on %d of these %d images, or on their ground, so the "
-                "scores flatter it. Score it on images that it has not seen.",
-                seen,
-                len(samples),
-            )
-    elif "train" in name:
+    if info.training_images is None and "train" in name:
         logger.warning(
             "This is the training split of %s. If the model was trained on any of these images, "
             "the scores flatter it.",
             dataset.root,
         )
+    trained = [seen.trained_in(sample) for sample in samples]
+    count = sum(not area.is_empty for area in trained)
+    if not count:
+        return name, samples
+    gap = gap_for(samples)
+    unseen = [_without(sample, area, gap) for sample, area in zip(samples, trained)]
+    kept = [sample for sample in unseen if sample]
+    if as_published or asked_for_training or not _has_objects(kept):
+        logger.warning(
+            "The model was trained on %d of these %d images, or on their ground, so the scores "
+            "flatter it. Score it on images that it has not seen.",
+            count,
+            len(samples),
+        )
+        return name, samples
+    _log_left_out(samples, kept)
+    return name, kept
 
 
-def _lies_on(ground: shapely.Geometry, sample: Sample) -> bool:
-    own = ground_of([sample])
-    return (
-        shapely.clip_by_rect(ground, *own.bounds).buffer(0).intersection(own).area > 0.02 * own.area
-        if own
-        else False
-    )
+class _SeenGround:
+    """What a model knows of a set's images, in their pixels. Its file has a digest of each training
+    image, and its run's record has the parts of them, and their ground.
+    """
+
+    def __init__(self, dataset: Dataset, info: ModelInfo, record: dict[str, Any]):
+        self._root = dataset.root
+        self._marks = set(info.training_images or ())
+        self._training_areas = record.get("training_areas", {})
+        self._held_out = record.get("held_out") or {}
+        self._ground = shapely.from_wkb(record.get("training_ground"))
+        # Training keeps ground that its val split shows at another date, and so must the score.
+        val = dataset.splits.get("val", [])
+        is_its_val = bool(record) and record["data"].get("val") == fingerprint(val)
+        self._validated = {sample.path for sample in val} if is_its_val else set()
+
+    def name_of(self, sample: Sample) -> str:
+        return sample.path.relative_to(self._root).as_posix()
+
+    def has_pixels_of(self, sample: Sample) -> bool:
+        return image_marks([sample])[0] in self._marks
+
+    def trained_in(self, sample: Sample) -> shapely.Geometry:
+        """Empty if the model learned nothing of it."""
+        if not self.has_pixels_of(sample):
+            is_validated = sample.path in self._validated
+            return shapely.Polygon() if is_validated else self._ground_in(sample)
+        if area := self._training_areas.get(self.name_of(sample)):
+            return shapely.from_wkb(area)
+        return self._ground_in(sample) or outline(sample.scene)
+
+    def held_out_in(self, sample: Sample) -> shapely.Geometry | None:
+        """The blocks that the run validated on, if it trained on the rest of the image."""
+        return shapely.from_wkb(self._held_out.get("areas", {}).get(self.name_of(sample)))
+
+    def _ground_in(self, sample: Sample) -> shapely.Geometry:
+        if not self._ground or not (ground := ground_of([sample])):
+            return shapely.Polygon()
+        shared = shapely.clip_by_rect(self._ground, *ground.bounds).buffer(0)
+        area = to_pixels(shared, LONLAT, sample.scene).buffer(0).intersection(area_of(sample))
+        return shapely.Polygon() if area.buffer(-_SLIVER).is_empty else area
 
 
-def only_classes(
-    samples: Sequence[Sample], classes: Sequence[str], wanted: Sequence[str]
+def _rest_of_training(
+    dataset: Dataset, info: ModelInfo, record: dict[str, Any] | None, seen: _SeenGround
 ) -> list[Sample]:
-    """The other objects become ignored regions, so that a detection on one counts neither way."""
-    numbers = {class_key(name): number for number, name in enumerate(classes)}
-    if unknown := [name for name in wanted if class_key(name) not in numbers]:
-        raise SpeckDetError(
-            f"The data has no class {unknown[0]}, only {', '.join(classes)}. Correct --classes."
-        )
+    """What was held out of the training split, and what has been labelled since. Empty if the
+    model was not trained on this set.
+    """
+    split = "train" if "train" in dataset.splits else "trainval"
+    has_digests = info.training_images is not None
+    if has_digests and not any(map(seen.has_pixels_of, dataset.splits.get(split, ()))):
+        return []
+    if record is None or not has_digests:
+        return _held_out_again(dataset, info, record)
+    samples = dataset.split(split)
+    gap = gap_for(samples)
+    leaks = set(record.get("left_out", ()))
+    held_out = set((record.get("held_out") or {}).get("images", ()))
+    rest = []
+    for sample in samples:
+        name = seen.name_of(sample)
+        if name in held_out and not seen.has_pixels_of(sample):
+            rest.append(sample)
+        elif name not in leaks:
+            unseen = _without(sample, seen.trained_in(sample), gap, seen.held_out_in(sample))
+            rest += [unseen] if unseen else []
+    if not _has_objects(rest):
+        return []
+    _log_left_out(samples, rest)
+    return rest
 
-    def narrowed(truth: Labels) -> Labels:
-        kept = np.isin(truth.classes, [numbers[class_key(name)] for name in wanted])
-        return truth.with_fields(
-            classes=np.where(kept, truth.classes, ANY_CLASS), ignored=truth.ignored | ~kept
-        )
 
-    return [replace(sample, truth=narrowed(sample.truth)) for sample in samples]
+def _held_out_again(
+    dataset: Dataset, info: ModelInfo, record: dict[str, Any] | None
+) -> list[Sample]:
+    """A model without a record, or without digests, knows only its training data as a whole."""
+    for train_val in _divisions(dataset, record):
+        is_its_val = record and fingerprint(train_val.val) == record["data"]["val"]
+        if train_val.val and (is_its_val or fingerprint(train_val.train) == info.trained_on):
+            _log_left_out(train_val.train + train_val.val, train_val.val)
+            return train_val.val
+    return []
+
+
+def _divisions(dataset: Dataset, record: dict[str, Any] | None) -> Iterator[TrainValSplit]:
+    """Where one fails, no model was trained on the set in that way."""
+    if record and record.get("held_out"):
+        with suppress(SpeckDetError):
+            yield recorded_split(dataset, record)
+    for find_leaks in (False, True):
+        with suppress(SpeckDetError):
+            yield divide(dataset, find_leaks=find_leaks)
+
+
+def _without(
+    sample: Sample, trained: shapely.Geometry, gap: float, held_out: shapely.Geometry | None = None
+) -> Sample | None:
+    """Its `held_out` blocks, and its ground that is `gap` px clear of all that the run had: an
+    object nearer than that was partly seen. None if nothing is left.
+    """
+    if trained.is_empty:
+        return sample
+    used = trained.union(held_out) if held_out else trained
+    rest = area_of(sample).difference(used.buffer(gap, join_style="mitre"))
+    if rest.buffer(-_SLIVER).is_empty:
+        rest = shapely.Polygon()
+    if held_out:
+        rest = rest.union(held_out.intersection(area_of(sample)))
+    return sample.within(rest) if rest.area else None
+
+
+def _has_objects(samples: Sequence[Sample]) -> bool:
+    return any(len(sample.truth.objects) for sample in samples)
+
+
+def _log_left_out(samples: Sequence[Sample], kept: Sequence[Sample]) -> None:
+    areas = {sample.path: area_of(sample).area for sample in samples}
+    in_part = sum(area_of(sample).area < areas[sample.path] for sample in kept)
+    logger.info(
+        "Of %d images, %d are left out and %d are scored in part, since the model was trained on "
+        "them or on their ground. --as-published scores every image.",
+        len(areas),
+        len(areas) - len(kept),
+        in_part,
+    )

@@ -19,7 +19,8 @@ def load_network(path: Path, device: str, reduced_precision: bool) -> tuple[Netw
     graphs, info = read_graphs(path)
     graph = (graphs.get(BYTE_GRAPH) if reduced_precision else None) or graphs.get(FLOAT_GRAPH)
     if graph and (device == "cpu" or (device == "auto" and not _torch_has_a_gpu())):
-        return StoredNetwork(graph, path), info
+        precision = "int8" if graph is graphs.get(BYTE_GRAPH) else "float32"
+        return StoredNetwork(graph, path, precision), info
     if not has_training_install():
         what = (
             "Running it on a GPU"

@@ -29,6 +29,8 @@ class Runner:
     def __init__(self, network: Network, info: ModelInfo, identity: str = "", name: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
         self._seams = Seams(overlap_for(info.span), info.point_gap)
+        #: The type that most of the network computes in, such as "int8".
+        self.precision: str = getattr(network, "precision", "float32")
         if getattr(network, "on_gpu", False):
             network = WithinMemory(network, self._seams)
         self.network = network if info.channel_order == "RGB" else BlueFirst(network)
@@ -53,9 +55,9 @@ class Runner:
         path = Path(model) if is_exported(model) else find_model(model)
         return cls(*load_network(path, device, mixed_precision), digest(path), Path(model).name)
 
-    @property
-    def _recounting(self) -> Network:
-        return Recounting(self.network, self.info.architecture, self._seams)
+    def _recounting(self, options: Options) -> Network:
+        reported_from = min(self.thresholds(options.threshold))
+        return Recounting(self.network, self.info.architecture, self._seams, reported_from)
 
     @property
     def classes(self) -> list[str]:
@@ -72,16 +74,17 @@ class Runner:
         options: Options,
         watch: Watcher | None = None,
         threads: bool = True,
+        keep_weak: bool = False,
     ) -> Iterator[Detections]:
         """One result per scene, in order. Tiles are read ahead, and batched across scenes.
 
-        A caller that keeps the cores busy by itself turns `threads` off.
+        A caller that keeps the cores busy by itself turns `threads` off. `keep_weak` adds the
+        detections under the threshold, which AP needs, and changes none of the others.
         """
         pieces = (p for view in views for p in plan_scene_tiles(view, self.info.span, options))
         parts = []
-        for piece, found in run_tiles(
-            self._recounting, pieces, self.thresholds(options.threshold), watch, threads
-        ):
+        least = self.thresholds(0 if keep_weak else options.threshold)
+        for piece, found in run_tiles(self._recounting(options), pieces, least, watch, threads):
             parts.append((piece.tile, found))
             if piece.total > _MANY_TILES:
                 progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
@@ -100,7 +103,9 @@ class Runner:
         """One of `world` runs of a scene's tiles. `merged` makes a result of all of them."""
         pieces = plan_scene_tiles(view, self.info.span, options)
         own = pieces[len(pieces) * rank // world : len(pieces) * (rank + 1) // world]
-        results = run_tiles(self._recounting, own, self.thresholds(options.threshold), watch)
+        results = run_tiles(
+            self._recounting(options), own, self.thresholds(options.threshold), watch
+        )
         return [(piece.tile, found) for piece, found in results]
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:

@@ -16,10 +16,9 @@ from detectron2.utils import comm
 from omegaconf import DictConfig
 
 from speckdet.errors import Interrupted
-from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluate import run_and_score
-from speckdet.evaluation.mistakes import best_thresholds
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import MODEL_NAME
@@ -70,7 +69,7 @@ class KeepBest(HookBase):
                     torch.distributed.broadcast(weights[name], 0)
         if self._data.val:
             evaluation = self._validate(weights)
-            uncapped = without_limit(evaluation).evaluation
+            uncapped = evaluation.uncapped
             ap = uncapped.metrics["AP"] or 0.0
             if state.best_score is not None and ap < state.best_score and self._path.exists():
                 return

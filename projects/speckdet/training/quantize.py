@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 from detectron2.utils import comm
 
-from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluate import run_and_score
-from speckdet.evaluation.mistakes import best_thresholds
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.export.stored_graphs import byte_graph, float_graph
 from speckdet.imagery.radiometry.scaling import in_order
 from speckdet.imagery.scene import Window
@@ -56,7 +55,7 @@ def try_eight_bits(data: TrainingData, path: Path) -> Evaluation | None:
     for name, graph in graphs.items():
         runner = Runner(StoredNetwork(graph, path), info)
         scores[name] = run_and_score(runner, judges, info.classes, "Validating", data.options)
-        uncapped[name] = without_limit(scores[name]).evaluation
+        uncapped[name] = scores[name].uncapped
     before, after = (uncapped[name].metrics["AP"] or 0.0 for name in (FLOAT_GRAPH, BYTE_GRAPH))
     kept = BYTE_GRAPH if before - after < MAX_AP_LOSS else FLOAT_GRAPH
     logger.info(

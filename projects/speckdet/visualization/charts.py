@@ -46,4 +46,4 @@ def line_chart(
 def _thinned(points: np.ndarray) -> np.ndarray:
     if len(points) <= MAX_POINTS:
         return points
-    return np.array([part.mean(axis=0) for part in np.array_split(points, MAX_POINTS)])
+    return np.array([run.mean(axis=0) for run in np.array_split(points, MAX_POINTS)])

@@ -112,14 +112,14 @@ def legend(entries: Sequence[tuple[str, Colour]], width: int) -> np.ndarray:
     return np.asarray(strip)
 
 
-def side_by_side(images: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
+def sheet(images: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
     columns = columns or len(images)
     height, width = np.max([image.shape[:2] for image in images], axis=0) + 6
-    sheet = np.full((-(-len(images) // columns) * height, columns * width, 3), _PAPER, np.uint8)
+    canvas = np.full((-(-len(images) // columns) * height, columns * width, 3), _PAPER, np.uint8)
     for number, image in enumerate(images):
         row, column = divmod(number, columns)
-        sheet[Window(column * width + 3, row * height + 3, *image.shape[1::-1]).slices] = image
-    return sheet
+        canvas[Window(column * width + 3, row * height + 3, *image.shape[1::-1]).slices] = image
+    return canvas
 
 
 def encode(image: np.ndarray, suffix: str) -> bytes:
@@ -140,7 +140,7 @@ def save_picture(path: Path, image: np.ndarray) -> None:
 
 
 class Overview:
-    """A picture of a whole image, pieced together from its tiles as they pass."""
+    """A picture of a whole image, put together from its tiles as they pass."""
 
     def __init__(self, width: int, height: int, packed: bytes | None = None):
         self._zoom = min(1, SHRINK_TO / max(width, height))

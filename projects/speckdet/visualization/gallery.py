@@ -7,14 +7,13 @@ from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
-import shapely
 
-from speckdet.evaluation.mistakes import Verdicts
-from speckdet.imagery.scene import Scene, Window
+from speckdet.evaluation.verdicts import Verdicts, in_image
+from speckdet.imagery.scene import Window
 from speckdet.imagery.view import View
-from speckdet.inference.tiling import plan_tiles
 from speckdet.structures.shapes import Shapes
-from speckdet.visualization.drawing import encode, to_rgb
+from speckdet.visualization.drawing import encode
+from speckdet.visualization.windows import in_window, window_pixels, windows_of
 
 #: Larger images are cut into windows of at most this side, so that every card has true pixels.
 WINDOW = 832
@@ -24,25 +23,21 @@ _BYTES_PER_NUMBER = 7
 
 
 def gallery(
-    views: Sequence[View],
-    images: Sequence[Verdicts],
-    thresholds: np.ndarray,
+    views: Sequence[View], verdicts: Verdicts, thresholds: Sequence[float]
 ) -> list[dict[str, Any]]:
     """The worst windows of all and the worst of each class, by turns, as many as fit."""
     totals: Counter[tuple[int, Window]] = Counter()
     by_class: dict[int, Counter[tuple[int, Window]]] = defaultdict(Counter)
-    for number, (view, image) in enumerate(zip(views, images)):
-        alarms = image.false_alarms(thresholds)
-        misses = image.misses(thresholds)
-        classes = np.hstack([alarms.classes, misses.classes])
-        points = np.vstack([_centres(alarms, view.scene), _centres(misses, view.scene)])
-        for tile in plan_tiles(view.scene.width, view.scene.height, WINDOW, 0):
-            if view.area is not None and not view.area.intersects(shapely.box(*tile.window.bounds)):
-                continue
-            inside = classes[_within(points, tile.window)].tolist()
-            totals[number, tile.window] = len(inside)
-            for k in inside:
-                by_class[k][number, tile.window] += 1
+    all_alarms = verdicts.false_alarms(thresholds)
+    all_misses = verdicts.misses(thresholds)
+    for number, view in enumerate(views):
+        alarms = in_image(all_alarms, number)
+        misses = in_image(all_misses, number)
+        for window in windows_of(view, WINDOW):
+            classes = [in_window(shapes, view, window).classes for shapes in (alarms, misses)]
+            totals[number, window] = sum(map(len, classes))
+            for k in chain.from_iterable(classes):
+                by_class[k][number, window] += 1
 
     of_all = [place for place, _ in totals.most_common(MAX_CARDS)]
     of_each = dict.fromkeys(counts.most_common(1)[0][0] for counts in by_class.values())
@@ -50,7 +45,7 @@ def gallery(
     cards = []
     size = 0
     for number, window in list(dict.fromkeys(worst))[:MAX_CARDS]:
-        card = _card(views[number], images[number], window)
+        card = _card(views[number], verdicts.of_image(number), window)
         size += len(card["image"]) + _BYTES_PER_NUMBER * sum(
             map(len, card["found"] + card["objects"])
         )
@@ -60,32 +55,23 @@ def gallery(
     return cards
 
 
-def _card(view: View, image: Verdicts, window: Window) -> dict[str, Any]:
-    with view.scene as scene:
-        pixels = to_rgb(view.read(window).pixels)
-    if view.area is not None:
-        y, x = np.mgrid[window.slices] + 0.5
-        pixels = np.where(shapely.intersects_xy(view.area, x, y)[..., None], pixels, pixels // 3)
-
-    def rows(shapes: Shapes, *columns: np.ndarray) -> list[list[float]]:
-        own = shapes.shift(-window.x, -window.y)
-        corners = own.corners.reshape(-1, 8)[:, : 8 * (own.kind == "oriented")]
-        table = np.column_stack([own.boxes.round(1), *columns, corners.round(1)])
-        return table[_within(_centres(shapes, scene), window)].tolist()
-
-    whole = (window.width, window.height) == (scene.width, scene.height)
+def _card(view: View, verdicts: Verdicts, window: Window) -> dict[str, Any]:
+    found = in_window(verdicts.found, view, window)
+    objects = in_window(verdicts.objects, view, window)
+    found_at = objects.fields["found_at"]
+    name = view.scene.path.name
+    if (window.width, window.height) != (view.scene.width, view.scene.height):
+        name += f" at x {window.x}, y {window.y}"
+    jpeg = encode(window_pixels(view, window), ".jpg")
     return {
-        "name": scene.path.name + ("" if whole else f" at x {window.x}, y {window.y}"),
-        "image": "data:image/jpeg;base64," + base64.b64encode(encode(pixels, ".jpg")).decode(),
-        "found": rows(image.found, image.found.classes, image.found.scores, image.hit),
-        "objects": rows(image.objects, image.objects.classes, image.found_at, image.found_at >= 0),
+        "name": name,
+        "image": "data:image/jpeg;base64," + base64.b64encode(jpeg).decode(),
+        "found": _rows(found, found.classes, found.scores, found.fields["hit"]),
+        "objects": _rows(objects, objects.classes, found_at, found_at >= 0),
     }
 
 
-def _centres(shapes: Shapes, scene: Scene) -> np.ndarray:
-    return shapes.centres.clip(0, [scene.width - 1, scene.height - 1])
-
-
-def _within(points: np.ndarray, window: Window) -> np.ndarray:
-    offsets = points - [window.x, window.y]
-    return ((offsets >= 0) & (offsets < [window.width, window.height])).all(axis=1)
+def _rows(shapes: Shapes, *columns: np.ndarray) -> list[list[float]]:
+    """As gallery.js reads them."""
+    corners = [shapes.corners.reshape(-1, 8).round(1)] if shapes.kind == "oriented" else []
+    return np.column_stack([shapes.boxes.round(1), *columns, *corners]).tolist()

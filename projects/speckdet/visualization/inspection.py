@@ -26,7 +26,7 @@ from speckdet.visualization.drawing import (
     legend,
     overview_of,
     picture,
-    side_by_side,
+    sheet,
     to_rgb,
 )
 
@@ -41,7 +41,7 @@ def batch_picture(crops: CropSampler, positions: range, classes: Sequence[str]) 
         picture(to_rgb(crop.pixels), class_layers(crop.labels, classes), side=400)
         for crop in map(crops, positions)
     ]
-    return side_by_side(panels, min(4, len(panels)))
+    return sheet(panels, min(4, len(panels)))
 
 
 def anchor_picture(crop: Crop, positives: Mapping[str, Shapes]) -> np.ndarray:
@@ -55,7 +55,7 @@ def anchor_picture(crop: Crop, positives: Mapping[str, Shapes]) -> np.ndarray:
             Layer("without", RED, crop.labels[~covered]),
         ]
         panels.append(picture(to_rgb(crop.pixels), layers))
-    return side_by_side(panels)
+    return sheet(panels)
 
 
 def feature_picture(
@@ -87,7 +87,7 @@ def feature_picture(
         panels.append(_captioned(rgb, "image"))
         panels.append(_captioned(_heat(before, rgb, multiple), f"before {name}"))
         panels.append(_captioned(_heat(after, rgb, multiple), f"after {name}"))
-    return side_by_side(panels, 3)
+    return sheet(panels, 3)
 
 
 def _label_layers(labels: Labels, classes: Sequence[str]) -> list[Layer]:

@@ -7,9 +7,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from speckdet.evaluation.dense import without_limit
-from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix
 from speckdet.evaluation.scoring import Evaluation, percent
+from speckdet.evaluation.summary import summarize
+from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.files import write_bytes
 from speckdet.imagery.view import View
 from speckdet.own_files import REPORT_NAME
@@ -33,11 +33,12 @@ def write_report(
     evaluation: Evaluation | None,
     views: Sequence[View],
     history: Sequence[Mapping[str, float]] = (),
-    corruptions: Sequence[Mapping[str, Any]] = (),
     thresholds: Sequence[float] | None = None,
+    summary: Mapping[str, Any] | None = None,
 ) -> None:
     """`history` holds the lines of a run's metrics. A run without validation has only those.
     The model's `thresholds` are by default the best for this evaluation, as they are in training.
+    `summary` is the evaluation's at those thresholds, if it has been made.
     """
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("speckdet.visualization", "page"),
@@ -45,11 +46,11 @@ def write_report(
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
+    templates.filters["grouped"] = "{:,}".format
     page = templates.get_template(REPORT_NAME).render(
         title=title,
         training=_training_charts(history),
-        scores=evaluation and _scores(evaluation, views, thresholds),
-        corruptions=corruptions,
+        scores=evaluation and _scores(evaluation, views, thresholds, summary),
         sizes=SIZE_NAMES,
     )
     write_bytes(path, page.encode(errors="replace"))
@@ -70,70 +71,58 @@ def _training_charts(history: Sequence[Mapping[str, float]]) -> list[dict[str, A
 
 
 def _scores(
-    evaluation: Evaluation, views: Sequence[View], own: Sequence[float] | None
+    evaluation: Evaluation,
+    views: Sequence[View],
+    thresholds: Sequence[float] | None,
+    summary: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
-    cut = without_limit(evaluation)
-    images = list(cut.verdicts())
-    uncapped = cut.evaluation
-    thresholds = best_thresholds(uncapped) if own is None else np.array(own)
-    matrix = confusion_matrix(images, thresholds, evaluation.match_distance)
-    metrics = evaluation.metrics
-    precision = evaluation.matches.precision
-    are_points = evaluation.shape == "point"
-    objects = matrix.sum(axis=1)
-    reported = matrix.sum(axis=0)
-
-    rows = []
-    for k, name in enumerate(evaluation.classes):
-        hits = matrix[k, k]
-        rows.append(
-            {
-                **metrics["classes"][name],
-                "name": name,
-                "objects": objects[k],
-                "by_size": [percent(precision[:, :, k, a]) for a in range(1, precision.shape[3])],
-                "parts": [percent(part) for part in uncapped.points[k][:4]],
-                "cut": thresholds[k],
-                "precision": 100 * hits / reported[k] if reported[k] else None,
-                "recall": 100 * hits / objects[k] if objects[k] else None,
-                "f1": 200 * hits / (objects[k] + reported[k]) if objects[k] else None,
-                "counts": [hits, reported[k] - hits, objects[k] - hits],
-                "count_error": 100 * (reported[k] / objects[k] - 1) if objects[k] else None,
-            }
-        )
-    shown = sorted(np.argsort(-objects[:-1], kind="stable")[:MAX_CLASSES_SHOWN].tolist())
-    names = [evaluation.classes[k] for k in shown]
-    within = {0: f"within {evaluation.match_distance:g} px"}
-    rules = within if are_points else {0: "at IoU 0.5", 5: "at IoU 0.75"}
-    curves = [
-        line_chart(
-            f"Precision {rule}",
-            "recall",
-            {
-                name: np.column_stack([np.arange(101), 100 * precision[t, :, k, 0]])
-                for k, name in zip(shown, names)
-                if objects[k]
-            },
-            top=100,
-        )
-        for t, rule in rules.items()
+    cuts = best_thresholds(evaluation).tolist() if thresholds is None else list(thresholds)
+    summary = summary or summarize(evaluation, cuts)
+    uncapped = evaluation.uncapped
+    matrix = np.array(summary["confusion"]["matrix"])
+    objects = matrix[:-1].sum(axis=1)
+    rows = [
+        {
+            **summary["classes"][name],
+            "name": name,
+            "objects": objects[k],
+            "lrp": [percent(value) for value in uncapped.operating_points[k][:4]],
+            "cut": cuts[k],
+        }
+        for k, name in enumerate(evaluation.classes)
     ]
+    shown = sorted(np.argsort(-objects, kind="stable")[:MAX_CLASSES_SHOWN].tolist())
+    names = [summary["confusion"]["names"][k] for k in [*shown, -1]]
     return {
-        "metrics": metrics,
+        "metrics": summary,
         "shape": evaluation.shape,
         "uncapped": uncapped.metrics,
         "dense": uncapped is not evaluation,
         "images": len(views),
-        "objects": objects[:-1].sum(),
+        "objects": objects.sum(),
         "rows": rows,
-        "curves": curves,
-        "confusion": list(
-            zip([*names, "background"], matrix[np.ix_([*shown, -1], [*shown, -1])].tolist())
-        ),
+        "curves": _precision_charts(evaluation, [k for k in shown if objects[k]]),
+        "confusion": list(zip(names, matrix[np.ix_([*shown, -1], [*shown, -1])].tolist())),
         "gallery": {
-            "thresholds": thresholds.tolist(),
+            "thresholds": cuts,
             "classes": evaluation.classes,
             "shape": evaluation.shape,
-            "cards": gallery(views, images, thresholds),
+            "cards": gallery(views, evaluation.verdicts, cuts),
         },
     }
+
+
+def _precision_charts(evaluation: Evaluation, classes: Sequence[int]) -> list[dict[str, Any]]:
+    if evaluation.shape == "point":
+        rules = {0: f"within {evaluation.match_distance:g} px"}
+    else:
+        rules = {0: "at IoU 0.5", 5: "at IoU 0.75"}
+    charts = []
+    for iou_number, rule in rules.items():
+        precision = 100 * evaluation.matches.precision[iou_number, :, :, 0]
+        lines = {
+            evaluation.classes[k]: np.column_stack([np.arange(101), precision[:, k]])
+            for k in classes
+        }
+        charts.append(line_chart(f"Precision {rule}", "recall", lines, top=100))
+    return charts

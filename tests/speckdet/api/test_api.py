@@ -76,7 +76,7 @@ def test_one_unnamed_class_is_the_models_and_others_can_be_left_out(tmp_path):
     with pytest.raises(speckdet.SpeckDetError, match="--classes"):
         speckdet.evaluate(detector, tmp_path)
     scores = speckdet.evaluate(detector, tmp_path, classes=["Car"])
-    assert scores["hits"] + scores["misses"] == 1 and scores["classes"]["ship"]["AP"] is None
+    assert scores["hits"] + scores["misses"] == 1 and list(scores["classes"]) == ["car"]
     write_raster(tmp_path / "plain/a.tif", spots(BOXES, 90, 80))
     (tmp_path / "plain/a.csv").write_text("x,y\n15,15\n54,65\n")
     assert speckdet.evaluate(detector, tmp_path / "plain")["F1"] == 100
@@ -94,10 +94,9 @@ def test_train_and_evaluate_give_what_the_commands_do(cli, scenes, tmp_path):
         str(tmp_path / "c d"),
     ]
     scores = speckdet.evaluate(run.folder, scenes, split="test")
-    assert (
-        run.report.exists()
-        and scores == cli("eval", tmp_path / "c d", "--data", scenes, "--split=test", "--json").json
-    )
+    printed = cli("eval", tmp_path / "c d", "--data", scenes, "--split=test", "--json").json
+    printed["about"]["model"] = str(run.folder)
+    assert run.report.exists() and scores == printed
 
 
 def test_a_duration_is_rough():

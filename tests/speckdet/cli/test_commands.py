@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from speckdet.data.opening import open_dataset
-from speckdet.evaluation.counting import COUNT_KEYS
 from support import datasets as sets
 from support.models import PRESETS, QUICK
 
@@ -84,10 +83,12 @@ def test_eval_matches_classes_by_name_and_equals_score(cli, runs, scenes, tmp_pa
     shutil.copytree(scenes / "images/test", tmp_path / "set")
     path = sets.write(tmp_path / "set/test.json", truth)
     metrics = cli("eval", model, "--data", path, "--output", tmp_path / "out", "--json").json
-    assert metrics["classes"]["SHIP"] == pytest.approx(expected["classes"]["ship"])
+    assert metrics["classes"]["SHIP"]["AP"] == pytest.approx(expected["classes"]["ship"]["AP"])
     assert metrics["AP"] == pytest.approx(expected["AP"])
     scored = cli("score", path, tmp_path / "out/detections.json", "--json").json
-    assert {key: value for key, value in metrics.items() if key not in COUNT_KEYS} == scored
+    for name, row in scored.pop("classes").items():
+        assert row.items() <= metrics["classes"][name].items()
+    assert scored.items() <= metrics.items()
     assert metrics == json.loads((tmp_path / "out/scores.json").read_text())
 
     truth["categories"][1]["name"] = "boat"

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
+import speckdet
 from speckdet.data.opening import open_dataset
-from speckdet.data.splits.train_val import describe_split, divide, fingerprint, image_marks
+from speckdet.data.splits.train_val import divide, fingerprint
 from speckdet.inference.runner import Runner
 from support import datasets as sets
-from support import drawn
 from support.models import spot_detector, spots
 
 
@@ -55,26 +55,35 @@ def test_only_our_own_files_are_replaced(name, run_eval, cli, tmp_path):
     assert f"{mine} is not as SpeckDet wrote it" in result.err and mine.read_text() == "mine"
 
 
-def test_scoring_images_that_were_trained_on_says_so(cli, monkeypatch, tmp_path):
+def test_the_scores_say_what_was_scored(run_eval, tmp_path):
+    write_spots(tmp_path / "data/val", 3)
+    run_eval(spot_detector(), "--threshold=0.25")
+    scores = json.loads((tmp_path / "out/scores.json").read_text())
+    assert scores["about"] == {
+        "model": "model",
+        "data": str(tmp_path / "data"),
+        "split": "val",
+        "images": 3,
+        "thresholds": {"spot": 0.25},
+        "precision": "float32",
+        "as_published": False,
+        "speckdet_version": speckdet.__version__,
+    }
+    assert [scores[key] for key in ("hits", "false_alarms", "count_error")] == [3, 3, 100]
+    spot = scores["classes"]["spot"]
+    assert [spot[key] for key in ("APvt", "APt", "APs", "hits")] == [spot["AP"], 100, None, 3]
+    assert scores["confusion"] == {"names": ["spot", "background"], "matrix": [[3, 0], [3, 0]]}
+    assert scores["mistakes"]["background"]["count"] == 3
+
+
+def test_the_terminal_has_the_caution_first_and_then_the_intervals(cli, monkeypatch, tmp_path):
     write_spots(tmp_path / "val", 3)
-    seen = image_marks(open_dataset(tmp_path).split("val")[:2])
-    monkeypatch.setattr(Runner, "load", lambda *_: spot_detector(training_images=seen))
-    result = cli("eval", "model", "--data", tmp_path, "--json")
-    assert "trained on 2 of these 3 images" in result.err
-    assert [result.json[key] for key in ("hits", "false_alarms", "count_error")] == [3, 3, 100]
-    assert (
-        cli("eval", "model", "--data", tmp_path, "--json", "--threshold=0.95").json["misses"] == 3
+    monkeypatch.setattr(Runner, "load", lambda *_: spot_detector())
+    printed = cli("eval", "model", "--data", tmp_path).out
+    assert printed.startswith("This score means little: it rests on 3 object(s)")
+    low, high = cli("eval", "model", "--data", tmp_path, "--json").json["intervals"]["recall"]
+    assert ["recall", "100.0", f"{low:.1f}", "to", f"{high:.1f}"] in map(
+        str.split, printed.splitlines()
     )
-
-
-def test_a_clip_of_the_training_scene_says_so_too(cli, monkeypatch, tmp_path):
-    for split, side in (("train", 200), ("test", 100)):
-        image = spots([(10, 40, 20, 50)], side, side)
-        sets.write_raster(tmp_path / split / split / "a.tif", image, transform=drawn.METRE)
-        sets.write(tmp_path / split / split / "a.geojson", sets.features([{"class": "spot"}]))
-    data = open_dataset(tmp_path / "train")
-    record = {"format_version": 2, "data": {}, "config": {"data": {"source": "train"}}}
-    record |= describe_split(data, divide(data, val_split=None), "train", None)
-    sets.write(tmp_path / "run/run.json", record)
-    monkeypatch.setattr(Runner, "load", lambda *_: spot_detector(training_images=[]))
-    assert "or on their ground" in cli("eval", tmp_path / "run", "--data", tmp_path / "test").err
+    nothing = cli("eval", "model", "--data", tmp_path, "--json", "--threshold=0.95").json
+    assert nothing["misses"] == 3 and nothing["intervals"]["precision"] is None

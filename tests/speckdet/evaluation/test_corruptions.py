@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+import speckdet
 from speckdet.evaluation.corruptions import CORRUPTIONS, stripe_noise
+from support.colours import colour_run
 from support.datasets import noise
 
 
@@ -30,3 +32,12 @@ def test_eval_scores_each(cli, runs, scenes, tmp_path):
     assert len(rows) == 12
     assert rows["blur", 2] < rows["blur", 0.5] and rows["fog", 1.4] < metrics["AP"]
     assert "stripe noise" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.trains
+@pytest.mark.parametrize("order", ["RGB", "BGR"])
+def test_corruptions_keep_a_models_channel_order(order, made_once):
+    """Under the mildest corruption, a model scores about as it does on clean images."""
+    scores = speckdet.evaluate(*colour_run(made_once, order), corruptions=True)
+    assert scores["AP50"] > 60
+    assert max(row["AP50"] for row in scores["corruptions"]) > scores["AP50"] - 15

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from speckdet import Detections
 from speckdet.evaluation.counting import count_scores
-from speckdet.evaluation.mistakes import verdicts
 from speckdet.evaluation.scoring import score
 from speckdet.structures.labels import Labels
 from support.datasets import write
@@ -24,12 +23,13 @@ def test_counts_are_those_of_cocos_matching(seed, threshold):
         rng.random(50).round(6),
         (truth.classes[rows] + (rng.random(50) < 0.1)) % 2,
     )
-    (judged,), cuts = verdicts(score([truth], [found], ["a", "b"])), np.full(2, threshold)
-    counts = count_scores([truth], [found], cuts)
-    assert (counts["false_alarms"], counts["misses"]) == (
-        len(judged.false_alarms(cuts)),
-        len(judged.misses(cuts)),
-    )
+    matches = score([truth], [found], ["a", "b"]).matches  # These are held to pycocotools.
+    reported = matches.counted & (found.scores >= threshold)
+    hits = (matches.partner[reported] >= 0).sum()
+    counts = count_scores([truth], [found], [threshold] * 2)
+    assert counts["hits"] == hits
+    assert counts["false_alarms"] == reported.sum() - hits
+    assert counts["misses"] == len(truth.objects) - hits
 
 
 def test_no_cap_on_detections():

@@ -23,7 +23,7 @@ def best_by_trying_all(objects, found, limit):
         apart[range(len(apart)), columns]
         for columns in permutations(range(apart.shape[1]), len(apart))
     )
-    return max(((own <= limit).sum(), -own[own <= limit].sum()) for own in choices)
+    return max(((row <= limit).sum(), -row[row <= limit].sum()) for row in choices)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -77,7 +77,7 @@ def test_boxes_score_the_same_however_the_image_is_turned(seed):
     angle = rng.uniform(0, 7)
     matrix = [[np.cos(angle), -np.sin(angle), 5], [np.sin(angle), np.cos(angle), 9]]
     turned = score(
-        *([own.as_kind("oriented").transform(matrix)] for own in (truth, found)), "ab"
+        *([shapes.as_kind("oriented").transform(matrix)] for shapes in (truth, found)), "ab"
     ).matches
     upright = score([truth], [found], "ab").matches
     np.testing.assert_allclose(turned.precision, upright.precision)

@@ -15,10 +15,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from speckdet.evaluation.coco_results import score_files
-from speckdet.evaluation.dense import without_limit
 from speckdet.evaluation.evaluator import AITODEvaluator
-from speckdet.evaluation.mistakes import best_thresholds, confusion_matrix, verdicts
+from speckdet.evaluation.mistakes import confusion_matrix
 from speckdet.evaluation.scoring import score
+from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import ANY_CLASS, Labels
 from speckdet.structures.shapes import Shapes
@@ -161,7 +161,7 @@ def test_ignored_regions_count_neither_way():
     detections = found([[25, 5, 30, 10], [35, 5, 40, 10], [0, 0, 9, 9]], [0, 1, 1], [0.9, 0.9, 0.5])
     evaluation = score([truth], [detections], ["a", "b"])
     assert (evaluation.metrics["AP"], evaluation.metrics["oLRP"]) == pytest.approx((100, 0))
-    assert confusion_matrix(list(verdicts(evaluation)), np.zeros(2)).tolist() == [
+    assert confusion_matrix(evaluation.verdicts, [0, 0], 10).tolist() == [
         [0, 0, 0],
         [0, 1, 0],
         [0, 0, 0],
@@ -174,8 +174,8 @@ def test_the_confusion_matrix():
     detections = found(
         [hit, hit, confused, faint, nothing], [0, 0, 1, 1, 1], [0.9, 0.8, 0.9, 0.2, 0.9]
     )
-    images = list(verdicts(score([truth, truth], [detections, detections], ["a", "b"])))
-    assert confusion_matrix(images, np.array([0.5, 0.5])).tolist() == [
+    verdicts = score([truth, truth], [detections, detections], ["a", "b"]).verdicts
+    assert confusion_matrix(verdicts, [0.5, 0.5], 10).tolist() == [
         [2, 2, 0],
         [0, 0, 4],
         [2, 2, 0],
@@ -204,9 +204,10 @@ def test_the_limit_does_not_choose_a_dense_scenes_threshold(caplog):
     boxes = [[x, y, x + 6, y + 6] for x in range(0, 800, 10) for y in range(0, 500, 10)]
     detections = found(boxes, [0] * 4000, np.linspace(0.4, 0.9, 4000))
     evaluation = score([labels(boxes, [0] * 4000)], [detections], ["a"])
-    assert "over 1500 objects" in caplog.text and evaluation.points[0].threshold > 0.7
-    whole = without_limit(evaluation).evaluation
-    assert (whole.metrics["AP"], whole.points[0].threshold) == pytest.approx((100, 0.4))
+    assert "over 1500 objects" in caplog.text and evaluation.operating_points[0].threshold > 0.7
+    whole = evaluation.uncapped
+    assert (whole.metrics["AP"], whole.operating_points[0].threshold) == pytest.approx((100, 0.4))
+    assert best_thresholds(evaluation) == pytest.approx([0.2])
 
 
 def test_a_threshold_lies_midway_between_the_last_hit_and_the_first_false_alarm():

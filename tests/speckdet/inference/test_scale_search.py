@@ -48,7 +48,7 @@ def test_a_folders_images_of_one_size_share_a_choice(cli, tmp_path):
     assert a == b and "times its size" in a and c != a
 
 
-def test_eval_searches_only_if_asked(cli, tmp_path):
+def test_eval_searches_unless_it_scores_as_published(cli, tmp_path):
     write_image(tmp_path / "a.png", enlarged(6))
     write(
         tmp_path / "a.txt",
@@ -57,7 +57,7 @@ def test_eval_searches_only_if_asked(cli, tmp_path):
     write(tmp_path / "classes.txt", "airplane")
     plain, searched = (
         cli("eval", "airplanes", "--data", tmp_path, "--json", *flag).json["AP50"]
-        for flag in ([], ["--find-scale"])
+        for flag in (["--as-published"], [])
     )
     assert plain < 50 < searched
 

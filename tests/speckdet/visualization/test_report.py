@@ -68,14 +68,16 @@ def report(tmp_path_factory):
     ]
     evaluation = score([sample.truth for sample in samples], found, HOSTILE)
     history = [{"iteration": step, "total_loss": 1 / (step + 1), "lr": 0.01} for step in range(500)]
-    write_report(
-        root / "report.html", HOSTILE[0], evaluation, views(samples), history, (), [0.3, 0.5]
-    )
+    write_report(root / "report.html", HOSTILE[0], evaluation, views(samples), history, [0.3, 0.5])
     return root / "report.html"
 
 
 def tallies(page):
     return page.locator(".card small").all_inner_texts()
+
+
+def first_lines(cells):
+    return [cell.partition("\n")[0] for cell in cells]
 
 
 def test_names_stay_text(visit, report):
@@ -89,7 +91,13 @@ def test_names_stay_text(visit, report):
 def test_the_figures(visit, report):
     page = visit(report)
     figures = page.locator("#counts tr").nth(1).locator("td").all_inner_texts()
-    assert figures == ["0.300", "66.7", "100.0", "80.0", "2", "1", "0", "50.0"]
+    assert first_lines(figures) == ["0.300", "66.7", "100.0", "80.0", "50.0", "2", "1", "0"]
+    for cell in figures[1:5]:
+        value, low, _, high = cell.split()
+        assert float(low) <= float(value) <= float(high) and float(high) - float(low) > 50
+    assert "means little" in page.locator("h1 + p").inner_text()
+    kinds = [row.split()[:3] for row in page.locator("#kinds tr").all_inner_texts()]
+    assert kinds[4:] == [["Background", "1", "16.7"], ["Miss", "1", "50.0"]]
     assert page.locator("#confusion td").all_inner_texts() == [
         "2",
         "0",
@@ -162,7 +170,11 @@ def test_a_crowded_scenes_found_objects_are_no_misses(visit, tmp_path):
     )
     page = visit(tmp_path / "report.html")
     assert tallies(page) == ["hits 2000 · false alarms 0 · misses 0"]
-    assert page.locator("#counts td").all_inner_texts()[:3] == ["0.250", "100.0", "100.0"]
+    assert first_lines(page.locator("#counts td").all_inner_texts()[:3]) == [
+        "0.250",
+        "100.0",
+        "100.0",
+    ]
     assert page.locator("#dense").is_visible()
 
 

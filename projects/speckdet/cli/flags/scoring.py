@@ -15,18 +15,13 @@ from speckdet.cli.flags.shared import (
 )
 
 
-def _eval(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+def _add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", required=True, help=DATA_HELP)
     parser.add_argument("--split", help="default: val, else test, else all there is")
     parser.add_argument(
-        "--output", type=Path, metavar="DIR", help="write a report, the scores and COCO results"
-    )
-    parser.add_argument(
-        "--corruptions", action="store_true", help="also score under blur, noise, stripes and fog"
-    )
-    parser.add_argument(
-        "--find-scale", action="store_true", help="search for the scale, as predict does"
+        "--as-published",
+        action="store_true",
+        help="score every image of the split, with no search for its scale, in float32",
     )
     parser.add_argument(
         "--classes",
@@ -38,6 +33,34 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add_match_distance_flag(parser)
     add_label_flags(parser)
     add_running_flags(parser)
+
+
+def _eval(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument(
+        "--output", type=Path, metavar="DIR", help="write a report, the scores and COCO results"
+    )
+    parser.add_argument(
+        "--corruptions", action="store_true", help="also score under blur, noise, stripes and fog"
+    )
+    _add_scoring_flags(parser)
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help=MODEL_HELP)
+    parser.add_argument(
+        "--table",
+        choices=["markdown", "latex", "csv"],
+        default="markdown",
+        help="how the table is printed (default: markdown)",
+    )
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="write the table in all three ways, and the detections side by side",
+    )
+    _add_scoring_flags(parser)
 
 
 def _score(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +75,11 @@ COMMANDS = {
         "run a model over labelled images and score it",
         _eval,
         "runs/mine --data my-data --split test",
+    ),
+    "compare": Command(
+        "score several runs on the same images, as a table for a paper",
+        _compare,
+        "runs/a runs/b --data my-data --split test --output comparison",
     ),
     "score": Command("score any detector's COCO results", _score, "truth.json detections.json"),
 }

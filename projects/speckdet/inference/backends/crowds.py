@@ -13,14 +13,20 @@ _LIMITS = ("max_detections", "max_detections_per_image", "test_topk_per_image")
 _CROWDED = 4000
 #: A lower limit is someone's choice.
 _LEAST_LIMIT = 1000
-#: Under this threshold a model is being scored, and most of what it reports is no object.
+#: Under this threshold, most of what a model reports is no object.
 _LEAST_THRESHOLD = 0.1
 
 
 class Recounting:
-    def __init__(self, network: Network, architecture: dict[str, Any], seams: Seams):
+    def __init__(
+        self, network: Network, architecture: dict[str, Any], seams: Seams, reported_from: float
+    ):
+        """Only detections that score `reported_from` or more make a crowd, whatever a call asks
+        for. So `eval`, which also wants the weak ones, looks again just where `predict` does.
+        """
         self._network = network
         self._seams = seams
+        self._reported_from = reported_from
         self.batch_pixels = network.batch_pixels
         self.threads = network.threads
         self._crowded = max(_LEAST_LIMIT, min([_CROWDED, *_limits(architecture)]))
@@ -30,18 +36,18 @@ class Recounting:
         for row, (tile, found) in enumerate(zip(tiles, results)):
             size = (max(tile.shape[:2]) + self._seams.overlap) // 2 + ALIGNMENT
             if (
-                threshold >= _LEAST_THRESHOLD
+                self._reported_from >= _LEAST_THRESHOLD
                 and self._seams.overlap + 2 * ALIGNMENT <= size < max(tile.shape[:2])
-                and (found.scores >= threshold).sum() >= self._crowded
+                and (found.scores >= self._reported_from).sum() >= self._crowded
             ):
                 results[row] = in_parts(
-                    lambda part: self([part], threshold)[0], tile, size, self._seams
+                    lambda pixels: self([pixels], threshold)[0], tile, size, self._seams
                 )
         return results
 
 
 def _limits(node: Any) -> list[int]:
     if isinstance(node, dict):
-        own = [node[key] for key in _LIMITS if isinstance(node.get(key), int) and node[key] > 0]
-        return own + _limits(list(node.values()))
+        limits = [node[key] for key in _LIMITS if isinstance(node.get(key), int) and node[key] > 0]
+        return limits + _limits(list(node.values()))
     return [limit for child in node for limit in _limits(child)] if isinstance(node, list) else []

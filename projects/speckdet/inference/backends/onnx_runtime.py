@@ -80,7 +80,8 @@ class StoredNetwork:
 
     batch_pixels = 0
 
-    def __init__(self, graph: bytes, source: Path):
+    def __init__(self, graph: bytes, source: Path, precision: str = "float32"):
+        self.precision = precision
         self._session = _session(graph, source, "cpu", threads=1)
         self.threads = cores()
         about = self._session.get_modelmeta().custom_metadata_map

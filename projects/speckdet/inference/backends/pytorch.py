@@ -33,7 +33,9 @@ class TorchNetwork:
         self._device = choose_device(device)
         self._mixed_precision = mixed_precision
         fold_norms(model.eval())
-        accelerate(model, self._device, native_half(self._device) if mixed_precision else None)
+        half = native_half(self._device) if mixed_precision else None
+        accelerate(model, self._device, half)
+        self.precision = str(half or torch.float32).removeprefix("torch.")
         self.model = model.requires_grad_(False)
         self._most_images = _images_per_pass(model)
         self.on_gpu = self._device.type == "cuda"

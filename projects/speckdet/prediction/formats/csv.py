@@ -26,7 +26,7 @@ def write(path: Path, result: Result) -> None:
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     # The byte-order mark is what makes Excel read UTF-8.
     with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        csv.writer(file).writerows(map(_as_text, row) for row in chain([header], rows))
+        csv.writer(file).writerows(map(as_text, row) for row in chain([header], rows))
 
 
 def _table(columns: Columns, rings: np.ndarray | None) -> Columns:
@@ -38,7 +38,7 @@ def _table(columns: Columns, rings: np.ndarray | None) -> Columns:
     return spread(columns) | about
 
 
-def _as_text(cell: Any) -> Any:
+def as_text(cell: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
     is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if is_formula else cell

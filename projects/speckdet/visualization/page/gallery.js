@@ -1,7 +1,7 @@
 "use strict";
 const { cards, classes, thresholds, shape } = JSON.parse(document.getElementById("data").textContent);
-const [gallery, controls, filter, slider, own, shown] =
-  ["gallery", "controls", "class", "score", "own", "shown"].map((id) => document.getElementById(id));
+const [gallery, controls, filter, slider, perClass, shown] =
+  ["gallery", "controls", "class", "score", "per-class", "shown"].map((id) => document.getElementById(id));
 const style = getComputedStyle(document.documentElement);
 const MAX_CROPS = 12;
 
@@ -14,13 +14,13 @@ function element(tag, parent, text = "") {
 // Every shape to draw under the present settings. Rows are x0, y0, x1, y1, class, score, hit, and
 // for an oriented box the x and y of each corner.
 function marks(card) {
-  const wanted = (row) => filter.value === "" || row[4] === Number(filter.value);
-  const passes = (row) => row[5] >= (own.checked ? thresholds[row[4]] : Number(slider.value));
-  const found = card.found.filter((row) => wanted(row) && passes(row));
+  const isShown = (row) => filter.value === "" || row[4] === Number(filter.value);
+  const passes = (row) => row[5] >= (perClass.checked ? thresholds[row[4]] : Number(slider.value));
+  const found = card.found.filter((row) => isShown(row) && passes(row));
   return {
     hit: found.filter((row) => row[6]),
     alarm: found.filter((row) => !row[6]),
-    miss: card.objects.filter((row) => wanted(row) && !passes(row)),
+    miss: card.objects.filter((row) => isShown(row) && !passes(row)),
   };
 }
 
@@ -75,7 +75,7 @@ function addCard(card) {
 }
 
 function render() {
-  shown.value = own.checked ? "–" : Number(slider.value).toFixed(2);
+  shown.value = perClass.checked ? "–" : Number(slider.value).toFixed(2);
   for (const card of cards) card.marks = marks(card);
   const mistakes = (card) => card.marks.alarm.length + card.marks.miss.length;
   gallery.replaceChildren();
@@ -91,7 +91,7 @@ const loaded = cards.map((card) => new Promise((resolve) => {
 }));
 Promise.all(loaded).then(() => {
   controls.addEventListener("input", (event) => {
-    if (event.target === slider) own.checked = false;
+    if (event.target === slider) perClass.checked = false;
     render();
   });
   render();

@@ -1,0 +1,157 @@
+"""A trial is one model and the ground that it is scored on, in `evaluate` and in `compare`."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from speckdet import __version__
+from speckdet.api.models import runner_for
+from speckdet.data.class_subset import keep_classes
+from speckdet.data.dataset import Dataset, Sample, sample_views
+from speckdet.data.discovery.file_index import SPLIT_WORDS
+from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
+from speckdet.errors import SpeckDetError
+from speckdet.evaluation.evaluate import run_and_score, thresholds_for
+from speckdet.evaluation.scoring import Evaluation
+from speckdet.evaluation.select_split import split_to_score
+from speckdet.evaluation.summary import summarize
+from speckdet.imagery.view import View, log_notes
+from speckdet.inference.options import Options
+from speckdet.inference.runner import Runner
+from speckdet.model_files.run_record import read_run_record
+from speckdet.own_files import RUN_RECORD
+
+logger = logging.getLogger(__name__)
+
+#: How a run read its labels: keys of its config's `data`, and fields of `LabelOptions`.
+_LABEL_SETTINGS = ("format", "class_field", "aoi", "unlabelled", "match_distance")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked for, whatever the model. `evaluate` describes each."""
+
+    data: str
+    split: str | None
+    classes: Sequence[str] | None
+    as_published: bool
+    labels: LabelOptions
+    options: Options
+    device: str
+    mixed_precision: bool
+    config_file: str | Path | None
+
+
+class Trial(NamedTuple):
+    model: str | None  # as it was named; None for a `Detector`
+    runner: Runner
+    record: dict[str, Any] | None  # of the model's run
+    dataset: Dataset
+    split: str
+    samples: list[Sample]
+    views: list[View]
+    options: Options
+    as_published: bool
+
+    @property
+    def thresholds(self) -> list[float]:
+        return thresholds_for(self.runner, self.dataset.classes, self.options.threshold)
+
+
+def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
+    runner = _load(model, request, request.as_published)
+    record = _record_of(model, runner)
+    settings = _run_settings(record, request.data)
+    labels = replace(request.labels, model_shape=runner.info.shape).for_scoring()
+    dataset = _open(request, _as_in_training(labels, settings))
+    if classes := request.classes or settings.get("classes"):
+        dataset = keep_classes(dataset, classes)
+
+    as_published = request.as_published or dataset.is_benchmark
+    if as_published and runner.precision != "float32":
+        runner = _load(model, request, as_published)  # Only now is the set known as a benchmark.
+    if as_published and runner.precision != "float32":
+        raise SpeckDetError(
+            f"Scores as published are in float32, and this Detector computes in "
+            f"{runner.precision}. Load it with mixed_precision=False, or pass the model's path."
+        )
+    name = request.split and SPLIT_WORDS.get(request.split.lower(), request.split)
+    split, samples = split_to_score(dataset, name, runner.info, record, as_published)
+    logger.info("Scoring the %s split: %d images", split, len(samples))
+
+    options = replace(request.options, find_scale=not as_published)
+    views = runner.at_best_scale(sample_views(samples, runner.info.input_spec, options), options)
+    log_notes(views)
+    model_name = None if isinstance(model, Runner) else str(model)
+    return Trial(model_name, runner, record, dataset, split, samples, views, options, as_published)
+
+
+def run_trial(trial: Trial) -> tuple[Evaluation, dict[str, Any]]:
+    """Also gives what `scores.json` holds."""
+    classes = trial.dataset.classes
+    evaluation = run_and_score(
+        trial.runner, trial.samples, classes, options=trial.options, views=trial.views
+    )
+    about = {
+        "model": trial.model,
+        "data": str(trial.dataset.root),
+        "split": trial.split,
+        "images": len(trial.samples),
+        "thresholds": dict(zip(classes, trial.thresholds)),
+        "precision": trial.runner.precision,
+        "as_published": trial.as_published,
+        "speckdet_version": __version__,
+    }
+    return evaluation, summarize(evaluation, trial.thresholds) | {"about": about}
+
+
+def _load(model: str | Path | Runner, request: Request, as_published: bool) -> Runner:
+    mixed_precision = request.mixed_precision and not as_published
+    return runner_for(model, request.config_file, request.device, mixed_precision, request.data)
+
+
+def _record_of(model: str | Path | Runner, runner: Runner) -> dict[str, Any] | None:
+    """That of a run folder, or of the run in whose folder its model file still lies."""
+    if isinstance(model, Runner):
+        return None
+    if (Path(model) / RUN_RECORD).is_file():
+        return read_run_record(Path(model) / RUN_RECORD)
+    if Path(model).is_file() and (beside := Path(model).with_name(RUN_RECORD)).is_file():
+        with suppress(SpeckDetError):  # Other programs write files of that name too.
+            record = read_run_record(beside)
+            return record if record["data"].get("train") == runner.info.trained_on else None
+    return None
+
+
+def _run_settings(record: dict[str, Any] | None, data: str) -> dict[str, Any]:
+    """The `data` of a run's config, if it was trained from this very path."""
+    settings = record["config"]["data"] if record else {}
+    is_its_data = settings and Path(str(settings["source"])).resolve() == Path(data).resolve()
+    return settings if is_its_data else {}
+
+
+def _as_in_training(options: LabelOptions, settings: dict[str, Any]) -> LabelOptions:
+    """A run's own data is read as it was then, as far as the flags leave that open."""
+    if not settings:
+        return options
+    taken = {
+        key: settings[key]
+        for key in _LABEL_SETTINGS
+        if settings.get(key) and not getattr(options, key)
+    }
+    if "aoi" in taken:
+        logger.info("As in training, only the ground in %s counts. --aoi changes it.", taken["aoi"])
+    return replace(options, ask=False, **taken)
+
+
+def _open(request: Request, options: LabelOptions) -> Dataset:
+    if request.config_file:  # It may have registered the set.
+        from speckdet.data.registered import is_registered, listed, open_listed
+
+        if is_registered(request.data):
+            return open_listed({request.split or "val": listed(request.data)}, options)
+    return open_dataset(request.data, options)

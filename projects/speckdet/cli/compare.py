@@ -1,0 +1,22 @@
+import logging
+from argparse import Namespace
+
+from speckdet.api.comparing import compare
+from speckdet.api.tables import TABLES
+from speckdet.cli.calling import call, other_processes
+from speckdet.cli.display import first_process, print_json
+
+logger = logging.getLogger(__name__)
+
+
+def run(args: Namespace) -> None:
+    with other_processes(args.device):
+        result = call(compare, args)
+    if not first_process():
+        return
+    if args.json:
+        return print_json(result)
+    # On standard error, so that the table can go straight into a file.
+    if cautions := [scores["caution"] for scores in result["runs"].values() if scores["caution"]]:
+        logger.warning("%s", cautions[0])
+    print(TABLES[args.table](result["rows"]), end="")

@@ -1,0 +1,97 @@
+"""Several runs as the rows of one table. Runs that differ only in their seed share a row."""
+
+import json
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+BOX_COLUMNS = ("AP", "AP50", "AP75", "APvt", "APt", "APs", "APm", "oLRP", "F1", "count_error")
+POINT_COLUMNS = ("AP", "precision", "recall", "F1", "count_error", "position_error")
+#: The seed, and the settings that say where a run was made and not what it learned.
+_NOT_THE_RECIPE = {
+    "train": ("seed", "output_dir", "device", "log_period", "checkpoint_minutes", "checkpointer"),
+    "dataloader": ("workers", "cache_megabytes", "disk_cache_megabytes"),
+    "data": ("source",),  # The record has a fingerprint of the data itself.
+}
+
+
+class ScoredRun(NamedTuple):
+    model: str
+    record: dict[str, Any] | None
+    scores: dict[str, Any]
+
+
+def recipe_of(model: str, record: dict[str, Any] | None) -> str:
+    """Equal for runs that differ only in their seed. A model with no record is like no other."""
+    if record is None:
+        return model
+    config = dict(record["config"])
+    for section, keys in _NOT_THE_RECIPE.items():
+        config[section] = _without(config.get(section, {}), keys)
+    for loader in {"train", "test"} & config["dataloader"].keys():
+        config["dataloader"][loader] = _without(config["dataloader"][loader], ["num_workers"])
+    return json.dumps([config, record["data"]], sort_keys=True)
+
+
+def _without(settings: Any, keys: Sequence[str]) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    return {key: value for key, value in settings.items() if key not in keys}
+
+
+def table_rows(runs: Sequence[ScoredRun]) -> list[dict[str, Any]]:
+    """Each has its `name`, its `runs`, and the `mean` and `deviation` of each score over them."""
+    groups: dict[str, list[ScoredRun]] = {}
+    for run in runs:
+        groups.setdefault(recipe_of(run.model, run.record), []).append(run)
+    columns = POINT_COLUMNS if runs[0].scores.get("shape") == "point" else BOX_COLUMNS
+    names = _row_names([[run.model for run in group] for group in groups.values()])
+    rows = []
+    for name, group in zip(names, groups.values()):
+        values = {key: [run.scores[key] for run in group] for key in columns}
+        rows.append(
+            {
+                "name": name,
+                "runs": [run.model for run in group],
+                "mean": {key: _mean(values[key]) for key in columns},
+                "deviation": {key: _deviation(values[key]) for key in columns},
+            }
+        )
+    return rows
+
+
+def _mean(values: Sequence[Any]) -> float | None:
+    return None if None in values else statistics.fmean(values)
+
+
+def _deviation(values: Sequence[Any]) -> float | None:
+    """The sample's standard deviation, with n - 1."""
+    return None if None in values or len(values) < 2 else statistics.stdev(values)
+
+
+def _row_names(groups: Sequence[Sequence[str]]) -> list[str]:
+    """A row's path without the seed, and without the folder that all lie in: "runs/base-seed0" and
+    "runs/base-seed1" give "base". Where that doesn't tell the rows apart, they list their runs.
+    """
+    first = Path(groups[0][0])
+    paths = [[Path(model) for model in group] for group in groups]
+    for folder in first.parents:
+        if all(folder in path.parents for group in paths for path in group):
+            paths = [[path.relative_to(folder) for path in group] for group in paths]
+            break
+    runs = [[path.as_posix() for path in group] for group in paths]
+    names = [_common_name(group) for group in runs]
+    return [
+        name if name and names.count(name) == 1 else ", ".join(group)
+        for name, group in zip(names, runs)
+    ]
+
+
+def _common_name(runs: Sequence[str]) -> str:
+    """Empty if they differ in more than the number at their end."""
+    if len(runs) == 1:
+        return runs[0]
+    names = {re.sub(r"[-_/]?(seed|\bs)?[-_=]?\d+$", "", run) for run in runs}
+    return names.pop() if len(names) == 1 else ""

@@ -1,0 +1,130 @@
+"""A model is scored on the labels that it is given, on all ground that it was not trained on."""
+
+import shutil
+
+import pytest
+
+import speckdet
+from speckdet.data.opening import open_dataset
+from speckdet.data.splits.train_val import describe_split, divide, fingerprint, image_marks
+from speckdet.inference.runner import Runner
+from support import as_user
+from support.models import spot_detector, spots
+
+PLACES = as_user.grid(960, 60)
+CORNER = [(x, y) for x, y in PLACES if x < 240 and y < 240]
+
+
+def scored(scores):
+    return scores["hits"] + scores["misses"]
+
+
+def scene_with(folder, places, aoi=None, pixels=None):
+    """One scene of 256 airplanes, of which those at `places` are labelled."""
+    as_user.geotiff(folder / "scene.tif", as_user.apron(PLACES, 960) if pixels is None else pixels)
+    classes = [{"class": "airplane"}] * len(places)
+    as_user.polygons(folder / "labels.geojson", as_user.airplane_boxes(places), classes)
+    if aoi:
+        as_user.areas(folder / "aoi.geojson", labelled=aoi)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def first_round(made_once):
+    """The folders of a run on the 16 airplanes in one corner of the scene, and of its data."""
+
+    def train(folder):
+        data = scene_with(folder / "set", CORNER, aoi=(0, 0, 240, 240))
+        overrides = [*as_user.QUICK, *as_user.UNCHANGED, "train.init_checkpoint=airplanes"]
+        speckdet.train(data, folder / "run", overrides=overrides)
+
+    return lambda: [made_once("sixteen-labels", train) / name for name in ("run", "set")]
+
+
+@pytest.mark.trains
+def test_a_score_from_a_few_objects_has_a_wide_interval(first_round):
+    scores = speckdet.evaluate(*first_round())
+    assert scored(scores) <= len(CORNER) and "means little" in scores["caution"]
+    low, high = scores["intervals"]["recall"]
+    assert low <= scores["recall"] <= high and high - low > 10
+
+
+@pytest.mark.trains
+def test_eval_scores_the_labels_that_it_is_given(first_round, tmp_path):
+    run, _ = first_round()
+    data = scene_with(tmp_path, PLACES)
+    for model in (run, run / "model.safetensors"):
+        scores = speckdet.evaluate(model, data)
+        assert 0.8 * len(PLACES) <= scored(scores) < len(PLACES), model.name
+        assert scores["caution"] is None  # One scene is enough, in blocks.
+
+
+@pytest.fixture
+def pretend_run(monkeypatch, tmp_path):
+    """Writes the record of a run on a set, whose model then finds bright spots."""
+
+    def write(data, val_split="val"):
+        dataset = open_dataset(data)
+        train_val = divide(dataset, val_split=val_split)
+        marks = image_marks(train_val.train)
+        detector = spot_detector(classes=dataset.classes, training_images=marks)
+        monkeypatch.setattr(Runner, "load", lambda *_: detector)
+        record = {
+            "format_version": 2,
+            "data": {"val": fingerprint(train_val.val)},
+            "config": {"data": {"source": "elsewhere"}},
+        }
+        record |= describe_split(dataset, train_val, "train", val_split)
+        as_user.text(tmp_path / "run/run.json", record)
+        return tmp_path / "run", train_val
+
+    return write
+
+
+def write_images(folder, numbers):
+    for number in numbers:
+        boxes = [(4 + 5 * number, 8, 12 + 5 * number, 16)]
+        as_user.yolo(folder / f"{number}.png", as_user.noise(number, 96, 64) // 2, boxes)
+
+
+def test_unchanged_labels_are_scored_just_where_the_run_validated(pretend_run, tmp_path):
+    data = scene_with(tmp_path / "set", PLACES, pixels=spots([], 960, 960))
+    run, train_val = pretend_run(data)
+    (val,) = train_val.val
+    scores = speckdet.evaluate(run, data)
+    assert scored(scores) == len(val.truth) < len(PLACES) / 2
+
+
+def test_images_that_were_labelled_since_are_scored_too(pretend_run, cli, tmp_path):
+    write_images(tmp_path / "set", range(8))
+    run, train_val = pretend_run(tmp_path / "set")
+    write_images(tmp_path / "set", range(8, 12))
+    result = cli("eval", run, "--data", tmp_path / "set", "--json")
+    assert result.json["about"]["images"] == len(train_val.val) + 4
+    assert f"{len(train_val.train)} are left out" in result.err and "--as-published" in result.err
+
+
+def test_training_images_are_left_out_of_a_split_unless_it_is_as_published(
+    pretend_run, cli, tmp_path
+):
+    write_images(tmp_path / "old", range(2))
+    write_images(tmp_path / "new/test", range(3))
+    run, _ = pretend_run(tmp_path / "old", val_split=None)
+    result = cli("eval", run, "--data", tmp_path / "new", "--json")
+    assert scored(result.json) == 1 and "Of 3 images, 2 are left out" in result.err
+    result = cli("eval", run, "--data", tmp_path / "new", "--json", "--as-published")
+    assert scored(result.json) == 3 and "trained on 2 of these 3 images" in result.err
+    result = cli("eval", run, "--data", tmp_path / "old", "--json")  # Nothing else is left.
+    assert scored(result.json) == 2 and "trained on 2 of these 2 images" in result.err
+    shutil.rmtree(tmp_path / "new")
+    write_images(tmp_path / "new/test", [5])
+    assert "left out" not in cli("eval", run, "--data", tmp_path / "new").err
+
+
+def test_training_ground_is_left_out_of_another_image(pretend_run, cli, tmp_path):
+    run, _ = pretend_run(scene_with(tmp_path / "a", CORNER, pixels=spots([], 240, 240)), None)
+    wider = scene_with(tmp_path / "b", PLACES, pixels=spots([], 960, 960))
+    result = cli("eval", run, "--data", wider, "--json")
+    assert scored(result.json) == len(PLACES) - len(CORNER) and "1 are scored in part" in result.err
+    clip = scene_with(tmp_path / "c", CORNER[:1], pixels=spots([], 100, 100))
+    assert "or on their ground" in cli("eval", run, "--data", clip).err
