@@ -87,7 +87,7 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("--zoom", type=float)
     parser.add_argument("--threshold", type=float)
-    parser.add_argument("--subsets", type=int, default=1000)
+    parser.add_argument("--subsets", type=int, default=4000)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     detector = Detector.load(args.model)

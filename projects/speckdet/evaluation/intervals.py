@@ -23,7 +23,7 @@ _SHARES = {
 }
 #: An image with more than this share of all ground is cut into blocks: its share of so many.
 _LARGE_SHARE = 0.3
-_BLOCKS = 12
+_BLOCKS = 8
 #: In px. Smaller blocks would be too like their neighbours to count as more evidence.
 _LEAST_SIDE = 128
 #: A few units often lack the rare crowded one that decides the whole. This, over the cube of their
