@@ -25,6 +25,8 @@ STORED = Path(__file__).parent / "files/stored"
         "dcn_yolo-1.onnx",
         "specknet-2.safetensors",
         "specknet-2.onnx",
+        "specknet-oriented-2.safetensors",
+        "specknet-oriented-2.onnx",
     ],
 )
 def test_a_stored_model(name):

@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from speckdet.inference.backends.graph_edits import PIXEL_GROUP, constants_of, grouped_filters
+
 _TO_ROWS = [0, 2, 3, 1]
 _TO_PLANES = [0, 3, 1, 2]
-#: The first layer takes so many pixels of a row as the channels of one.
-_GROUP = 4
 
 
 def hasten(network: onnx.ModelProto) -> None:
@@ -31,10 +31,7 @@ class _Editor:
     def __init__(self, graph: onnx.GraphProto):
         self._graph = graph
         self._names = 0
-        self._constants = {tensor.name: tensor for tensor in graph.initializer}
-        self._constants |= {
-            n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"
-        }
+        self._constants = constants_of(graph)
 
     def maker(self, name: str) -> onnx.NodeProto:
         return next(node for node in self._graph.node if name in node.output)
@@ -55,9 +52,9 @@ class _Editor:
         """
         place = list(self._graph.node).index(node)
         for offset, (operator, inputs, attributes) in enumerate(steps):
-            names = [source, *(source if own is None else self.constant(own) for own in inputs)]
-            source = self._name()
-            made = helper.make_node(operator, names, [source], **attributes)
+            names = [source if value is None else self.constant(value) for value in inputs]
+            made = helper.make_node(operator, [source, *names], [self._name()], **attributes)
+            source = made.output[0]
             self._graph.node.insert(place + offset, made)
         node.input[0] = source
 
@@ -68,8 +65,9 @@ class _Editor:
                 used.update(node.input)
             else:
                 self._graph.node.remove(node)
-        for tensor in [own for own in self._graph.initializer if own.name not in used]:
-            self._graph.initializer.remove(tensor)
+        for tensor in list(self._graph.initializer):
+            if tensor.name not in used:
+                self._graph.initializer.remove(tensor)
 
     def _name(self) -> str:
         self._names += 1
@@ -77,12 +75,13 @@ class _Editor:
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    return {own.name: helper.get_attribute_value(own) for own in node.attribute}
+    return {field.name: helper.get_attribute_value(field) for field in node.attribute}
 
 
 def _double_by_joining(editor: _Editor, resize: onnx.NodeProto, channels: int) -> None:
     """Each pixel twice, and then each row twice, in a tenth of the time of `Resize`."""
-    before, after = editor.maker(resize.input[0]), editor.user(resize)
+    before = editor.maker(resize.input[0])
+    after = editor.user(resize)
     if (
         (before.op_type, after.op_type) == ("DequantizeLinear", "QuantizeLinear")
         and before.input[1:] == after.input[1:]
@@ -114,11 +113,9 @@ def _group_pixels(editor: _Editor, conv: onnx.NodeProto) -> None:
     biases = editor.maker(conv.input[2])
     filters = editor.value(weights.input[0])
     outputs, channels = filters.shape[:2]
-    wide = np.stack([np.pad(filters, [(0, 0)] * 3 + [(x, _GROUP - x)]) for x in (0, 2)])
-    wide = wide.reshape(2 * outputs, channels, 4, 2, _GROUP).transpose(0, 4, 1, 2, 3)
     for node in (weights, biases):
         node.input[:] = [editor.constant(np.concatenate([editor.value(n)] * 2)) for n in node.input]
-    weights.input[0] = editor.constant(wide.reshape(2 * outputs, -1, 4, 2))
+    weights.input[0] = editor.constant(grouped_filters(filters))
     attributes |= {"kernel_shape": [4, 2], "strides": [2, 1], "pads": [1, 0, 1, 0]}
     del conv.attribute[:]
     conv.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
@@ -126,8 +123,8 @@ def _group_pixels(editor: _Editor, conv: onnx.NodeProto) -> None:
         pixels,
         pixels.input[0],
         ("Transpose", [], {"perm": _TO_ROWS}),
-        ("Pad", [[0, 0, 1, 0, 0, 0, _GROUP - 1, 0], editor.value(pixels.input[2])], {}),
-        ("Reshape", [[0, 0, -1, _GROUP * channels]], {}),
+        ("Pad", [[0, 0, 1, 0, 0, 0, PIXEL_GROUP - 1, 0], editor.value(pixels.input[2])], {}),
+        ("Reshape", [[0, 0, -1, PIXEL_GROUP * channels]], {}),
         ("Transpose", [], {"perm": _TO_PLANES}),
     )
     reader = editor.user(editor.user(conv))

@@ -19,7 +19,14 @@ from torch import nn
 
 from speckdet.export.faster_graphs import hasten
 from speckdet.export.tracing import trace
-from speckdet.inference.backends.onnx_runtime import MULTIPLE_KEY, PADDING_KEY, import_onnxruntime
+from speckdet.inference.backends.onnx_runtime import (
+    DARK_BELOW,
+    DARK_KEY,
+    MULTIPLE_KEY,
+    PADDING_KEY,
+    brightness,
+    import_onnxruntime,
+)
 from speckdet.modeling.traceable import box_limits
 
 
@@ -58,6 +65,7 @@ def byte_graph(
     import_onnxruntime()
     from onnxruntime import quantization
 
+    examples = list(examples)
     network = onnx.load_from_string(graph)
     multiple = model.backbone.size_divisibility
     nodes = [node for node in network.graph.node if node.name.startswith("/backbone/")]
@@ -96,7 +104,11 @@ def byte_graph(
     if byte_pixels:
         _take_bytes(result.graph, first.input[0])
     hasten(result)
-    onnx.helper.set_model_props(result, {p.key: p.value for p in network.metadata_props})
+    about = {entry.key: entry.value for entry in network.metadata_props}
+    # Images as dark as the model's own are among those that its 8 bits are validated on.
+    darkest = 0.8 * np.percentile([brightness(example) for example in examples], 10)
+    about[DARK_KEY] = str(min(DARK_BELOW, round(darkest)))
+    onnx.helper.set_model_props(result, about)
     return result.SerializeToString()
 
 

@@ -7,6 +7,7 @@ import onnx
 import torch
 from torch import nn
 
+from speckdet.inference.backends.graph_edits import with_positive_axes
 from speckdet.modeling.folding import fold_norms
 
 OPSET = 17  # RoIAlign's half-pixel mode needs 16.
@@ -32,4 +33,4 @@ def trace(module: nn.Module, image: torch.Tensor, size_axes: tuple[int, int]) ->
                 **{name: {0: "detections"} for name in outputs},
             },
         )
-    return onnx.load_from_string(content.getvalue())
+    return onnx.load_from_string(with_positive_axes(content.getvalue()))

@@ -4,11 +4,18 @@ from pathlib import Path
 
 from speckdet.errors import SpeckDetError
 from speckdet.inference.backends import Network
-from speckdet.inference.backends.onnx_runtime import ExportedNetwork, StoredNetwork
+from speckdet.inference.backends.onnx_runtime import ExportedNetwork, StoredNetwork, repaired
 from speckdet.machine import TRAINING_INSTALL, gpu_is_visible, has_training_install
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import is_exported
-from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
+from speckdet.model_files.stored_graph import (
+    BYTE_GRAPH,
+    FLOAT_GRAPH,
+    FORMAT_VERSION,
+    KIND,
+    read_graphs,
+)
+from speckdet.model_files.tensor_file import read_tensors
 
 
 def load_network(path: Path, device: str, reduced_precision: bool) -> tuple[Network, ModelInfo]:
@@ -20,17 +27,16 @@ def load_network(path: Path, device: str, reduced_precision: bool) -> tuple[Netw
     graph = (graphs.get(BYTE_GRAPH) if reduced_precision else None) or graphs.get(FLOAT_GRAPH)
     if graph and (device == "cpu" or (device == "auto" and not _torch_has_a_gpu())):
         precision = "int8" if graph is graphs.get(BYTE_GRAPH) else "float32"
-        return StoredNetwork(graph, path, precision), info
+        weights, _ = read_tensors(path, KIND, FORMAT_VERSION, "np")
+        return StoredNetwork(repaired(graph, info), path, precision, weights), info
     if not has_training_install():
-        what = (
-            "Running it on a GPU"
-            if graph
-            else "Running it in float32"
-            if graphs
-            else "This kind of model"
-        )
-        other = "" if graphs else " With that, `speckdet export` makes a file that needs neither."
-        raise SpeckDetError(f"{path}: {what} {TRAINING_INSTALL}{other}")
+        if not graphs:
+            raise SpeckDetError(
+                f"{path}: This kind of model {TRAINING_INSTALL} With that, `speckdet export` makes "
+                "a file that needs neither."
+            )
+        how = "on a GPU" if graph else "in float32"
+        raise SpeckDetError(f"{path}: Running it {how} {TRAINING_INSTALL}")
     from speckdet.inference.backends.pytorch import TorchNetwork
     from speckdet.model_files.model_file import load_model
 

@@ -29,6 +29,6 @@ def test_the_rewritten_graph_gives_the_same_numbers(bands, byte_pixels, monkeypa
     tiles = [image, image[:64, :32], image[:5, :70]]
     found, expected = (StoredNetwork(graph, Path())(tiles, 0) for graph in (faster, plain))
     assert len(set(expected[0].scores)) > 10
-    for own, other in zip(found, expected):
-        np.testing.assert_array_equal(own.boxes, other.boxes)
-        np.testing.assert_array_equal(own.scores, other.scores)
+    for fast, slow in zip(found, expected):
+        np.testing.assert_array_equal(fast.boxes, slow.boxes)
+        np.testing.assert_array_equal(fast.scores, slow.scores)

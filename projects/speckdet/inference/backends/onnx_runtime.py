@@ -2,6 +2,8 @@
 
 import logging
 import os
+import threading
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
@@ -22,7 +24,11 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 KIND = "exported model"
 #: In a stored graph's metadata: the multiple that its input's sides are padded to, and with what.
-MULTIPLE_KEY, PADDING_KEY = "multiple", "padding"
+MULTIPLE_KEY = "multiple"
+PADDING_KEY = "padding"
+#: Likewise, the `brightness` under which a tile is too dark for 8 bits, and its default.
+DARK_KEY = "dark_below"
+DARK_BELOW = 50
 
 
 def import_onnxruntime() -> ModuleType:
@@ -31,6 +37,21 @@ def import_onnxruntime() -> ModuleType:
     import onnxruntime
 
     return onnxruntime
+
+
+def brightness(tile: np.ndarray) -> float:
+    """The median of the first three channels. Pure black is a collar, and doesn't count."""
+    grey = tile[::8, ::8, :3].mean(axis=2)
+    return float(np.median(grey[grey > 0])) if grey.any() else 0.0
+
+
+def repaired(graph: bytes, info: ModelInfo) -> bytes:
+    """The oriented graphs of release 0.4.0 fail on a tile without objects."""
+    if info.shape != "oriented":
+        return graph
+    from speckdet.inference.backends.graph_edits import with_positive_axes  # onnx is slow to load.
+
+    return with_positive_axes(graph)
 
 
 def _session(content: bytes, source: Path, device: str, threads: int) -> Any:
@@ -66,9 +87,12 @@ class ExportedNetwork:
     batch_pixels = threads = 0  # The graph takes one tile at a time, with all cores on it.
 
     def __init__(self, path: Path, device: str = "auto"):
-        self._session = _session(read_bytes(path, MAX_DOCUMENT_BYTES), path, device, cores())
+        content = read_bytes(path, MAX_DOCUMENT_BYTES)
+        self._session = _session(content, path, device, cores())
         text = self._session.get_modelmeta().custom_metadata_map.get(HEADER_KEY)
         self.info = ModelInfo.from_header(read_header(path, text, KIND, FORMAT_VERSION), path)
+        if (sound := repaired(content, self.info)) != content:
+            self._session = _session(sound, path, device, cores())
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
         images = (np.ascontiguousarray(tile.transpose(2, 0, 1), np.float32) for tile in tiles)
@@ -76,21 +100,50 @@ class ExportedNetwork:
 
 
 class StoredNetwork:
-    """The graph in a model file. Each core takes its own tile, which beats sharing one."""
+    """The graph in a model file. Each core takes its own tile, which beats sharing one.
+
+    In a dark tile, the rounding of 8-bit weights outweighs the objects' faint contrast. Given the
+    model's `weights`, a graph that takes bytes therefore runs such tiles in float32.
+    """
 
     batch_pixels = 0
 
-    def __init__(self, graph: bytes, source: Path, precision: str = "float32"):
+    def __init__(
+        self,
+        graph: bytes,
+        source: Path,
+        precision: str = "float32",
+        weights: Mapping[str, np.ndarray] | None = None,
+    ):
         self.precision = precision
+        self._graph = graph
+        self._source = source
         self._session = _session(graph, source, "cpu", threads=1)
         self.threads = cores()
         about = self._session.get_modelmeta().custom_metadata_map
         self._multiple = int(about.get(MULTIPLE_KEY, ALIGNMENT))
         self._padding = int(about.get(PADDING_KEY, 0))
+        self._dark_below = float(about.get(DARK_KEY, DARK_BELOW))
         self._type = np.uint8 if "uint8" in self._session.get_inputs()[0].type else np.float32
+        self._weights = weights if self._type == np.uint8 else None
+        self._float_session = None
+        self._lock = threading.Lock()
 
     def __call__(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
-        return [_run(self._session, self._padded(tile), threshold, tile) for tile in tiles]
+        return [
+            _run(self._session_for(tile), self._padded(tile), threshold, tile) for tile in tiles
+        ]
+
+    def _session_for(self, tile: np.ndarray) -> Any:
+        if not (self._weights and 0 < brightness(tile) < self._dark_below):
+            return self._session
+        from speckdet.inference.backends.graph_edits import in_float32  # onnx is slow to load.
+
+        with self._lock:
+            if self._float_session is None:
+                graph = in_float32(self._graph, self._weights)
+                self._float_session = _session(graph, self._source, "cpu", threads=1)
+        return self._float_session
 
     def _padded(self, tile: np.ndarray) -> np.ndarray:
         if self._type == np.uint8 != tile.dtype:
