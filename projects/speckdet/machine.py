@@ -51,9 +51,9 @@ def place_in_group() -> tuple[int, int]:
     return 0, 1
 
 
-def from_all_processes(own: T) -> list[T]:
+def from_all_processes(value: T) -> list[T]:
     if place_in_group()[1] == 1:
-        return [own]
+        return [value]
     from detectron2.utils import comm
 
-    return comm.all_gather(own)
+    return comm.all_gather(value)

@@ -9,15 +9,17 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
+from typing import ClassVar
 
 
 class Handler(BaseHTTPRequestHandler):
     """Serves ranges of files. Under /busy/ every other request fails, and under /cut/ a reply from
-    the second half of a file stops short. Under /tagged/ a file has an ETag, and under /dated/ a
-    date.
+    the second half of a file stops short. Under /once-busy/, /once-cut/ and /once-silent/, the
+    first GET goes wrong in that way. Under /tagged/ a file has an ETag, and under /dated/ a date.
     """
 
     requests = 0
+    spoilt: ClassVar[set[str]] = set()
 
     def do_HEAD(self):
         self.do_GET(body=False)
@@ -27,7 +29,13 @@ class Handler(BaseHTTPRequestHandler):
         with (folder / ".requests").open("a") as log:
             log.write(f"{self.path} {self.headers.get('Range')}\n")
         Handler.requests += 1
-        if "busy" in mode and Handler.requests % 2:
+        if body and mode[-1] not in self.spoilt:
+            self.spoilt.add(mode[-1])
+        else:
+            mode = [word for word in mode if not word.startswith("once-")]
+        if "once-silent" in mode:
+            return None
+        if "once-busy" in mode or ("busy" in mode and Handler.requests % 2):
             return self.send_error(503)
         if not (folder / name).is_file():
             return self.send_error(404)
@@ -48,9 +56,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(part)))
         self.end_headers()
         if body:
-            self.wfile.write(
-                part[: len(part) // 2] if "cut" in mode and 2 * last > len(content) else part
-            )
+            cut = "once-cut" in mode or ("cut" in mode and 2 * last > len(content))
+            self.wfile.write(part[: len(part) // 2] if cut else part)
 
     def log_message(self, *_):
         pass

@@ -85,6 +85,10 @@ class Scene(ABC):
     time: datetime | None = None
     #: What its values are, once decoded: "reflectance", or as the file spells it.
     unit: str | None = None
+    #: Its offset comes from its maker's own metadata, which no conversion has outdated.
+    offset_is_certain: bool = False
+    #: What was decided in opening it, for the log.
+    notes: tuple[str, ...] = ()
 
     def band(self, number: int) -> Band:
         """What the file states of a band."""

@@ -1,8 +1,6 @@
 """A scene as a model sees it: with its bands, on its scale of values, at its resolution."""
 
-import logging
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,14 +11,13 @@ import numpy as np
 import shapely
 
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.notes import log_by_kind
 from speckdet.imagery.radiometry.band_choice import choose_bands
 from speckdet.imagery.radiometry.nodata import fill_nodata
 from speckdet.imagery.radiometry.scaling import ABSENT, Scaling
 from speckdet.imagery.radiometry.values import Conversion, UnsettledValuesError, convert_values
 from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Encoding, Scene, StoredPixels, Window
-
-logger = logging.getLogger(__name__)
 
 #: Training varies the scale by about this much, so a scene this near is left as it is.
 RESOLUTION_TOLERANCE = 1.25
@@ -82,12 +79,12 @@ class View:
 
     def read(self, window: Window) -> StoredPixels:
         """At the scene's own resolution."""
-        patch = self.scene.read(window, self.bands_read)
-        return StoredPixels(self.prepare(patch), patch.valid)
+        stored = self.scene.read(window, self.bands_read)
+        return StoredPixels(self.prepare(stored), stored.valid)
 
-    def prepare(self, patch: StoredPixels) -> np.ndarray:
+    def prepare(self, stored: StoredPixels) -> np.ndarray:
         """Stored values to (H, W, channels) of 0 to 255: uint8 if they came so, else float32."""
-        pixels = fill_nodata(*patch)
+        pixels = fill_nodata(*stored)
         absent = [i for i, band in enumerate(self.bands) if not band]
         if pixels.dtype != np.uint8 or self.scaling.low or not self.conversion.changes_nothing:
             pixels = self.conversion.apply(pixels)
@@ -106,26 +103,26 @@ class View:
 def view_of(
     scene: Scene,
     input_spec: InputSpec,
-    stated: ReadOptions,
+    options: ReadOptions,
     check_range: bool = True,
     usual: Encoding | None = None,
 ) -> View:
     """Its scene is the picture of `scene`, if there is one and only that suits the model."""
     scaling = input_spec.scaling
-    describes_data = stated.bands or stated.band_names or stated.value_scale
+    describes_data = options.bands or options.band_names or options.value_scale
     if scaling.high is None and scene.dtype != "uint8" and not describes_data:
         scene = scene.picture() or scene
-    bands = choose_bands(scene, scaling, stated)
+    bands = choose_bands(scene, scaling, options)
     names = [name for name, band in zip(scaling.band_names or [None] * len(bands), bands) if band]
     read = [band for band in bands if band]
-    conversion = convert_values(scene, read, names, scaling, stated, check_range, usual)
-    zoom, zoom_note = _zoom(scene, input_spec, stated)
+    conversion = convert_values(scene, read, names, scaling, options, check_range, usual)
+    zoom, zoom_note = _zoom(scene, input_spec, options)
     zoom = zoom[0] * input_spec.zoom, zoom[1] * input_spec.zoom
-    notes = _band_note(scene, scaling, bands, stated), conversion.note, zoom_note
+    notes = *scene.notes, _band_note(scene, scaling, bands, options), conversion.note, zoom_note
     return View(scene, scaling, bands, conversion, zoom, tuple(filter(None, notes)))
 
 
-def views_of(scenes: Sequence[Scene], input_spec: InputSpec, stated: ReadOptions) -> list[View]:
+def views_of(scenes: Sequence[Scene], input_spec: InputSpec, options: ReadOptions) -> list[View]:
     """Of a data set. It may well hold a dark image of open water, whose values alone say little,
     so the encoding that the other images agree on settles it, and no range is checked.
     """
@@ -133,32 +130,27 @@ def views_of(scenes: Sequence[Scene], input_spec: InputSpec, stated: ReadOptions
     for row, scene in enumerate(scenes):
         try:
             with scene:
-                views[row] = view_of(scene, input_spec, stated, check_range=False)
+                views[row] = view_of(scene, input_spec, options, check_range=False)
         except UnsettledValuesError:
             continue
     inferred = {view.conversion.inferred for view in views.values()} - {None}
     usual = inferred.pop() if len(inferred) == 1 else None
     for row in sorted(set(range(len(scenes))) - views.keys()):
         with scenes[row] as scene:
-            views[row] = view_of(scene, input_spec, stated, check_range=False, usual=usual)
+            views[row] = view_of(scene, input_spec, options, check_range=False, usual=usual)
     return [views[row] for row in range(len(scenes))]
 
 
-def log_notes(views: Iterable[View], most: int = 6) -> None:
-    """One line for each thing that was done, however many scenes it was done to."""
-    first = dict[str, str]()
-    counts = Counter[str]()
-    for view in views:
-        counts.update(view.notes)
-        first |= {note: view.scene.name for note in view.notes if note not in first}
-    for note, count in counts.most_common(most):
-        logger.info("%s%s: %s.", first[note], f" and {count - 1} more" if count > 1 else "", note)
+def log_notes(views: Iterable[View]) -> None:
+    log_by_kind((view.scene.name, note) for view in views for note in view.notes)
 
 
-def _band_note(scene: Scene, scaling: Scaling, bands: list[int | None], stated: ReadOptions) -> str:
-    if stated.bands or not scaling.band_names:
+def _band_note(
+    scene: Scene, scaling: Scaling, bands: list[int | None], options: ReadOptions
+) -> str:
+    if options.bands or not scaling.band_names:
         return ""
-    if len(bands) > 3 and not (stated.band_names or any(scene.band(b).name for b in scene.bands)):
+    if len(bands) > 3 and not (options.band_names or any(scene.band(b).name for b in scene.bands)):
         order = ", ".join(name or "?" for name, band in zip(scaling.band_names, bands) if band)
         return (
             f"its bands have no known names, and are taken as {order} (--band-names corrects that)"
@@ -172,13 +164,15 @@ def _band_note(scene: Scene, scaling: Scaling, bands: list[int | None], stated: 
 
 
 def _zoom(
-    scene: Scene, input_spec: InputSpec, stated: ReadOptions
+    scene: Scene, input_spec: InputSpec, options: ReadOptions
 ) -> tuple[tuple[float, float], str]:
-    if stated.zoom is not None:
-        if not MIN_ZOOM <= stated.zoom <= MAX_ZOOM:
-            raise SpeckDetError(f"Choose a zoom from {MIN_ZOOM} to {MAX_ZOOM}, not {stated.zoom}.")
-        return (stated.zoom, stated.zoom), ""
-    if not (stated.resample and input_spec.resolution and (metres := resolution_of(scene, stated))):
+    if options.zoom is not None:
+        if not MIN_ZOOM <= options.zoom <= MAX_ZOOM:
+            raise SpeckDetError(f"Choose a zoom from {MIN_ZOOM} to {MAX_ZOOM}, not {options.zoom}.")
+        return (options.zoom, options.zoom), ""
+    if not (
+        options.resample and input_spec.resolution and (metres := resolution_of(scene, options))
+    ):
         return (1, 1), ""
     across, down = metres if input_spec.square_pixels else [math.sqrt(math.prod(metres))] * 2
     zoom = across / input_spec.resolution, down / input_spec.resolution
@@ -191,7 +185,7 @@ def _zoom(
             "data.resample=False."
         )
     unused = f"it states {size} itself, so --resolution is not used (--zoom would be)"
-    notes = [unused] if stated.resolution and scene.resolution else []
+    notes = [unused] if options.resolution and scene.resolution else []
     if all(1 / RESOLUTION_TOLERANCE <= factor <= RESOLUTION_TOLERANCE for factor in zoom):
         return (1, 1), "".join(notes)
     notes.append(f"its pixels of {size} are resampled to the model's {input_spec.resolution:.2g} m")
@@ -200,9 +194,9 @@ def _zoom(
     return zoom, "; ".join(notes)
 
 
-def resolution_of(scene: Scene, stated: ReadOptions) -> tuple[float, float] | None:
+def resolution_of(scene: Scene, options: ReadOptions) -> tuple[float, float] | None:
     return scene.resolution or (
-        (stated.resolution, stated.resolution) if stated.resolution else None
+        (options.resolution, options.resolution) if options.resolution else None
     )
 
 

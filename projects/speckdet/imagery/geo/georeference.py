@@ -17,6 +17,7 @@ from rasterio.errors import CRSError
 from rasterio.transform import GCPTransformer, RPCTransformer
 
 from speckdet.files import read_bytes
+from speckdet.imagery.io.side_files import prj_files, read_world_file, world_files
 
 #: From so many control points on, a spline through all of them fits better than a polynomial.
 _SPLINE_POINTS = range(10, 1000)
@@ -94,15 +95,16 @@ class Warp(Georeference):
 
 def georeference(file: rasterio.DatasetReader, path: Path | None) -> Georeference | None:
     """None for a plain picture. Raises ValueError, with the cause, for a map that is broken."""
+    transform = _transform(file, path)
     points, points_crs = file.gcps
     crs = file.crs or points_crs
-    if not crs and (points or not file.transform.is_identity):
+    if not crs and (points or not transform.is_identity):
         crs = _crs_beside(path)
     if crs and names_a_grid_file(crs):
         raise ValueError(GRID_FILE_FAULT)
     on_earth = crs and (crs.is_projected or crs.is_geographic)
-    if on_earth and not (file.transform.is_identity or file.transform.is_degenerate):
-        return Grid(crs, file.transform)
+    if on_earth and not (transform.is_identity or transform.is_degenerate):
+        return Grid(crs, transform)
     if on_earth and len(points) >= 3:
         return _by_control_points(points, crs)
     if file.rpcs:
@@ -117,16 +119,19 @@ def georeference(file: rasterio.DatasetReader, path: Path | None) -> Georeferenc
         raise ValueError("its CRS is a local one, which is tied to no place on Earth")
     if crs:
         raise ValueError("it has a CRS, but neither a transform nor three ground control points")
-    if points or not file.transform.is_identity:
+    if points or not transform.is_identity:
         raise ValueError("it has coordinates, but no CRS. Put a .prj file of its name beside it")
-    if path and len(ending := path.suffix) > 2:
-        for world in (path.with_suffix(s) for s in (f".{ending[1]}{ending[-1]}w", ".wld")):
-            if world.is_file():
-                raise ValueError(
-                    f"{world.name} is not six numbers, one on each line. Save it so, with no "
-                    "byte-order mark"
-                )
     return None
+
+
+def _transform(file: rasterio.DatasetReader, path: Path | None) -> Affine:
+    """The file's own, or else its world file's."""
+    for world in world_files(path) if path else ():
+        if world.is_file():
+            is_used = world.name in {Path(name).name for name in file.files}
+            is_needed = file.transform.is_identity and not (file.gcps[0] or file.rpcs)
+            return read_world_file(world) if is_used or is_needed else file.transform
+    return file.transform
 
 
 def names_a_grid_file(crs: CRS) -> bool:
@@ -138,7 +143,7 @@ def names_a_grid_file(crs: CRS) -> bool:
 
 def _crs_beside(path: Path | None) -> CRS | None:
     """GDAL reads a world file, but not the .prj that goes with it."""
-    for prj in (path.with_suffix(suffix) for suffix in (".prj", ".PRJ")) if path else ():
+    for prj in prj_files(path) if path else ():
         if prj.is_file():
             try:
                 return CRS.from_wkt(read_bytes(prj).decode("utf-8-sig", "replace").strip())

@@ -9,10 +9,12 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Band, Scene, StoredPixels, Window, select_bands
 
 _RGB = ("red", "green", "blue")
+#: An array with no more rows than this, and more bands, has its bands first.
+_MOST_BANDS = 16
 
 
 class ArrayScene(Scene):
-    """(H, W) or (H, W, bands), red first. What a masked array hides is nodata."""
+    """(H, W), (H, W, bands) or (bands, H, W), red first. What a masked array hides is nodata."""
 
     def __init__(self, pixels: np.ndarray, name: str = "array", band_names: tuple[str, ...] = ()):
         if pixels.ndim not in (2, 3) or 0 in pixels.shape or pixels.dtype.kind not in "uif":
@@ -20,6 +22,9 @@ class ArrayScene(Scene):
                 f"An array of shape {pixels.shape} and type {pixels.dtype} is not an image. Pass "
                 "numbers shaped (height, width) or (height, width, bands)."
             )
+        if pixels.ndim == 3 and len(pixels) <= _MOST_BANDS < pixels.shape[2]:
+            self.notes = (f"it is read as {len(pixels)} band(s), which come first",)
+            pixels = pixels.transpose(1, 2, 0)
         self._pixels = np.atleast_3d(np.ma.getdata(pixels))
         self._names = band_names
         self._hidden = np.atleast_3d(np.ma.getmask(pixels)) if np.ma.is_masked(pixels) else None
@@ -39,7 +44,7 @@ class ArrayScene(Scene):
 
 def pillow_scene(image: Image.Image) -> Scene:
     """With the pixels that its file would give."""
-    if image.format in ("JPEG", "MPO"):
+    if image.format in ("JPEG", "MPO", "PNG", "WEBP"):
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         pixels = np.asarray(image)

@@ -44,11 +44,10 @@ def open_raster_file(path: Path, address: str | None = None) -> rasterio.Dataset
         value for key, value in file.tags(ns="OVERVIEWS").items() if key.upper() == "OVERVIEW_FILE"
     ]
     if not named and file.driver == "HFA":  # A large one keeps its pixels in a file that it names.
-        own = path.absolute()
         named = [
-            n
-            for n in file.files
-            if Path(n).parent != own.parent or not Path(n).name.startswith(own.stem)
+            str(other)
+            for other in map(Path, file.files)
+            if other.parent != path.absolute().parent or not other.name.startswith(path.stem)
         ]
     if named:
         file.close()

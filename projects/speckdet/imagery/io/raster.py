@@ -2,9 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import rasterio
@@ -14,11 +14,14 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.georeference import georeference
 from speckdet.imagery.io.drivers import IMAGE_SUFFIXES, PICTURE_DRIVERS, open_raster_file
+from speckdet.imagery.io.orientation import orientation_of, stored_window, upright
+from speckdet.imagery.io.remote import with_retries, without_secrets
 from speckdet.imagery.io.side_files import possible_side_files
 from speckdet.imagery.io.tags import stated_bands, stated_moment, stated_sensor, stated_unit
 from speckdet.imagery.io.urls import HTTP_SETTINGS, file_name, is_url, public_name
 from speckdet.imagery.scene import Band, Scene, StoredPixels, Window, select_bands
 
+T = TypeVar("T")
 MAX_PIXELS = 10**10
 #: PNG, JPEG and their like can only be decoded from the top, so windows of them are not cheap.
 MAX_PICTURE_PIXELS = 5 * 10**8
@@ -53,30 +56,33 @@ class RasterScene(Scene):
             self.path = Path(public_name(source.name) if is_url(source.name) else source.name)
         self.name = public_name(self._url) if self._url else str(self.path)
         self.cache_bytes = MIN_CACHE_BYTES
-        with self._decoding():
-            file = self._file
-            self._refuse_unreadable()
-            self.width = file.width
-            self.height = file.height
-            self.count = file.count
-            self.dtype = file.dtypes[0]
-            self.nodata = file.nodata
-            self.sequential = file.driver in PICTURE_DRIVERS
-            self._stated = stated_bands(file)
-            self.unit = stated_unit(file)
-            self.sensor = stated_sensor(file, self.path.name)
-            self.date, self.time = stated_moment(file)
-            self._find_bands()
-            try:
-                self.ground = georeference(file, None if self._url else self.path)
-            except ValueError as error:
-                self.georeferencing_fault = str(error)
-            self.orientation = _orientation(file)
+        self._attempt(self._describe)
         # GDAL would take 5 % of the machine's memory. What gets read twice is a row of blocks.
         row_bytes = self.width * self.count * np.dtype(self.dtype).itemsize
         self.cache_bytes = max(MIN_CACHE_BYTES, 1280 * row_bytes)
         if self.orientation > 4:
             self.width, self.height = self.height, self.width
+
+    def _describe(self) -> None:
+        file = self._file
+        self._refuse_unreadable()
+        self.width = file.width
+        self.height = file.height
+        self.count = file.count
+        self.dtype = file.dtypes[0]
+        self.nodata = file.nodata
+        self.sequential = file.driver in PICTURE_DRIVERS
+        self._stated = stated_bands(file)
+        self.unit = stated_unit(file)
+        self.sensor = stated_sensor(file, self.path.name)
+        self.date, self.time = stated_moment(file)
+        self._find_bands()
+        local_path = None if self._url else self.path
+        try:
+            self.ground = georeference(file, local_path)
+        except ValueError as error:
+            self.georeferencing_fault = str(error)
+        self.orientation = 1 if self.ground else orientation_of(file, local_path)
 
     @property
     def _file(self) -> rasterio.DatasetReader:
@@ -101,50 +107,60 @@ class RasterScene(Scene):
     def sources(self, bands: Sequence[int] | None = None) -> list[Path | str]:
         if single := self._url or self._archive:  # No side files are looked for there.
             return [single]
-        with self._decoding():
-            names = self._file.files
-        found = [source for name in names for source in _sources_behind(name, {names[0]})]
+        names = self._attempt(lambda: self._file.files)
+        found = [source for name in names for source in _sources_behind(name, set(names[:1]))]
         return list(dict.fromkeys([self.path, *possible_side_files(self.path), *found]))
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
-        stored = rasterio.windows.Window(*self._stored(window))
-        valid = None
-        with self._decoding():
-            file = self._file
-            if self._palette is not None:
-                colours = self._palette[file.read(1, window=stored)]
-                pixels = select_bands(colours[..., :3], bands)
-                valid = colours[..., 3] > 0
-            else:
-                # GDAL interleaves the bands as it reads, which spares a slow copy.
-                pixels = np.empty((stored.height, stored.width, len(bands)), self.dtype)
-                file.read(bands, window=stored, out=pixels.transpose(2, 0, 1))
-            if self._alpha:
-                valid = file.read(self._alpha, window=stored) > 0
-            elif self._masked:
-                valid = file.read_masks(1, window=stored) > 0
-        return StoredPixels(self._upright(pixels), None if valid is None else self._upright(valid))
+        stored = stored_window(window, self.orientation, self.width, self.height)
+        pixels, valid = self._attempt(lambda: self._read(rasterio.windows.Window(*stored), bands))
+        return StoredPixels(
+            upright(pixels, self.orientation),
+            None if valid is None else upright(valid, self.orientation),
+        )
 
-    @contextmanager
-    def _decoding(self) -> Iterator[None]:
-        # By default GDAL fills in what a cut-off PNG lacks, and lists the whole folder in search
-        # of side files at each opening.
+    def _read(self, window: rasterio.windows.Window, bands: list[int]) -> StoredPixels:
+        file = self._file
+        valid = None
+        if self._palette is not None:
+            colours = self._palette[file.read(1, window=window)]
+            pixels = select_bands(colours[..., :3], bands)
+            valid = colours[..., 3] > 0
+        else:
+            # GDAL interleaves the bands as it reads, which spares a slow copy.
+            pixels = np.empty((window.height, window.width, len(bands)), self.dtype)
+            file.read(bands, window=window, out=pixels.transpose(2, 0, 1))
+        if self._alpha:
+            valid = file.read(self._alpha, window=window) > 0
+        elif self._masked:
+            valid = file.read_masks(1, window=window) > 0
+        return StoredPixels(pixels, valid)
+
+    def _attempt(self, read: Callable[[], T]) -> T:
+        """A server gets more than one try."""
+        return with_retries(lambda: self._try(read)) if self._url else self._try(read)
+
+    def _try(self, read: Callable[[], T]) -> T:
         settings = {
             **HTTP_SETTINGS,
+            # Else GDAL keeps a bad reply, or a replaced file's old bytes, after closing the file.
+            "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/:/vsigs/:/vsiaz/",
+            # Else it fills in what a cut-off PNG lacks.
             "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,
-            "GDAL_CACHEMAX": self.cache_bytes,
+            # Else it lists the whole folder at each opening, in search of side files.
             "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR" if self._url or self._address else True,
+            "GDAL_CACHEMAX": self.cache_bytes,
         }
         try:
             with rasterio.Env(**settings):
-                yield
+                return read()
         except RasterioError as error:
+            self.close()
             cause = str(error.__cause__ or error)
             if self._url:
-                cause = re.sub(r"\?\S*[^\s,:'`]", "", cause.replace(self._url, self.name))
                 raise SpeckDetError(
-                    f"{self.name} could not be read ({cause}). Check the address and the "
-                    "connection, or download the file."
+                    f"{self.name} could not be read ({without_secrets(cause)}). Check the address "
+                    "and the connection, or download the file."
                 ) from None
             raise SpeckDetError(
                 f"{self.name}: not an image, or cut short or damaged ({cause}). Copy or export it "
@@ -168,13 +184,11 @@ class RasterScene(Scene):
 
     def _find_bands(self) -> None:
         file = self._file
-        meanings = list(self._file.colorinterp)
+        meanings = list(file.colorinterp)
         self._palette = None
-        self._alpha = None
-        self.bands = list(file.indexes)
-        if meanings[-1] == ColorInterp.alpha and file.count > 1 and self._is_alpha(file.count):
-            self._alpha = self.bands.pop()
-        if set(meanings[:3]) == set(_RGB):
+        self._alpha = next(filter(self._is_alpha, file.indexes), None) if file.count > 1 else None
+        self.bands = [band for band in file.indexes if band != self._alpha]
+        if {meanings[band - 1] for band in self.bands[:3]} == set(_RGB):
             self.bands[:3] = [meanings.index(colour) + 1 for colour in _RGB]
         self._masked = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
         bits = int(file.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))
@@ -195,7 +209,10 @@ class RasterScene(Scene):
         A mask has two values nearly everywhere, and imagery has many.
         """
         file = self._file
-        if file.driver in PICTURE_DRIVERS:
+        described = (file.descriptions[band - 1] or "").strip().lower() == "alpha"
+        if not described and file.colorinterp[band - 1] != ColorInterp.alpha:
+            return False
+        if described or file.driver in PICTURE_DRIVERS:
             return True
         if self.band(band).name:
             return False
@@ -203,22 +220,6 @@ class RasterScene(Scene):
         values = np.concatenate([file.read(band, window=window).ravel() for window in windows])
         shown = values[values > 0]
         return not shown.size or (shown == shown.max()).mean() > 0.5
-
-    def _stored(self, window: Window) -> Window:
-        """Where a window of the upright image lies in the file."""
-        x, y, width, height = window
-        if self.orientation in (2, 3, 6, 7):
-            x = self.width - x - width
-        if self.orientation in (3, 4, 7, 8):
-            y = self.height - y - height
-        return Window(y, x, height, width) if self.orientation > 4 else Window(x, y, width, height)
-
-    def _upright(self, array: np.ndarray) -> np.ndarray:
-        if self.orientation > 4:
-            array = array.swapaxes(0, 1)
-        if self.orientation in (2, 3, 6, 7):
-            array = array[:, ::-1]
-        return array[::-1] if self.orientation in (3, 4, 7, 8) else array
 
 
 def _sources_behind(name: str, seen: set[str]) -> list[Path | str]:
@@ -235,11 +236,3 @@ def _sources_behind(name: str, seen: set[str]) -> list[Path | str]:
         return [path, *possible_side_files(path)] if is_image else [path]
     with rasterio.open(path) as file:
         return [source for tile in file.files for source in _sources_behind(tile, seen | {name})]
-
-
-def _orientation(file: rasterio.DatasetReader) -> int:
-    """The EXIF orientation of a photo. A georeferenced image is placed by its transform."""
-    if file.driver != "JPEG" or not file.transform.is_identity:
-        return 1
-    tag = file.tags().get("EXIF_Orientation", "1")
-    return int(tag) if tag in list("12345678") else 1

@@ -1,12 +1,29 @@
 """The files beside an image that place it on the ground, or hold its header or its mask."""
 
+from contextlib import suppress
 from pathlib import Path
+
+from rasterio import Affine
+
+from speckdet.errors import SpeckDetError
+from speckdet.files import read_text
 
 
 def world_files(path: Path) -> list[Path]:
     """The names that its world file may have, such as .pgw, .pngw and .wld for a PNG."""
     suffix = path.suffix
     return _beside(path, [f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld"])
+
+
+def read_world_file(path: Path) -> Affine:
+    """Raises ValueError. GDAL's own reader takes 500,000.5 for 500, and no byte-order mark."""
+    with suppress(ValueError, SpeckDetError):
+        text = read_text(path)
+        numbers = text.split() if "." in text else text.replace(",", ".").split()
+        a, d, b, e, x, y = map(float, numbers)
+        # It places the centre of the first pixel.
+        return Affine(a, b, x - (a + b) / 2, d, e, y - (d + e) / 2)
+    raise ValueError(f"{path.name} is not six plain numbers in UTF-8, one on each line. Save it so")
 
 
 def prj_files(path: Path) -> list[Path]:

@@ -63,12 +63,13 @@ class StackScene(Scene):
     def picture(self) -> Scene | None:
         if self.open_picture and not self._picture:
             self._picture = self.open_picture()
+            self._picture.notes = ("its 8-bit picture is read, since that suits the model",)
         return self._picture
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
-        patches = [self._read_layer(self._layers[n - 1], window, len(bands)) for n in bands]
-        masks = [patch.valid for patch in patches if patch.valid is not None]
-        planes = np.stack([patch.pixels[..., 0] for patch in patches])
+        layers = [self._read_layer(self._layers[n - 1], window, len(bands)) for n in bands]
+        masks = [layer.valid for layer in layers if layer.valid is not None]
+        planes = np.stack([layer.pixels[..., 0] for layer in layers])
         return StoredPixels(
             planes.transpose(1, 2, 0), np.logical_and.reduce(masks) if masks else None
         )
@@ -104,8 +105,8 @@ class StackScene(Scene):
             * file.height
             // (2 * self.height)
         )
-        own = Window(int(xs[0]), int(ys[0]), int(xs[-1] - xs[0] + 1), int(ys[-1] - ys[0] + 1))
-        pixels, valid = file.read_stored(own, [layer.number])
+        coarse = Window(int(xs[0]), int(ys[0]), int(xs[-1] - xs[0] + 1), int(ys[-1] - ys[0] + 1))
+        pixels, valid = file.read_stored(coarse, [layer.number])
         nearest = np.ix_(ys - ys[0], xs - xs[0])
         return StoredPixels(pixels[nearest], None if valid is None else valid[nearest])
 

@@ -20,12 +20,12 @@ def stated_bands(file: rasterio.DatasetReader) -> list[Band]:
         for i in file.indexes
     ]
     described = [
-        band_name(text or own.get("bandname") or own.get("long_name"))
-        for text, own in zip(file.descriptions, tags)
+        band_name(text or band_tags.get("bandname") or band_tags.get("long_name"))
+        for text, band_tags in zip(file.descriptions, tags)
     ]
     if file.count <= 4 and described == [f"B{number}" for number in file.indexes]:
         described = []  # These only count the bands.
-    by_wavelength = names_by_wavelength([_wavelength(own) for own in tags])
+    by_wavelength = names_by_wavelength([_wavelength(band_tags) for band_tags in tags])
     colours = [band_name(meaning.name) for meaning in file.colorinterp]
     if any(described):
         # Colour tags fill the gaps only if they contradict no description.
@@ -38,8 +38,8 @@ def stated_bands(file: rasterio.DatasetReader) -> list[Band]:
         names = by_wavelength if any(by_wavelength) else colours
     encodings = map(Encoding, file.scales, file.offsets)
     return [
-        Band(name, own if own != Encoding() and own.scale else None)
-        for name, own in zip(names, encodings)
+        Band(name, encoding if encoding != Encoding() and encoding.scale else None)
+        for name, encoding in zip(names, encodings)
     ]
 
 
@@ -65,7 +65,8 @@ def stated_moment(file: rasterio.DatasetReader) -> tuple[str | None, datetime | 
     tags = file.tags() | file.tags(ns="IMAGERY")
     words = ("acquisition", "acquired", "sensing", "product_start")
     texts = (value for key, value in tags.items() if any(word in key.lower() for word in words))
-    return next((moment for moment in map(date_and_time, texts) if moment[0]), (None, None))
+    _, photographed = date_and_time(tags.get("EXIF_DateTimeOriginal", "").replace(":", "-", 2))
+    return next((moment for moment in map(date_and_time, texts) if moment[0]), (None, photographed))
 
 
 def date_and_time(text: str) -> tuple[str | None, datetime | None]:

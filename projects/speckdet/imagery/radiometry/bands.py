@@ -100,8 +100,8 @@ def common_names(names: Names, sensor: str | None) -> list[str | None]:
     return [name and table.get(name, name) for name in names]
 
 
-def match_bands(wanted: Names, offered: dict[int, str | None]) -> list[int | None]:
-    """The number of each wanted band among those offered; None where there is none.
+def match_bands(model_names: Names, offered: dict[int, str | None]) -> list[int | None]:
+    """The number of each of the model's bands among those offered; None where there is none.
 
     If what is left over on both sides is equally many bands, they are paired in their order,
     unless both of a pair have names.
@@ -109,11 +109,11 @@ def match_bands(wanted: Names, offered: dict[int, str | None]) -> list[int | Non
     numbers = {name: number for number, name in reversed(offered.items()) if name}
     if "nir08" in numbers:  # Landsat's catalogues call its only near infrared so.
         numbers.setdefault("nir", numbers["nir08"])
-    chosen = [numbers.get(name or "") for name in wanted]
-    open_ = [place for place, number in enumerate(chosen) if number is None]
+    chosen = [numbers.get(name or "") for name in model_names]
+    unmatched = [place for place, number in enumerate(chosen) if number is None]
     spare = [number for number in offered if number not in chosen]
-    if len(open_) == len(spare):
-        for place, number in zip(open_, spare):
-            if not (wanted[place] and offered[number]):
+    if len(unmatched) == len(spare):
+        for place, number in zip(unmatched, spare):
+            if not (model_names[place] and offered[number]):
                 chosen[place] = number
     return chosen

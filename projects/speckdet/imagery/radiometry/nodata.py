@@ -74,8 +74,8 @@ def without_objects(pixels: np.ndarray, mask: np.ndarray, value: float) -> np.nd
     is_object = (soft & (length <= LARGEST_OBJECT)) | ((length <= _SPECK) & ~rectangle)
     for patch in np.flatnonzero(~is_object & ~rectangle & (length <= _LONGEST_WINGED)):
         x, y = stats[patch, :2]
-        own = patches[y : y + height[patch], x : x + width[patch]] == patch
-        hull = cv2.convexHull(cv2.findNonZero(own.astype(np.uint8)))
+        pixels_of_patch = patches[y : y + height[patch], x : x + width[patch]] == patch
+        hull = cv2.convexHull(cv2.findNonZero(pixels_of_patch.astype(np.uint8)))
         is_object[patch] = area[patch] < _WINGED * cv2.contourArea(hull)
     return mask & ~is_object[patches]
 

@@ -11,7 +11,9 @@ import numpy as np
 from speckdet.imagery.radiometry.bands import Names
 from speckdet.imagery.scene import Encoding
 
-USUAL_ENCODINGS = (Encoding(), Encoding(1e-4), Encoding(1e-4, -0.1), Encoding(1 / 65535))
+#: Sentinel-2's since 2022. Catalogues and converters often take the offset off, and still state it.
+ESA = Encoding(1e-4, -0.1)
+USUAL_ENCODINGS = (Encoding(), Encoding(1e-4), ESA, Encoding(1 / 65535))
 #: Atmospheric correction leaves water a little under 0, and a sunlit cloud passes 1.
 _DARKEST = -0.02
 _BRIGHTEST = 2.0
@@ -50,6 +52,18 @@ def could_be_reflectance(decoded: np.ndarray, any_offset: bool = False) -> bool:
     """A loose test, for what a file states: tags outlive the conversions that make them wrong."""
     low, high = np.percentile(decoded.min(axis=1), 10), np.percentile(decoded.max(axis=1), 99)
     return bool((any_offset or low > -0.03) and 0.002 < high < 3)
+
+
+def is_too_negative(decoded: np.ndarray) -> bool:
+    """Far more of it is under 0 than a sound atmospheric correction leaves."""
+    return np.percentile(decoded, 0.5, axis=0).min() < -0.05 or not could_be_reflectance(decoded)
+
+
+def is_doubtfully_negative(decoded: np.ndarray, names: Names) -> bool:
+    """Deep shadow may look so, but so does a bright scene whose offset is taken off twice."""
+    darkest = np.percentile(decoded, 0.1, axis=0)
+    visible = np.array([name in ("red", "green", "blue", None) for name in names])
+    return bool((darkest < np.where(visible, _DARKEST, 2 * _DARKEST)).any())
 
 
 def _cover(values: np.ndarray, names: Names) -> tuple[float | None, bool]:

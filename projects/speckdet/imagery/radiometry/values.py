@@ -51,44 +51,46 @@ def convert_values(
     bands: list[int],
     names: Names,
     scaling: Scaling,
-    stated: ReadOptions,
+    options: ReadOptions,
     check_range: bool = True,
     usual: Encoding | None = None,
 ) -> Conversion:
     """`usual` is what the scene's companions have. It decides between encodings that fit."""
     if scaling.unit is None or scaling.encoding is None:
-        return _without_unit(scene, bands, scaling, stated, check_range)
-    own = Encoding(*scaling.encoding)
-    unit = unit_name(stated.unit or "")
-    if (unit or (not stated.value_scale and scene.unit) or scaling.unit) != scaling.unit:
+        return _without_unit(scene, bands, scaling, options, check_range)
+    trained = Encoding(*scaling.encoding)
+    unit = unit_name(options.unit or "")
+    if (unit or (not options.value_scale and scene.unit) or scaling.unit) != scaling.unit:
         raise SpeckDetError(
             f"{scene.name} holds {unit or scene.unit}, but the model needs {scaling.unit}. Convert "
             f"it, or pass --unit {scaling.unit} if it is that."
         )
     tagged = [scene.encoding(band) for band in bands]
-    scale = stated.value_scale and stated.value_scale * (1 if unit else own.scale)
+    scale = options.value_scale and options.value_scale * (1 if unit else trained.scale)
     if scale or any(tagged):
-        encodings = [_replaced(e or Encoding(), scale, stated.value_offset) for e in tagged]
+        encodings = [_replaced(e or Encoding(), scale, options.value_offset) for e in tagged]
         why = "as you state" if scale else "as it states"
         if scaling.unit == REFLECTANCE:
-            tested = _tested(scene, bands, names, encodings, stated, own)
+            tested = _tested(scene, bands, names, encodings, options, trained)
             if tested != encodings:
                 encodings = tested
                 why = "by that scale and the offset that its pixels show"
-        return _conversion(encodings, own, scaling.unit, why)
-    if scene.dtype == "uint8" or (scaling.unit != REFLECTANCE and own == Encoding()):
+        return _conversion(encodings, trained, scaling.unit, why)
+    if scene.dtype == "uint8" or (scaling.unit != REFLECTANCE and trained == Encoding()):
         # Eight bits are a picture, stretched nobody knows how.
-        return _without_unit(scene, bands, scaling, replace(stated, unit=None), check_range)
+        return _without_unit(scene, bands, scaling, replace(options, unit=None), check_range)
     values = _smooth_sample(scene, bands)
     if not len(values):
-        return _conversion([own] * len(bands), own, scaling.unit, "")._replace(note="")
-    fitting = _fitting(values, names, scaling, stated.value_offset)
+        return _conversion([trained] * len(bands), trained, scaling.unit, "")._replace(note="")
+    fitting = _fitting(values, names, scaling, options.value_offset)
     if usual in fitting:
         fitting = [usual]
     if len(fitting) != 1:
-        raise UnsettledValuesError(_unsettled(scene, values, fitting, scaling.unit, own), fitting)
+        raise UnsettledValuesError(
+            _unsettled(scene, values, fitting, scaling.unit, trained), fitting
+        )
     found = _conversion(
-        fitting * len(bands), own, scaling.unit, "the one usual reading that fits its pixels"
+        fitting * len(bands), trained, scaling.unit, "the one usual reading that fits its pixels"
     )
     return found._replace(inferred=fitting[0])
 
@@ -99,10 +101,12 @@ def _replaced(encoding: Encoding, scale: float | None, offset: float | None) -> 
     return Encoding(scale or encoding.scale, offset * (scale or encoding.scale))
 
 
-def _conversion(encodings: Sequence[Encoding], own: Encoding, unit: str, why: str) -> Conversion:
+def _conversion(
+    encodings: Sequence[Encoding], trained: Encoding, unit: str, why: str
+) -> Conversion:
     scales, offsets = np.transpose(encodings)
     # Rounded, so that a file on the model's own scale is left exactly as it is.
-    gain = np.array([float(f"{ratio:.9g}") for ratio in scales / own.scale])
+    gain = np.array([float(f"{ratio:.9g}") for ratio in scales / trained.scale])
     note = f"its values are read as {_spelled(encodings[0], unit)}, {why}"
     return Conversion((offsets / scales).round(6), gain, note)
 
@@ -110,15 +114,15 @@ def _conversion(encodings: Sequence[Encoding], own: Encoding, unit: str, why: st
 def _fitting(
     values: np.ndarray, names: Names, scaling: Scaling, offset: float | None
 ) -> list[Encoding]:
-    own = Encoding(*scaling.encoding or ())
+    trained = Encoding(*scaling.encoding or ())
     usual = reflectance.USUAL_ENCODINGS if scaling.unit == REFLECTANCE else [Encoding()]
     tried: list[Encoding] = []
-    for encoding in (_replaced(encoding, None, offset) for encoding in (*usual, own)):
+    for encoding in (_replaced(encoding, None, offset) for encoding in (*usual, trained)):
         if not any(np.allclose(encoding, other, atol=1e-12) for other in tried):
             tried.append(encoding)
     if scaling.unit == REFLECTANCE:
         return reflectance.allowed(values, names, tried)
-    return [e for e in tried if _in_range((values * e.scale + e.offset) / own.scale, scaling)]
+    return [e for e in tried if _in_range((values * e.scale + e.offset) / trained.scale, scaling)]
 
 
 def _tested(
@@ -126,36 +130,46 @@ def _tested(
     bands: list[int],
     names: Names,
     encodings: list[Encoding],
-    stated: ReadOptions,
-    own: Encoding,
+    options: ReadOptions,
+    trained: Encoding,
 ) -> list[Encoding]:
     """What is stated of reflectance has to be possible. Unless the user states the offset, it is
-    the file's, or ESA's where the file has none and the pixels plainly show that.
+    the file's, if the pixels allow that, or ESA's, if the file has none and the pixels show it.
     """
     values = _smooth_sample(scene, bands)
-    scales, offsets = np.transpose(encodings)
     if not len(values):
         return encodings
-    decoded = values * scales + offsets
+    scales, offsets = np.transpose(encodings)
     plain = Encoding(encodings[0].scale)
-    possible = reflectance.could_be_reflectance(decoded)
-    if stated.value_scale and stated.value_offset is None and not possible:
-        decoded = values * scales
-    if not reflectance.could_be_reflectance(decoded, any_offset=bool(stated.value_scale)):
-        cause = "By your flags, it holds" if stated.value_scale else "It states that it holds"
-        remedy = "" if stated.value_scale else "Correct its tags, or replace them. "
+    esa = Encoding(plain.scale, -1000 * plain.scale)
+    has_esas_scale = not np.ptp(scales) and abs(plain.scale / reflectance.ESA.scale - 1) < 0.01
+    decoded = values * scales + offsets
+    if options.value_offset is None and offsets.any():
+        in_doubt = (
+            has_esas_scale and np.allclose(offsets, esa.offset) and not scene.offset_is_certain
+        )
+        impossible = options.value_scale and not reflectance.could_be_reflectance(decoded)
+        if impossible or (in_doubt and reflectance.is_too_negative(decoded)):
+            decoded = values * scales
+            offsets = np.zeros_like(offsets)
+        elif in_doubt and reflectance.is_doubtfully_negative(decoded, names):
+            raise SpeckDetError(
+                f"{scene.name} states an offset that would make its darkest reflectance "
+                f"{decoded.min():.2g}, so that may have been taken off already. "
+                + _remedies([plain, esa], REFLECTANCE, trained)
+            )
+    if not reflectance.could_be_reflectance(decoded, any_offset=bool(options.value_scale)):
+        cause = "By your flags, it holds" if options.value_scale else "It states that it holds"
+        remedy = "" if options.value_scale else "Correct its tags, or replace them. "
+        fitting = reflectance.allowed(values, names, reflectance.USUAL_ENCODINGS)
         raise SpeckDetError(
             f"{scene.name}: {cause} {_spelled(encodings[0], REFLECTANCE)}, but that would make its "
             f"reflectance {decoded.min():.2g} to {decoded.max():.2g}. {remedy}"
-            + _remedies(
-                reflectance.allowed(values, names, reflectance.USUAL_ENCODINGS), REFLECTANCE, own
-            )
+            + _remedies(fitting, REFLECTANCE, trained)
         )
-    if stated.value_offset is not None or (possible and offsets.any()) or np.ptp(scales):
+    if options.value_offset is not None or offsets.any() or np.ptp(scales):
         return encodings
-    esa = Encoding(plain.scale, -1000 * plain.scale)
-    is_esas = abs(plain.scale / 1e-4 - 1) < 0.01
-    evident = is_esas and reflectance.allowed(values, names, [plain, esa]) == [esa]
+    evident = has_esas_scale and reflectance.allowed(values, names, [plain, esa]) == [esa]
     return [esa if evident else plain] * len(bands)
 
 
@@ -168,23 +182,23 @@ def _spelled(encoding: Encoding, unit: str) -> str:
 
 
 def _unsettled(
-    scene: Scene, values: np.ndarray, fitting: Sequence[Encoding], unit: str, own: Encoding
+    scene: Scene, values: np.ndarray, fitting: Sequence[Encoding], unit: str, trained: Encoding
 ) -> str:
     verdict = "fit more than one" if fitting else "fit none of the usual ones"
     return (
         f"{scene.name} states no scale or offset, and its values, {values.min():.5g} to "
-        f"{values.max():.5g}, {verdict}. {_remedies(fitting, unit, own)}"
+        f"{values.max():.5g}, {verdict}. {_remedies(fitting, unit, trained)}"
     )
 
 
-def _remedies(fitting: Sequence[Encoding], unit: str, own: Encoding) -> str:
+def _remedies(fitting: Sequence[Encoding], unit: str, trained: Encoding) -> str:
     if not fitting:
         return (
             f"Pass --unit {unit}, with the --value-offset and then the --value-scale that turn "
             f"its values into {unit}."
         )
     lines = [
-        f"  {_spelled(e, unit)}: --value-scale {e.scale / own.scale:.6g} "
+        f"  {_spelled(e, unit)}: --value-scale {e.scale / trained.scale:.6g} "
         f"--value-offset {e.offset / e.scale:.6g}"
         for e in fitting
     ]
@@ -192,19 +206,19 @@ def _remedies(fitting: Sequence[Encoding], unit: str, own: Encoding) -> str:
 
 
 def _without_unit(
-    scene: Scene, bands: list[int], scaling: Scaling, stated: ReadOptions, check_range: bool
+    scene: Scene, bands: list[int], scaling: Scaling, options: ReadOptions, check_range: bool
 ) -> Conversion:
     """Refuses imagery on another scale than the model's, on which it would find nonsense."""
-    if stated.unit:
+    if options.unit:
         raise SpeckDetError(
             "This model's training data stated no unit, so --unit can't bring a scene to its "
             "scale. Pass --value-scale alone."
         )
     offset, gain = (
-        np.full(len(bands), v) for v in (stated.value_offset or 0.0, stated.value_scale or 1.0)
+        np.full(len(bands), v) for v in (options.value_offset or 0.0, options.value_scale or 1.0)
     )
     same_type = (scene.dtype == "uint8") == (scaling.high is None)
-    if stated.value_scale or (same_type and (scaling.high is None or not check_range)):
+    if options.value_scale or (same_type and (scaling.high is None or not check_range)):
         return Conversion(offset, gain)
     values = grid_values(scene, bands, 8) + offset
     if values.size and not (same_type and _in_range(values, scaling)):
@@ -233,15 +247,15 @@ def grid_values(scene: Scene, bands: list[int], per_side: int) -> np.ndarray:
     return np.concatenate([valid_values(scene.read(window, bands)) for window in windows])
 
 
-def valid_values(patch: StoredPixels) -> np.ndarray:
-    pixels, valid = patch
+def valid_values(stored: StoredPixels) -> np.ndarray:
+    pixels, valid = stored
     values = pixels.reshape(-1, pixels.shape[2]) if valid is None else pixels[valid]
     return values.astype(np.float64)
 
 
 def _smooth_sample(scene: Scene, bands: list[int]) -> np.ndarray:
     """(N, bands) means of 4 x 4 pixels, which noise doesn't sway. It looks on until it has some."""
-    parts: list[np.ndarray] = []
+    tables: list[np.ndarray] = []
     for windows in (scene.spread_windows(6, 256), scene.windows()):
         for pixels, valid in (scene.read(window, bands) for window in windows):
             size = [-(-side // 4) for side in pixels.shape[1::-1]]
@@ -252,7 +266,7 @@ def _smooth_sample(scene: Scene, bands: list[int]) -> np.ndarray:
                 cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in cv2.split(planes)
             ]
             table = np.dstack(means).reshape(-1, len(bands))
-            parts.append(table[np.isfinite(table).all(axis=1)])
-        if sum(map(len, parts)):
+            tables.append(table[np.isfinite(table).all(axis=1)])
+        if sum(map(len, tables)):
             break
-    return np.concatenate(parts).astype(np.float64)
+    return np.concatenate(tables).astype(np.float64)

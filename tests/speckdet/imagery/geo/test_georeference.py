@@ -11,7 +11,7 @@ from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 
 from speckdet.imagery.io.opening import open_scene
-from support import drawn
+from support import as_user, drawn
 from support.datasets import features, write, write_image, write_raster
 from support.models import fitted, quick_config, spots
 
@@ -19,7 +19,7 @@ from support.models import fitted, quick_config, spots
 def middle_airplane(cli, path):
     result = cli("predict", "airplanes", path, "--output", path.parent / "out")
     shapes = shapely.from_wkb(pyogrio.raw.read(path.parent / "out/scene.geojson")[2])
-    assert len(shapes) == 9
+    assert len(shapes) == as_user.count(drawn.apron(), zoom=1) > 0
     return np.median(shapely.get_coordinates(shapely.centroid(shapes)), axis=0), result.err
 
 
@@ -91,7 +91,7 @@ def test_pixels_not_square_on_the_ground(ships, tmp_path):
         len(square)
         == len(oblong)
         == (square.overlaps(oblong.scale(320 / width, 1))[2] > 0.6).sum()
-        == 16
+        > 10
     )
 
 

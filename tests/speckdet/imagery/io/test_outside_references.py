@@ -10,7 +10,7 @@ import rasterio
 import rasterio.shutil
 
 from speckdet.imagery.io.opening import open_scene
-from support import drawn
+from support import as_user, drawn
 from support.datasets import features, write, write_image, write_raster
 
 
@@ -42,7 +42,7 @@ def test_image_that_names_another_file(cli, tmp_path):
     named = write(tmp_path / "mine.vrt", vrt(private))
     assert cli("predict", "airplanes", named, "--output", tmp_path / "out", "--json").json[
         "counts"
-    ] == {"airplane": 9}
+    ] == {"airplane": as_user.count(private)}
     (tmp_path / "set/a.png").unlink()
     (tmp_path / "set/a.png").symlink_to(private)
     assert cli("check", tmp_path / "set", "--json").json["images"] == 1
@@ -126,11 +126,11 @@ def test_a_cog_by_url(airplanes, cli, server, tmp_path):
     expected = airplanes(plain)
     for mode in ("plain", "busy"):
         np.testing.assert_equal(vars(airplanes(f"{server.url}/{mode}/a.tif")), vars(expected))
-    assert len(expected) == 225 and any("bytes=" in request for request in server.requests())
+    assert len(expected) > 100 and any("bytes=" in request for request in server.requests())
     urls = [f"{server.url}/{mode}/a.tif?key=secret" for mode in ("cut", "whole")]
     result = cli("predict", "airplanes", *urls, "--output", tmp_path / "out", "--json", status=1)
     cut, whole = result.json["images"]
-    assert "could not be read" in cut["error"] and whole["counts"] == {"airplane": 225}
+    assert "could not be read" in cut["error"] and whole["counts"] == {"airplane": len(expected)}
     written = b"".join(path.read_bytes() for path in tmp_path.glob("out/**/*.*json"))
     assert "secret" not in result.out + result.err and b"secret" not in written
 

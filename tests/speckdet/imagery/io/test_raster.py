@@ -53,14 +53,15 @@ def test_alpha_is_a_mask_and_near_infrared_is_a_band(tmp_path):
 def photo(path, orientation, pixels=None):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    return write_image(path, pixels, exif=exif, subsampling=0, quality=95)
+    lossy = {} if path.suffix == ".tif" else {"subsampling": 0, "quality": 95}
+    return write_image(path, pixels, exif=exif, **lossy)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("suffix", [".jpg", ".webp", ".png"])
-def test_exif_rotation_is_applied_to_jpeg_alone(orientation, suffix, tmp_path):
+@pytest.mark.parametrize("suffix", [".jpg", ".webp", ".png", ".tif"])
+def test_exif_rotation_is_applied(orientation, suffix, tmp_path):
     with Image.open(photo(tmp_path / f"a{suffix}", orientation)) as image:
-        upright = np.asarray(ImageOps.exif_transpose(image) if suffix == ".jpg" else image, int)
+        upright = np.asarray(ImageOps.exif_transpose(image), int)
     window = Window(3, 7, 20, 11)
     assert abs(read(tmp_path / f"a{suffix}", window).pixels - upright[window.slices]).max() <= 3
 

@@ -19,7 +19,7 @@ def test_white_objects_and_nodata_255(airplanes, tmp_path):
         )
         for value in (255, None)
     )
-    assert len(tagged) == 9
+    assert len(tagged) == len(airplanes(bright, zoom=1)) > 0
     np.testing.assert_equal(vars(tagged), vars(untagged))
 
 

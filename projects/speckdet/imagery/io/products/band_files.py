@@ -6,7 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple, TypeVar
 
-from speckdet.errors import SpeckDetError
+from speckdet.imagery.io.products.quality_layers import (
+    layers_of_product,
+    log_passed_over,
+    masks_among,
+    readable_scenes,
+)
 from speckdet.imagery.io.products.sentinel2 import Metadata, metadata_above, possible_metadata
 from speckdet.imagery.io.raster import RasterScene
 from speckdet.imagery.io.stack import Layer, StackScene, same_ground
@@ -46,7 +51,7 @@ def name_parts(path: PurePath) -> tuple[str, str | None, int] | None:
 
 
 def group_band_files(paths: Sequence[Path]) -> list[Path | BandFiles]:
-    """The scenes among these files, in their order."""
+    """The scenes among these files, in their order, without the layers that come with them."""
     groups: dict[Path, list[Path]] = defaultdict(list)
     for path in paths:
         if parts := name_parts(path):
@@ -57,7 +62,20 @@ def group_band_files(paths: Sequence[Path]) -> list[Path | BandFiles]:
     for name, members in groups.items():
         if _are_bands(files := finest_of_each(members)):
             scenes |= dict.fromkeys(members, BandFiles(name, tuple(files)))
-    return list(dict.fromkeys(scenes.get(path, path) for path in paths))
+    layers = _quality_layers([path for path in paths if path not in scenes], set(scenes.values()))
+    log_passed_over(sorted(layers))
+    return list(dict.fromkeys(scenes.get(path, path) for path in paths if path not in layers))
+
+
+def _quality_layers(others: Sequence[Path], products: Iterable[BandFiles]) -> set[Path]:
+    by_folder = defaultdict(list)
+    for path in others:
+        by_folder[path.parent].append(path)
+    layers = set(masks_among(others))
+    for _, (first, *_) in products:
+        name = (name_parts(first) or ("",))[0]
+        layers.update(layers_of_product(first, name, by_folder[first.parent]))
+    return layers
 
 
 def finest_of_each(paths: Iterable[P]) -> list[P]:
@@ -73,13 +91,7 @@ def _are_bands(files: Sequence[Path]) -> bool:
     """Names can mislead: `car_red.jpg` and `car_blue.jpg`, or the map sheets B1 and B2."""
     if len(files) < 2:
         return False
-    scenes = []
-    for path in files:
-        try:
-            with RasterScene(path) as scene:
-                scenes.append(scene)
-        except SpeckDetError:
-            continue  # A damaged band is reported when its scene is read.
+    scenes = readable_scenes(files)
     if not scenes or any(s.count > 1 or not same_ground(s, scenes[0]) for s in scenes):
         return False
     return bool(scenes[0].ground) or any(re.search(r"red|b0\d", p.stem, re.I) for p in files)

@@ -26,6 +26,11 @@ def is_product(path: Path) -> bool:
 
 def open_product(path: Path) -> Scene:
     if path.is_dir():
+        if not ("MSIL" in path.name or metadata_in(path) or (path / "GRANULE").is_dir()):
+            raise SpeckDetError(
+                f"{path} is no Sentinel-2 product, and no other kind is read whole. Of "
+                "Sentinel-1, pass an image in its `measurement` folder to a model trained on radar."
+            )
         if not (file := metadata_in(path)):
             raise SpeckDetError(
                 f"{path} lacks its {' or '.join(METADATA_NAMES)}, which says what its values mean. "

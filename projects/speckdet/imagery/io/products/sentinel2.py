@@ -29,6 +29,7 @@ class Metadata(NamedTuple):
     def describe(self, scene: Scene) -> None:
         scene.sensor = SENTINEL2
         scene.unit = REFLECTANCE
+        scene.offset_is_certain = True
         scene.nodata = 0
         scene.date = self.date or scene.date
         scene.time = self.time or scene.time
