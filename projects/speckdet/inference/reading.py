@@ -1,6 +1,7 @@
 """From a scene to the tiles that the network sees."""
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -31,58 +32,52 @@ class PreparedPixels(NamedTuple):
 
 
 def plan_scene_tiles(view: View, largest_side: float, options: Options) -> list[SceneTile]:
-    tile, overlap = _tile_and_overlap(largest_side, options)
-    sizes, overlaps = zip(*(_in_scene_pixels(tile, overlap, zoom) for zoom in view.zoom))
+    side, overlap = _tile_and_overlap(largest_side, options)
+    sizes, overlaps = zip(*(_in_scene_pixels(side, overlap, zoom) for zoom in view.zoom))
     tiles = plan_tiles(view.scene.width, view.scene.height, sizes, overlaps)
     if view.area is not None:  # One stays in any case, so that the scene has its result.
-        cores = np.clip(
-            [own.core for own in tiles], -1, max(view.scene.width, view.scene.height) + 1
-        )
+        beyond = max(view.scene.width, view.scene.height) + 1
+        cores = np.clip([tile.core for tile in tiles], -1, beyond)
         touched = shapely.dwithin(view.area, shapely.box(*cores.T), tiles[0].margin)
-        tiles = [own for own, wanted in zip(tiles, touched) if wanted] or tiles[:1]
-    return [SceneTile(view, own, number, len(tiles)) for number, own in enumerate(tiles, start=1)]
+        tiles = list(compress(tiles, touched)) or tiles[:1]
+    return [SceneTile(view, tile, number, len(tiles)) for number, tile in enumerate(tiles, start=1)]
 
 
-def read_tile(piece: SceneTile) -> StoredPixels:
-    """As it is stored. After a scene's last piece, its files are released."""
-    view = piece.view
-    window = piece.tile.window
+def read_tile(scene_tile: SceneTile) -> StoredPixels:
+    view = scene_tile.view
+    window = scene_tile.tile.window
     if window.width * window.height > MAX_WINDOW**2 and max(view.zoom) < 0.25:
-        patch = _read_shrunk(view, window, factor=int(0.5 / max(view.zoom)))
-    else:
-        patch = view.scene.read(window, view.bands_read)
-    if piece.number == piece.total:
-        piece.view.scene.close()
-    return patch
+        return _read_shrunk(view, window, factor=int(0.5 / max(view.zoom)))
+    return view.scene.read(window, view.bands_read)
 
 
 def _read_shrunk(view: View, window: Window, factor: int) -> StoredPixels:
     """By strips, so that a scene of centimetres takes no more memory than one of metres."""
     width = -(-window.width // factor)
     rows = factor * max(1, 2**23 // (factor * window.width))
-    parts = []
+    strips = []
     masks = []
     for y in range(0, window.height, rows):
         strip = window._replace(y=window.y + y, height=min(rows, window.height - y))
         pixels, valid = view.scene.read(strip, view.bands_read)
         size = (width, -(-strip.height // factor))
         filled = fill_nodata(pixels, valid)
-        parts.append(
+        strips.append(
             resized(filled if filled.dtype == np.uint8 else filled.astype(np.float32), *size)
         )
         masks.append(np.ones(size[::-1], bool) if valid is None else valid[::factor, ::factor])
     valid = np.vstack(masks)
-    return StoredPixels(np.vstack(parts), None if valid.all() else valid)
+    return StoredPixels(np.vstack(strips), None if valid.all() else valid)
 
 
-def prepare_tile(piece: SceneTile, patch: StoredPixels) -> PreparedPixels | None:
+def prepare_tile(scene_tile: SceneTile, stored: StoredPixels) -> PreparedPixels | None:
     """None if it is all nodata. Any thread may do this."""
-    if patch.valid is not None and not patch.valid.any():
+    if stored.valid is not None and not stored.valid.any():
         return None
-    size = (
-        max(1, round(side * zoom)) for side, zoom in zip(piece.tile.window[2:], piece.view.zoom)
-    )
-    return PreparedPixels(resized(piece.view.prepare(patch), *size), patch.valid)
+    view = scene_tile.view
+    width = max(1, round(scene_tile.tile.window.width * view.zoom[0]))
+    height = max(1, round(scene_tile.tile.window.height * view.zoom[1]))
+    return PreparedPixels(resized(view.prepare(stored), width, height), stored.valid)
 
 
 def _tile_and_overlap(largest_side: float, options: Options) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """`Runner`: a trained model, and the way from scenes through its tiles to detections."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -11,11 +10,12 @@ from speckdet.imagery.view import View
 from speckdet.inference.backends import BlueFirst, Network
 from speckdet.inference.backends.crowds import Recounting
 from speckdet.inference.backends.memory import WithinMemory
+from speckdet.inference.backends.recall import Memory, Recalling
 from speckdet.inference.loading import load_network
 from speckdet.inference.options import Options
 from speckdet.inference.pipeline import Watcher, run_tiles
 from speckdet.inference.reading import plan_scene_tiles
-from speckdet.inference.scale_search import find_zoom, needs_search, scale_group, zoomed
+from speckdet.inference.scale_search import needs_search, search_scale
 from speckdet.inference.tiling import Seams, Tile, merge, overlap_for
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
@@ -37,6 +37,7 @@ class Runner:
         self.info = info
         self.identity = identity
         self.name = name
+        self._memory = Memory()
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:
@@ -56,8 +57,9 @@ class Runner:
         return cls(*load_network(path, device, mixed_precision), digest(path), Path(model).name)
 
     def _recounting(self, options: Options) -> Network:
+        network = Recalling(self.network, self._memory)
         reported_from = min(self.thresholds(options.threshold))
-        return Recounting(self.network, self.info.architecture, self._seams, reported_from)
+        return Recounting(network, self.info.architecture, self._seams, reported_from)
 
     @property
     def classes(self) -> list[str]:
@@ -81,15 +83,15 @@ class Runner:
         A caller that keeps the cores busy by itself turns `threads` off. `keep_weak` adds the
         detections under the threshold, which AP needs, and changes none of the others.
         """
-        pieces = (p for view in views for p in plan_scene_tiles(view, self.info.span, options))
+        tiles = (tile for view in views for tile in plan_scene_tiles(view, self.info.span, options))
+        thresholds = self.thresholds(0 if keep_weak else options.threshold)
         parts = []
-        least = self.thresholds(0 if keep_weak else options.threshold)
-        for piece, found in run_tiles(self._recounting(options), pieces, least, watch, threads):
-            parts.append((piece.tile, found))
-            if piece.total > _MANY_TILES:
-                progress.report(f"Tiles of {piece.view.scene.path.name}", piece.number, piece.total)
-            if piece.number == piece.total:
-                yield self.merged(parts, piece.view)
+        for done, found in run_tiles(self._recounting(options), tiles, thresholds, watch, threads):
+            parts.append((done.tile, found))
+            if done.total > _MANY_TILES:
+                progress.report(f"Tiles of {done.view.scene.path.name}", done.number, done.total)
+            if done.number == done.total:
+                yield self.merged(parts, done.view)
                 parts = []
 
     def merged(self, parts: Sequence[tuple[Tile, Detections]], view: View) -> Detections:
@@ -101,24 +103,19 @@ class Runner:
         self, view: View, options: Options, rank: int, world: int, watch: Watcher | None = None
     ) -> list[tuple[Tile, Detections]]:
         """One of `world` runs of a scene's tiles. `merged` makes a result of all of them."""
-        pieces = plan_scene_tiles(view, self.info.span, options)
-        own = pieces[len(pieces) * rank // world : len(pieces) * (rank + 1) // world]
-        results = run_tiles(
-            self._recounting(options), own, self.thresholds(options.threshold), watch
-        )
-        return [(piece.tile, found) for piece, found in results]
+        tiles = plan_scene_tiles(view, self.info.span, options)
+        share = tiles[len(tiles) * rank // world : len(tiles) * (rank + 1) // world]
+        thresholds = self.thresholds(options.threshold)
+        results = run_tiles(self._recounting(options), share, thresholds, watch)
+        return [(done.tile, found) for done, found in results]
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:
-        """If asked to, finds the scale of those that state none. A folder's images of one size
-        share a choice.
-        """
-        groups = defaultdict(list)
-        for view in (view for view in views if needs_search(view, self.info, options)):
-            groups[scale_group(view.scene)].append(view)
-        zooms = {key: find_zoom(self.network, self.info, held) for key, held in groups.items()}
-        for view in (view for held in groups.values() for view in held[1:]):
-            view.scene.close()
-        searched = {id(view): zooms[key] for key, held in groups.items() for view in held}
-        return [
-            zoomed(view, searched[id(view)]) if id(view) in searched else view for view in views
-        ]
+        """If asked to, finds the scale of those that state none, each from its own pixels."""
+        chosen = []
+        for view in views:
+            if needs_search(view, self.info, options):
+                view = search_scale(view, self.network, self.info, self._memory)
+                if len(views) > 1:  # A single one is read next, from GDAL's cache.
+                    view.scene.close()
+            chosen.append(view)
+        return chosen

@@ -1,164 +1,151 @@
-"""Finding the scale of images that state no resolution.
+"""Finding the scale of an image that states no resolution, from its own pixels alone.
 
-Scouts look for objects in a sample of the images, at a few scales far apart. Small chips around
-what they find are then tried at every scale, so that all scales are compared on the same objects.
+The model looks at the same ground at several sizes. The image keeps its own size unless another
+shows clearly more sure objects.
 """
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import zip_longest
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.imagery.scene import Scene, Window
-from speckdet.imagery.view import View, resolution_of
+from speckdet.imagery.scene import StoredPixels
+from speckdet.imagery.view import View, resized, resolution_of
 from speckdet.inference.backends import Network
+from speckdet.inference.backends.recall import Memory
 from speckdet.inference.options import Options
-from speckdet.inference.pipeline import run_tiles
-from speckdet.inference.reading import SceneTile
-from speckdet.inference.tiling import plan_tiles, whole_tile
+from speckdet.inference.reading import SceneTile, plan_scene_tiles, prepare_tile, read_tile
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
+from speckdet.threads import ordered_map
 
-ZOOMS = (1.6, 1.0, 0.62, 0.4, 0.25, 0.15)
-_OWN = ZOOMS.index(1)
-_SCOUTS = (1.6, 0.7, 0.25)
-#: The network's pixels for each scout: this share of the images' own, within these bounds.
-_SHARE = 0.015
-_LEAST = 2**17
-_MOST = 2**20
-#: Images smaller than this get three times the least, since each decides on few objects.
-_LARGE = 2**23
-#: Where the sample shows too few objects, the coarsest scout goes on for up to this many pixels.
-_MOST_OF_ALL = 2**25
-_SCOUT_SIDE = 256
-#: How many objects are compared for each 2^17 pixels of that.
-_OBJECTS = 6
-#: Another scale has to raise the objects' mean score by this much.
-_CLEARLY = 0.04
-#: Fewer objects than this decide only if they are beyond doubt.
-_FEW = 3
+SMALLER = (0.5, 0.33, 0.2, 0.125)
+LARGER = 2.0
+#: Another size needs so many times the evidence of the image's own, and this much on top.
+_CLEAR_FACTOR = 1.35
+_CLEAR_MARGIN = 0.35
+#: In a large image, the search ends at this much evidence, about 20 objects, or so many tiles.
+_ENOUGH_EVIDENCE = 8
+_MOST_TILES = 64
+#: A detection is a hint from this share of its threshold on, and sure from this sureness on.
+_HINT = 0.4
+_SURE = 0.35
+#: In the model's px: the side of an object that enlarging may help, and of the ground tried.
+_SMALL_SIDE = 16
+_ENLARGED_SIDE = 256
 
 
-class _Object(NamedTuple):
-    view: View
-    found: Detections  # one, in its scene's pixels
+class _Look(NamedTuple):
+    """At one tile."""
+
+    pixels: np.ndarray
+    found: Detections  # at its own size, down to hints
+    evidence: dict[float, float]  # by zoom
 
 
 def needs_search(view: View, info: ModelInfo, options: Options) -> bool:
-    wanted = options.find_scale and options.resample and options.zoom is None
-    return bool(wanted and info.resolution and not resolution_of(view.scene, options))
+    allowed = options.find_scale and options.resample and options.zoom is None
+    return bool(allowed and info.resolution and not resolution_of(view.scene, options))
 
 
-def scale_group(scene: Scene) -> tuple[Path, int, int]:
-    return scene.path.parent, scene.width, scene.height
-
-
-def zoomed(view: View, zoom: float) -> View:
-    note = "it states no resolution, and " + (
-        "nothing in it suggests another size than its own"
-        if zoom == 1
-        else f"suits the model best at {zoom:g} times its size (--zoom overrides that)"
-    )
+def search_scale(view: View, network: Network, info: ModelInfo, memory: Memory) -> View:
+    """The view at its best size, with a note. `memory` gets what was found at its own size."""
+    evidence: Counter = Counter()
+    most_doubtful = None
+    for look in _looks(view, network, info, memory):
+        evidence.update(look.evidence)
+        most_doubtful = max(most_doubtful or look, look, key=lambda each: _doubt(each.found, info))
+        if max(evidence.values()) >= _ENOUGH_EVIDENCE:
+            break
+    zoom = max(SMALLER, key=lambda smaller: evidence[smaller])
+    if not _clearly_more(evidence[zoom], evidence[1]):
+        zoom = LARGER if most_doubtful and _enlarging_helps(most_doubtful, network, info) else 1
+    if zoom != 1:
+        note = f"it states no resolution, and suits the model best at {zoom:g} times its size"
+    elif evidence[1]:
+        note = "it states no resolution, and keeps its size"
+    else:
+        note = "its scale is unknown, and no sure objects were found at any size"
+    note += " (--resolution states the metres per pixel)"
     return replace(view.enlarged(zoom), notes=(*view.notes, note))
 
 
-def find_zoom(network: Network, info: ModelInfo, views: Sequence[View]) -> float:
-    """For images of one size."""
-    pixels = len(views) * views[0].scene.width * views[0].scene.height
-    budget = float(
-        np.clip(_SHARE * pixels, _LEAST if pixels > _LARGE * len(views) else 3 * _LEAST, _MOST)
-    )
-    if pixels > _LARGE * len(views):  # One scout is enough to see that the size is right.
-        first = _found_at(network, info, _sample(views, _SCOUTS[1], _LEAST))[:_OBJECTS]
-        if len(first) >= _FEW and _best_zoom(network, info, first) == 1.0:
-            return 1.0
-    return _best_zoom(network, info, _scout(network, info, views, budget)) or 1.0
+def _looks(view: View, network: Network, info: ModelInfo, memory: Memory) -> Iterator[_Look]:
+    """At a sample of the tiles that is random, and the same each time."""
+    tiles = plan_scene_tiles(replace(view, area=None), info.span, Options())
+    rows = np.random.default_rng(0).permutation(len(tiles))[:_MOST_TILES].tolist()
+    if view.scene.sequential:
+        rows.sort()
+    stored = ((tiles[row], read_tile(tiles[row])) for row in rows)
+    threads = network.threads if len(rows) > 2 * network.threads else 0
+    return filter(None, ordered_map(partial(_look, network, info, memory), stored, threads))
 
 
-def _best_zoom(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> float | None:
-    """None if they are too few to tell."""
-    table = _scores(network, info, objects)
-    # Something that is an object at no scale was a scout's false alarm.
-    sure = [(1 + 3 * info.thresholds[each.found.classes[0]]) / 4 for each in objects]
-    table = table[table.max(axis=1) >= sure]
-    # Among six scales, something nearly always looks like an object at one.
-    if len(table) < _FEW and table.max(initial=0) < 1 - 0.4 * (1 - min(info.thresholds)):
+def _look(
+    network: Network, info: ModelInfo, memory: Memory, stored: tuple[SceneTile, StoredPixels]
+) -> _Look | None:
+    if not (prepared := prepare_tile(*stored)):
         return None
-    means = table.mean(axis=0)
-    gains = table[:, means.argmax()] - table[:, _OWN]
-    clear = gains.mean() > _CLEARLY + 0.2 / len(gains)
-    return ZOOMS[means.argmax()] if clear else 1.0
+    pixels = prepared.values
+    least_score = _HINT * min(info.thresholds)
+    (found,) = network([pixels], least_score)
+    memory.keep(network, pixels, least_score, found)
+    height, width = pixels.shape[:2]
+    smaller = [pixels]
+    for zoom in SMALLER:
+        size = max(1, round(width * zoom)), max(1, round(height * zoom))
+        smaller.append(resized(smaller[-1], *size))
+    results = [found, *network(smaller[1:], min(info.thresholds))]
+    evidence = {zoom: _evidence(each, info) for zoom, each in zip((1, *SMALLER), results)}
+    return _Look(pixels, found, evidence)
 
 
-def _scout(
-    network: Network, info: ModelInfo, views: Sequence[View], budget: float
-) -> list[_Object]:
-    """From each scout in turn: a coarse one sees more ground, but only the large objects."""
-    finds = [_found_at(network, info, _sample(views, zoom, budget)) for zoom in _SCOUTS]
-    objects = [each for turn in zip_longest(*finds) for each in turn if each]
-    # An airport is a small part of a scene. The coarsest scout sees all of it at little cost.
-    rest = _sample(views, _SCOUTS[-1], _MOST_OF_ALL, skip=budget) if len(objects) < _OBJECTS else ()
-    objects += _found_at(network, info, rest, enough=2 * _OBJECTS - len(objects))
-    return objects[: max(round(_OBJECTS * budget / _LEAST), 2 * _OBJECTS if rest else 0)]
+def _enlarging_helps(look: _Look, network: Network, info: ModelInfo) -> bool:
+    """Enlarging is costly, so it is tried only where small, doubtful objects are thickest.
+
+    Points are never enlarged. They have no size, and more of them are found in any larger image:
+    a shrub becomes a tree.
+    """
+    doubtful = _small_and_doubtful(look.found, info)
+    if info.shape == "point" or not len(doubtful) or _doubt(look.found, info) < 0:
+        return False
+    centres = doubtful.centres[:1000]
+    near = (abs(centres[:, None] - centres) < 0.4 * _ENLARGED_SIDE).all(axis=2)
+    middle = centres[(near @ doubtful.scores[:1000]).argmax()]
+    last_corner = np.maximum(np.array(look.pixels.shape[1::-1]) - _ENLARGED_SIDE, 0)
+    corner = (middle - _ENLARGED_SIDE / 2).clip(0, last_corner).astype(int)
+    x, y = corner.tolist()
+    ground = look.pixels[y : y + _ENLARGED_SIDE, x : x + _ENLARGED_SIDE]
+    enlarged = resized(ground, round(ground.shape[1] * LARGER), round(len(ground) * LARGER))
+    (found,) = network([enlarged], min(info.thresholds))
+    offsets = look.found.centres - corner
+    inside = ((offsets >= 0) & (offsets <= _ENLARGED_SIDE)).all(axis=1)
+    return _clearly_more(_evidence(found, info), _evidence(look.found[inside], info))
 
 
-def _found_at(
-    network: Network, info: ModelInfo, pieces: Iterable[SceneTile], enough: float = math.inf
-) -> list[_Object]:
-    """In an order that is random, and the same each time."""
-    objects: list[_Object] = []
-    for piece, found in run_tiles(network, pieces, [0.8 * value for value in info.thresholds]):
-        found = found.sized(info.largest_side / piece.view.zoom[0])
-        view = replace(piece.view, zoom=(info.zoom, info.zoom))
-        objects += [_Object(view, found[row]) for row in range(len(found))]
-        if len(objects) >= enough:
-            break
-    return [objects[row] for row in np.random.default_rng(0).permutation(len(objects))]
+def _sureness(found: Detections, info: ModelInfo) -> np.ndarray:
+    """0 at the threshold of each one's class, and 1 at a score of 1."""
+    thresholds = np.array(info.thresholds)[found.classes]
+    return (found.scores - thresholds) / np.maximum(1 - thresholds, 1e-6)
 
 
-def _sample(
-    views: Sequence[View], zoom: float, budget: float, skip: float = 0
-) -> Iterator[SceneTile]:
-    """Windows of the images in an order that is random, and the same each time."""
-    scene = views[0].scene
-    side = round(_SCOUT_SIDE / zoom)
-    windows = [tile.window for tile in plan_tiles(scene.width, scene.height, side, 0)]
-    spent = 0.0
-    for place in np.random.default_rng(0).permutation(len(views) * len(windows)).tolist():
-        view = views[place // len(windows)]
-        window = windows[place % len(windows)]
-        if spent >= budget:
-            return
-        if spent >= skip:
-            yield _piece(view, window, zoom)
-        spent += window.width * window.height * zoom**2
+def _evidence(found: Detections, info: ModelInfo) -> float:
+    """The number of objects, each counted by how sure it is."""
+    return float(_sureness(found, info).clip(min=0).sum())
 
 
-def _scores(network: Network, info: ModelInfo, objects: Sequence[_Object]) -> np.ndarray:
-    """(objects, zooms) the best score of a detection on each object."""
-    places = []
-    pieces = []
-    for row, (view, found) in enumerate(objects):
-        length = found.sides.max()
-        x, y = found.centres[0].astype(int).tolist()
-        for column, zoom in enumerate(ZOOMS):
-            if 4 <= length * zoom * info.zoom <= 1.5 * info.largest_side:
-                margin = math.ceil(length / 2 + 24 / (zoom * info.zoom))
-                window = Window(x, y, 1, 1).grown(margin, view.scene.width, view.scene.height)
-                places.append((row, column))
-                pieces.append(_piece(view, window, zoom))
-    table = np.zeros((len(objects), len(ZOOMS)))
-    for (row, column), (_, found) in zip(
-        places, run_tiles(network, pieces, [0.1] * len(info.classes))
-    ):
-        _, rows, iou = objects[row].found.overlaps(found.sized(objects[row].found.sides.max()))
-        table[row, column] = found.scores[rows[iou > 0.4]].max(initial=0)
-    return table
+def _clearly_more(evidence: float, at_own_size: float) -> bool:
+    return evidence > _CLEAR_FACTOR * at_own_size + _CLEAR_MARGIN
 
 
-def _piece(view: View, window: Window, zoom: float) -> SceneTile:
-    return SceneTile(view.enlarged(zoom), whole_tile(window), number=0)
+def _small_and_doubtful(found: Detections, info: ModelInfo) -> Detections:
+    hints = found.above([_HINT * threshold for threshold in info.thresholds])
+    return hints[(_sureness(hints, info) < _SURE) & (hints.areas < _SMALL_SIDE**2)]
+
+
+def _doubt(found: Detections, info: ModelInfo) -> int:
+    """By how many the small, doubtful objects outnumber the sure ones."""
+    return len(_small_and_doubtful(found, info)) - int((_sureness(found, info) >= _SURE).sum())

@@ -51,11 +51,6 @@ def plan_tiles(width: int, height: int, size: ArrayLike, overlap: ArrayLike) -> 
     ]
 
 
-def whole_tile(window: Window) -> Tile:
-    """One with no neighbours, in charge of all that it shows."""
-    return Tile(window, (-math.inf, -math.inf, math.inf, math.inf), 0)
-
-
 def _spans(length: int, size: int, overlap: int) -> list[tuple[int, int, float, float]]:
     """Along one axis: each tile's start and end, and its core's."""
     units = math.ceil((length - overlap) / ALIGNMENT)
@@ -107,8 +102,8 @@ def in_parts(
     detect: Callable[[np.ndarray], Detections], pixels: np.ndarray, size: int, seams: Seams
 ) -> Detections:
     """For one tile that has turned out too much for the network."""
-    parts = plan_tiles(pixels.shape[1], len(pixels), size, seams.overlap)
-    found = [(part, to_scene(detect(pixels[part.window.slices]), part)) for part in parts]
+    tiles = plan_tiles(pixels.shape[1], len(pixels), size, seams.overlap)
+    found = [(tile, to_scene(detect(pixels[tile.window.slices]), tile)) for tile in tiles]
     return merge(found, seams.point_gap)
 
 

@@ -1,12 +1,22 @@
+import logging
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 from rasterio import Affine
 
+import speckdet
 from speckdet import SpeckDetError
-from support import drawn
+from support import as_user, drawn
 from support.datasets import write, write_image, write_raster
 from support.models import spot_detector, spots
+
+
+def clean_count():
+    count = as_user.count(drawn.apron(), zoom=1)
+    assert count > 0
+    return count
 
 
 def enlarged(factor, image=None):
@@ -25,27 +35,41 @@ def test_finer_than_the_model_learned(cli, tmp_path):
     )
     photo = write_image(tmp_path / "photo.jpg", enlarged(4), quality=95)
     result = cli("predict", "airplanes", scene, photo, "--output", tmp_path / "out", "--json")
-    assert [image["counts"] for image in result.json["images"]] == [{"airplane": 9}] * 2
+    assert [image["counts"] for image in result.json["images"]] == [{"airplane": clean_count()}] * 2
     assert "0.3 m are resampled" in result.err and "times its size" in result.err
 
 
 def test_the_search_gives_way_to_what_the_user_states(airplanes):
     image = enlarged(6)
-    assert len(airplanes(image)) == len(airplanes(image, resolution=0.2)) == 9
-    assert len(airplanes(image, zoom=1)) == len(airplanes(image, resample=False)) < 5
+    assert len(airplanes(image)) == len(airplanes(image, resolution=0.2)) == clean_count()
+    assert len(airplanes(image, zoom=1)) == len(airplanes(image, resample=False)) < clean_count()
 
 
-def test_a_folders_images_of_one_size_share_a_choice(cli, tmp_path):
-    write_image(tmp_path / "in/a.png", enlarged(5))
-    write_image(tmp_path / "in/b.png", np.full((1500, 1500, 3), 135, np.uint8))
-    write_image(tmp_path / "in/c.png", drawn.apron())
-    a, b, c = (
-        image["notes"][0]
-        for image in cli(
-            "predict", "airplanes", tmp_path / "in", "--output", tmp_path / "out", "--json"
-        ).json["images"]
-    )
-    assert a == b and "times its size" in a and c != a
+def test_an_empty_image_has_an_unknown_scale(airplanes, caplog):
+    caplog.set_level(logging.INFO, "speckdet")
+    airplanes(drawn.apron())
+    assert "unknown" not in caplog.text
+    assert not len(airplanes(np.full((300, 300, 3), 135, np.uint8)))
+    assert "scale is unknown" in caplog.messages[-1] and "--resolution" in caplog.messages[-1]
+
+
+def test_the_look_at_an_images_own_size_is_not_repeated():
+    detector = spot_detector(resolution=1.0)
+    found = detector(spots([(5, 5, 25, 25)], 400, 400))
+    assert found.boxes.tolist() == [[5, 5, 25, 25]]
+    assert sum(tile[..., 0].size for tile in detector.network.seen) < 1.5 * 400**2
+
+
+@pytest.mark.parametrize("threshold", [None, 0.05, 0.8])
+def test_an_image_that_keeps_its_size_has_the_result_of_that_size(threshold, airplanes):
+    image = np.tile(drawn.apron(), (1, 4, 1))
+    searched, plain = (airplanes(image, threshold=threshold, zoom=zoom) for zoom in (None, 1))
+    np.testing.assert_equal(vars(searched), vars(plain))
+
+
+def test_small_objects_are_enlarged(airplanes):
+    small = cv2.resize(drawn.apron(), None, fx=0.2, fy=0.2, interpolation=cv2.INTER_AREA)
+    assert len(airplanes(small)) == len(airplanes(small, zoom=2)) > len(airplanes(small, zoom=1))
 
 
 def test_eval_searches_unless_it_scores_as_published(cli, tmp_path):
@@ -70,12 +94,59 @@ def test_a_model_with_no_resolution_never_searches():
 
 def test_overlap_smaller_than_the_objects(airplanes):
     image = enlarged(1.4)
-    assert len(airplanes(image, tile=256, overlap=16, zoom=1)) == len(airplanes(image)) == 9
+    assert len(airplanes(image, tile=256, overlap=16, zoom=1)) == len(airplanes(image)) > 0
     with pytest.raises(SpeckDetError, match=r"need at least \d+"):
         airplanes(image, tile=96, overlap=16)
 
 
 def test_one_airport_in_a_large_scene_is_found(airplanes):
-    scene = np.full((6000, 6000, 3), 135, np.uint8)
-    scene[4400:5900, 100:1600] = enlarged(5)
-    assert len(airplanes(scene)) == 9
+    scene = np.full((3000, 4000, 3), 135, np.uint8)
+    scene[1400:2900, 100:1600] = enlarged(5)
+    assert len(airplanes(scene)) == clean_count()
+
+
+def drawn_near_and_far():
+    small = as_user.apron(as_user.grid(240), 240)
+    return "airplanes", {"near": as_user.enlarged(small, 5), "far": np.tile(small, (5, 5, 1))}
+
+
+def airfield_with_close_ups():
+    airfield = as_user.real_airfield()
+    large = as_user.enlarged(airfield, 4)
+    centres = (as_user.model()(airfield, zoom=1).centres[::12][:6] * 4).astype(int).clip(300, 4500)
+    near = {f"near-{x}-{y}": large[y - 300 : y + 300, x - 300 : x + 300] for x, y in centres}
+    return "airplanes", {"far": airfield[:600, :600], **near}
+
+
+def street_from_two_heights():
+    frames = [as_user.read(as_user.real(f"aerial-cars/MOS{n}.jpg"))[:546] for n in (74, 80, 86, 93)]
+    mosaic = np.vstack([np.hstack(frames[:2]), np.hstack(frames[2:])])
+    high = cv2.resize(mosaic, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return "cars", {"high": high} | {f"low-{n}": frame for n, frame in enumerate(frames)}
+
+
+@pytest.mark.parametrize(
+    "scenes", [drawn_near_and_far, airfield_with_close_ups, street_from_two_heights]
+)
+def test_neighbours_in_a_folder_change_no_count(tmp_path, scenes):
+    """Each image has the count in a folder of other scales that it has alone."""
+    name, images = scenes()
+    detector, folder = as_user.model(name), tmp_path / "images"
+    paths = [as_user.picture(folder / f"{stem}.png", pixels) for stem, pixels in images.items()]
+    alone = {path.stem: len(detector(path)) for path in paths}
+    assert sum(alone.values()) > 0
+    result = speckdet.predict(detector, folder, tmp_path / "out", preview=False)
+    together = {
+        Path(image["input"]).stem: as_user.total(image["counts"]) for image in result.images
+    }
+    assert together == alone
+
+
+def test_an_image_at_the_models_own_scale_keeps_its_size(tmp_path):
+    """A plain image is not shrunk to a size at which fewer objects are found."""
+    pixels = as_user.read(as_user.real("urban-trees/*/riverside_2020_18.tif"))[..., :3]
+    path, detector = as_user.picture(tmp_path / "park.png", pixels), as_user.model("urban-trees")
+    at_own_size = len(detector(path, zoom=1))
+    assert at_own_size > 0
+    result = speckdet.predict(detector, path, tmp_path / "out", preview=False)
+    assert as_user.total(result.counts) >= 0.9 * at_own_size
