@@ -5,7 +5,7 @@ DEVICE ?= $(or $(patsubst .conda/.ready-%,%,$(wildcard .conda/.ready-*)),auto)
 BIN := .conda/bin
 READY := .conda/.ready-$(DEVICE)
 
-.PHONY: env demo gpu-check lint quick test
+.PHONY: env demo gpu-check lint lowest quick test
 env: $(READY)
 
 $(READY): environment.yml environment-cuda.yml setup.py
@@ -24,6 +24,20 @@ demo: $(READY)
 # PARTS="steps scene" runs only those.
 gpu-check: $(READY)
 	$(BIN)/python benchmarks/gpu_check.py runs/gpu-check $(PARTS)
+
+# Running models on the oldest versions that setup.py allows, and then on some later runtimes.
+LOWEST := build/lowest
+RUNTIMES ?= 1.22.0 1.30.0
+UV_INSTALL := .bootstrap/bin/uv pip install --quiet --python $(LOWEST) --only-binary :all:
+CHECK_VERSIONS := PYTHONPATH=projects $(LOWEST)/bin/python tools/check_versions.py $(LOWEST)/*.onnx
+lowest: $(READY)
+	.bootstrap/bin/pip install --quiet uv
+	.bootstrap/bin/uv venv --quiet --clear --python 3.11 $(LOWEST)
+	$(UV_INSTALL) --resolution lowest-direct --requirements setup.py
+	$(BIN)/speckdet export urban-trees --output $(LOWEST)/points.onnx
+	$(BIN)/speckdet export tests/files/stored/specknet-oriented-2.safetensors --output $(LOWEST)/oriented.onnx
+	$(CHECK_VERSIONS)
+	for version in $(RUNTIMES); do $(UV_INSTALL) onnxruntime==$$version && $(CHECK_VERSIONS) || exit 1; done
 
 # One process per core, each with one thread.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
