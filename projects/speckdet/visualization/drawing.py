@@ -195,5 +195,5 @@ def _font() -> ImageFont.FreeTypeFont:
     matplotlib = find_spec("matplotlib")  # Importing it would take longer than a small scene.
     assert matplotlib is not None and matplotlib.origin is not None
     return ImageFont.truetype(
-        Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 15
+        str(Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"), 15
     )

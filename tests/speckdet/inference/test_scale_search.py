@@ -67,9 +67,18 @@ def test_an_image_that_keeps_its_size_has_the_result_of_that_size(threshold, air
     np.testing.assert_equal(vars(searched), vars(plain))
 
 
-def test_small_objects_are_enlarged(airplanes):
-    small = cv2.resize(drawn.apron(), None, fx=0.2, fy=0.2, interpolation=cv2.INTER_AREA)
-    assert len(airplanes(small)) == len(airplanes(small, zoom=2)) > len(airplanes(small, zoom=1))
+@pytest.mark.parametrize(("shape", "count"), [("box", 5), ("point", 0)])
+def test_small_doubtful_boxes_are_enlarged_and_points_are_not(shape, count):
+    detector = spot_detector(resolution=1.0, shape=shape)
+    find = detector.network._find
+
+    def surer_of_larger(tile):
+        found = find(tile)
+        return found.with_fields(scores=np.where(found.areas > 64, 0.9, 0.4))
+
+    detector.network._find = surer_of_larger
+    image = spots([(x, 400, x + 6, 406) for x in range(300, 400, 20)], 600, 600)
+    assert len(detector(image)) == count
 
 
 def test_eval_searches_unless_it_scores_as_published(cli, tmp_path):
