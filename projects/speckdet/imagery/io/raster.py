@@ -143,8 +143,6 @@ class RasterScene(Scene):
     def _try(self, read: Callable[[], T]) -> T:
         settings = {
             **HTTP_SETTINGS,
-            # Else GDAL keeps a bad reply, or a replaced file's old bytes, after closing the file.
-            "CPL_VSIL_CURL_NON_CACHED": "/vsicurl/:/vsis3/:/vsigs/:/vsiaz/",
             # Else it fills in what a cut-off PNG lacks.
             "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,
             # Else it lists the whole folder at each opening, in search of side files.
