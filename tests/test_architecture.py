@@ -12,7 +12,7 @@ PROJECTS = Path(__file__).parents[1] / "projects"
 ORDER = [
     *["structures", "modeling", "imagery", "config", "data", "loading", "model_files", "fitting"],
     *["inference", "export", "evaluation", "visualization", "prediction", "training"],
-    *["configs", "api", "cli"],
+    *["configs", "api", "counting", "review", "cli"],
 ]
 #: The manual shows this path, so it stays, though it loads and fits.
 MAPPER = PROJECTS / "speckdet/data/loading/mapper.py"

@@ -8,6 +8,7 @@
     speckdet.train("my-data", "runs/mine")
     speckdet.evaluate("runs/mine", "my-data")
     speckdet.predict("runs/mine", "scenes/", "map")
+    speckdet.Review("checked", ["scene.tif"], model="airplanes")  # a count with an interval
 
 Progress and remarks go to the logger "speckdet". Whatever you can put right raises SpeckDetError.
 """
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from speckdet.api.findings import Findings
     from speckdet.api.predicting import predict
     from speckdet.api.training import train
+    from speckdet.review.review import Review
     from speckdet.structures.detections import Detections
 
 __version__ = "0.4.0"
@@ -31,6 +33,7 @@ __all__ = [
     "Detections",
     "Detector",
     "Findings",
+    "Review",
     "SpeckDetError",
     "check",
     "evaluate",
@@ -43,6 +46,7 @@ _HOMES = {
     "Detections": "structures.detections",
     "Detector": "api.detector",
     "Findings": "api.findings",
+    "Review": "review.review",
     "check": "api.checking",
     "evaluate": "api.evaluating",
     "predict": "api.predicting",

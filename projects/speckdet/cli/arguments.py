@@ -4,9 +4,11 @@ import argparse
 from collections.abc import Sequence
 
 from speckdet import __version__
-from speckdet.cli.flags import data, predicting, scoring, training
+from speckdet.cli.flags import data, predicting, reviewing, scoring, training
 
-_COMMANDS = predicting.COMMANDS | data.COMMANDS | training.COMMANDS | scoring.COMMANDS
+_COMMANDS = (
+    predicting.COMMANDS | reviewing.COMMANDS | data.COMMANDS | training.COMMANDS | scoring.COMMANDS
+)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -7,6 +7,8 @@ from speckdet.data.checks.samples import check
 from speckdet.data.dataset import Dataset
 from speckdet.data.discovery.benchmarks import find_benchmark
 from speckdet.data.discovery.file_index import FileIndex
+from speckdet.data.discovery.review_record import is_review
+from speckdet.data.discovery.review_set import ReviewSet
 from speckdet.data.discovery.sources import find_data
 from speckdet.data.formats import LABEL_FORMATS, reader
 from speckdet.data.formats.area_files import is_area_name, read_areas
@@ -22,8 +24,13 @@ from speckdet.errors import SpeckDetError
 def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dataset:
     """Read and check a folder, an annotation file, a data.yaml, or a benchmark by name."""
     options = options or LabelOptions()
-    index, found = find_data(str(source))
     areas = read_areas(Path(options.aoi)) if options.aoi else []
+    if is_review(folder := Path(source).expanduser().absolute()):
+        review = ReviewSet(folder, areas)
+        return check(
+            {"train": review.records}, [review.file], review, "review", Problems(), options
+        )
+    index, found = find_data(str(source))
     if options.aoi:  # It may lie among the labels, under any name.
         found = _without_file(found, Path(options.aoi))
     format = _choose_format(index, found, options.format)

@@ -38,6 +38,7 @@ def write_layer(
     crs: CRS,
     columns: Columns,
     provenance: Provenance,
+    append: bool = False,
 ) -> None:
     import pyogrio.raw  # It loads a second copy of GDAL, which other formats needn't wait for.
     from pyogrio.errors import DataLayerError, DataSourceError
@@ -53,6 +54,7 @@ def write_layer(
             geometry_type=kind,
             crs=crs.to_wkt(),
             layer_metadata=provenance.tags,
+            append=append,
         )
     except (DataSourceError, DataLayerError) as error:
         raise OSError(str(error)) from error

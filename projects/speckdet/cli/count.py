@@ -1,0 +1,100 @@
+from argparse import Namespace
+from typing import Any
+
+from speckdet.cli.display import print_json, print_table
+from speckdet.review.review import Review
+
+#: The precision that the last line suggests.
+_TARGET = 0.1
+
+
+def open_review(args: Namespace, wait: bool = True) -> Review:
+    return Review(
+        args.output,
+        args.inputs,
+        model=args.model,
+        threshold=args.threshold,
+        aoi=args.aoi,
+        visits=args.visits,
+        seed=args.seed,
+        wait=wait,
+        bands=args.bands,
+        band_names=args.band_names,
+        value_scale=args.value_scale,
+        value_offset=args.value_offset,
+        unit=args.unit,
+        resolution=args.resolution,
+        resample=args.resample,
+        zoom=args.zoom,
+        tile=args.tile,
+        overlap=args.overlap,
+        device=args.device,
+        mixed_precision=args.mixed_precision,
+        config_file=args.config_file,
+    )
+
+
+def run(args: Namespace) -> int:
+    review = open_review(args)
+    layers = review.draw_for_qgis(args.draw) if args.draw else []
+    files = review.write(args.formats)
+    figures = review.estimate()
+    if args.json:
+        print_json(figures)
+        return 0
+    visits = figures["visits"]
+    for visit in visits:
+        if len(visits) > 1:
+            print(f"Visit {visit['name']}")
+        _print_visit(visit, review.windows_needed(_TARGET, visit["name"]))
+    for layer in layers:
+        print(f"In {layer}, correct the objects, tick each window as done, and run this again.")
+    if not layers and any(visit["note"] for visit in visits):
+        print(
+            f"To correct windows: speckdet review --output {args.output}. Or pass --draw 60 to "
+            "get them as a layer for QGIS."
+        )
+    print(f"Results: {files[0].parent}")
+    return 0
+
+
+def _print_visit(visit: dict[str, Any], needed: int | None) -> None:
+    by_class = list(visit["estimates"].items())
+    if len(by_class) > 1:
+        by_class.append(("all classes", visit["all"]))
+    header = ["estimate", "95 % interval", "model alone"]
+    print_table(["class", *header], [[name, *_cells(figure)] for name, figure in by_class])
+    if visit["zones"]:
+        rows = [row for zone in visit["zones"] for row in _zone_rows(zone)]
+        print_table(["zone", *header, "windows"], rows)
+    remarks = [f"{visit['windows']:,} of {visit['all_windows']:,} windows drawn and reviewed"]
+    if visit["skipped"]:
+        remarks.append(f"{visit['skipped']:,} as can't tell")
+    if visit["picked"]:
+        remarks.append(f"{visit['picked']:,} more picked by hand")
+    print(f"{', '.join(remarks)}.")
+    if visit["out_of_turn"]:
+        print(
+            f"{visit['out_of_turn']:,} more join the sample once the windows before them are "
+            "ticked, as done or as cant_tell."
+        )
+    if visit["note"]:
+        print(f"There are {visit['note']}.")
+    elif needed:
+        print(f"About {needed:,} more would bring it to within {_TARGET:.0%} either way.")
+
+
+def _zone_rows(zone: dict[str, Any]) -> list[list[Any]]:
+    if zone["all"] is None:
+        return [[zone["name"], None, "no data", None, None]]
+    rows = [[zone["name"], *_cells(zone["all"]), zone["windows"]]]
+    if len(zone["estimates"]) > 1:
+        rows += [[f"  {name}", *_cells(figure), ""] for name, figure in zone["estimates"].items()]
+    return rows
+
+
+def _cells(figure: dict[str, Any]) -> list[Any]:
+    interval = "too few windows"
+    if figure["low"] is not None:
+        interval = f"{figure['low']:,.0f} to {figure['high']:,.0f}"
+    return [round(figure["total"]), interval, figure["model"]]

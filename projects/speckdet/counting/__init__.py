@@ -1,0 +1,1 @@
+"""A count with an interval, from a model's detections and a few corrected windows."""

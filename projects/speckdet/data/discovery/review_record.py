@@ -1,0 +1,212 @@
+"""What a review folder stores, for `Review` and for reading it as a data set.
+
+docs/counting.md describes the files. Every later release has to read each version of them.
+"""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import numpy as np
+import shapely
+from msgspec import Struct
+
+from speckdet.errors import SpeckDetError
+from speckdet.files import read_json, write_json
+from speckdet.imagery.geo.footprints import outline
+from speckdet.imagery.io.products.band_files import BandFiles
+from speckdet.imagery.io.sources import Source, fingerprint
+from speckdet.imagery.scene import Scene, Window
+from speckdet.structures.kinds import Kind
+
+VERSION = 1
+HEADER = "speckdet-review.json"
+GROUND = "ground.json"
+JOURNAL = "journal.jsonl"
+_BLOCK = 1024
+
+T = TypeVar("T")
+State = Literal["open", "done", "skipped"]
+Purpose = Literal["count", "picked"]
+
+
+class SceneRecord(Struct):
+    #: Absolute, or a URL without its password and query.
+    path: str
+    #: From the review's folder, in case the two are moved together. None for a URL.
+    relative_path: str | None
+    #: From the scene's own folder, if each band is a file.
+    band_files: list[str]
+    #: Whether the model reads the 8-bit picture that comes with the scene.
+    is_picture: bool
+    width: int
+    height: int
+
+
+class ModelRecord(Struct):
+    name: str
+    path: str | None
+    identity: str
+    info: dict[str, Any]
+
+
+class ZoneRecord(Struct):
+    name: str
+    crs: str  # WKT
+    polygons: list[str]  # hexadecimal WKB
+
+
+class Header(Struct):
+    """What the review is of."""
+
+    version: int
+    speckdet_version: str
+    id: str
+    classes: list[str]
+    shape: Kind
+    scenes: list[SceneRecord]
+    zones: list[ZoneRecord]
+    visits: str | None
+    model: ModelRecord
+    options: dict[str, Any]
+    lowest_score: float
+
+
+class SceneGround(Struct):
+    """What detection settled about a scene."""
+
+    visit: str
+    date: str | None
+    #: Hexadecimal WKB, in its pixels: the ground that is counted from it. None for all of it.
+    area: str | None
+    object_side: float
+    window_side: int
+    bands: list[int]
+    #: Of its files' sizes and dates, and of its pixels.
+    fingerprint: str | None
+    digest: str
+
+
+class Started(Struct, tag="started", tag_field="event"):
+    review: str  # the header's id
+
+
+class Thresholds(Struct, tag="thresholds", tag_field="event"):
+    thresholds: list[float]
+
+
+class Drawn(Struct, tag="drawn", tag_field="event"):
+    """The sample's file is there, and the thresholds are fixed."""
+
+
+class Entry(Struct, tag="window", tag_field="event", omit_defaults=True):
+    """A window as a whole. Its last entry holds."""
+
+    window: int
+    scene: int
+    bounds: tuple[int, int, int, int]
+    state: State
+    purpose: Purpose
+    time: str
+    #: Hexadecimal WKB, if only a part of `bounds` counts.
+    area: str | None = None
+    geometry: list[list[float]] = []
+    names: list[str] = []
+    #: Of a window that was picked by hand: the size of its visit's sample at the time.
+    drawn_before: int = 0
+    #: It takes back the last entry that is not yet taken back.
+    undo: bool = False
+    #: If it came from a GeoPackage: a digest of what that said.
+    imported: str | None = None
+
+
+Event = Started | Thresholds | Drawn | Entry
+_EVENTS = msgspec.json.Decoder(Event)
+
+
+def is_review(folder: Path) -> bool:
+    return (folder / HEADER).is_file()
+
+
+def read_header(folder: Path) -> Header:
+    document = read_json(folder / HEADER)
+    version = document.get("version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise SpeckDetError(f"{folder} is a review by a later SpeckDet. Upgrade to open it.")
+    return _converted(document, Header, folder / HEADER)
+
+
+def read_ground(folder: Path) -> list[SceneGround]:
+    return _converted(read_json(folder / GROUND), list[SceneGround], folder / GROUND)
+
+
+def write_record(path: Path, record: Header | list[SceneGround]) -> None:
+    write_json(path, msgspec.to_builtins(record), indent=1)
+
+
+def decode_events(lines: bytes, folder: Path) -> tuple[list[Event], int]:
+    """And how many bytes they take. A last line without its end was cut short, and is left out."""
+    whole = lines[: lines.rfind(b"\n") + 1]
+    try:
+        return _EVENTS.decode_lines(whole), len(whole)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise damaged(folder / JOURNAL, error) from error
+
+
+def damaged(path: Path, cause: object) -> SpeckDetError:
+    return SpeckDetError(f"{path} is damaged ({cause}). Restore it from a copy.")
+
+
+def source_of(record: SceneRecord, folder: Path) -> Source:
+    """Only the user can name a URL, so one that is stored is never opened."""
+    if record.relative_path is None:
+        raise SpeckDetError(
+            f"{folder} is a review of {record.path}, and a file can't make SpeckDet use the "
+            "network. Pass the inputs again to `review` or `count`, as URLs or as copies on disk."
+        )
+    beside = Path(os.path.normpath(folder.resolve() / record.relative_path))
+    for path in (beside, Path(record.path)):
+        files = tuple(path.parent / name for name in record.band_files)
+        if all(file.exists() for file in files or [path]):
+            return BandFiles(path, files) if files else path
+    raise SpeckDetError(
+        f"{record.path}, which {folder} is a review of, is not there. Put it back, or pass the "
+        "inputs from their new place to `review` or `count`."
+    )
+
+
+def pixel_digest(scene: Scene, bands: list[int], area: str | None) -> str:
+    """Of a scene's size, its place, and its stored values on some ground. New overviews, a copy,
+    or the statistics that QGIS saves beside it leave that as it is.
+    """
+    corners = np.array([[0, 0], [scene.width, 0], [0, scene.height]], float)
+    place = scene.ground.to_map(corners).round(6).tolist() if scene.ground else None
+    digest = hashlib.sha256(json.dumps([scene.width, scene.height, place]).encode())
+    ground = outline(scene) if area is None else shapely.from_wkb(area)
+    shapely.prepare(ground)
+    for y in range(0, scene.height, _BLOCK):
+        for x in range(0, scene.width, _BLOCK):
+            block = Window(x, y, min(_BLOCK, scene.width - x), min(_BLOCK, scene.height - y))
+            if ground.intersects(shapely.box(*block.bounds)):
+                for band in scene.read_stored(block, bands).pixels.transpose(2, 0, 1):
+                    digest.update(np.ascontiguousarray(band).data)
+    return digest.hexdigest()
+
+
+def is_unchanged(scene: Scene, ground: SceneGround) -> bool:
+    with scene:
+        if max(ground.bands) > scene.count:
+            return False
+        if ground.fingerprint and fingerprint(scene, ground.bands) == ground.fingerprint:
+            return True
+        return pixel_digest(scene, ground.bands, ground.area) == ground.digest
+
+
+def _converted(document: Any, kind: type[T], path: Path) -> T:
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise damaged(path, error) from error

@@ -1,0 +1,1 @@
+"""A review: its folder, the `Review` class, and the page that drives it."""

@@ -1,0 +1,119 @@
+"""What goes to a client: a review's objects and estimates, through the writers of `predict`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from speckdet.errors import SpeckDetError
+from speckdet.imagery.geo.areas import Area
+from speckdet.imagery.geo.footprints import outline
+from speckdet.imagery.io.sources import source_name
+from speckdet.own_files import OwnFiles, locked
+from speckdet.prediction.formats import OUTPUT_FORMATS
+from speckdet.prediction.provenance import Provenance, as_unicode
+from speckdet.prediction.summary import Summary
+from speckdet.prediction.survey import CountedInput, Figure, Survey, Total
+from speckdet.review.desk import Desk
+from speckdet.review.layers import write_windows
+
+_REVIEWED = "reviewed.gpkg"
+_METHOD = [
+    "A neural network searched the imagery. The ground was then divided into {all_windows:,} small "
+    "windows, of which {windows:,} were drawn at random, and a person corrected the objects in "
+    "those. Every window had a chance, and it was higher where mistakes were more likely.",
+    "Corrected windows count exactly. The others count by the model, adjusted for the mistakes in "
+    "the drawn windows, each weighted by its chance of being drawn. The true count lies within the "
+    "interval about 95 times in 100, if the corrections themselves are right.",
+    "The map and its density show the model's detections, with the person's corrections where "
+    "there are any. So the objects on the map don't add up to the estimated totals.",
+]
+
+
+def provenance_of(desk: Desk) -> Provenance:
+    model = desk.header.model
+    thresholds = dict(zip(desk.header.classes, desk.journal.thresholds))
+    return Provenance(model.name, model.identity.partition(" ")[0], thresholds)
+
+
+def survey_of(desk: Desk, zones: Sequence[Area], figures: dict[str, Any]) -> Survey:
+    done = defaultdict(list)
+    for entry in desk.journal.entries.values():
+        if entry.state == "done":
+            done[entry.scene].append(entry.window)
+    inputs = [
+        CountedInput(
+            as_unicode(source_name(scene.source)),
+            scene.open_view(),
+            outline(scene.view.scene) if scene.area is None else scene.area,
+            desk.corrected(scene.number, done[scene.number]),
+            settled.visit,
+            settled.date,
+        )
+        for scene, settled in zip(desk.ground.scenes, desk.ground.settled)
+    ]
+    visits = figures["visits"]
+    totals = [_total(visit["name"], None, visit) for visit in visits]
+    for zone in range(len(zones)):
+        totals += [_total(visit["name"], zone, visit["zones"][zone]) for visit in visits]
+    return Survey(inputs, desk.header.classes, zones, totals, provenance_of(desk), _method(figures))
+
+
+def write_summary(folder: Path, survey: Survey, formats: Sequence[str]) -> list[Path]:
+    for name in formats:
+        if name not in OUTPUT_FORMATS:
+            raise SpeckDetError(f"There is no format {name}. Use {', '.join(OUTPUT_FORMATS)}.")
+        pictures = [each.name for each in survey.inputs if not each.view.scene.ground]
+        if pictures and OUTPUT_FORMATS[name].needs_map:
+            raise SpeckDetError(f"{pictures[0]} is not georeferenced, which {name} needs.")
+    with locked(folder):
+        return Summary(folder, formats, has_zones=bool(survey.zones)).write(survey)
+
+
+def write_reviewed(desk: Desk) -> list[Path]:
+    """The reviewed windows on maps, for a look in QGIS."""
+    scenes = desk.ground.scenes
+    entries = desk.journal.entries.values()
+    windows = [entry.window for entry in entries if scenes[entry.scene].view.scene.ground]
+    files = OwnFiles(desk.folder)
+    if not windows:
+        files.remove_all_but(())
+        return []
+    write = partial(write_windows, desk=desk, windows=windows, provenance=provenance_of(desk))
+    files.write({_REVIEWED: write})
+    return [desk.folder / _REVIEWED]
+
+
+def _total(visit: str, zone: int | None, row: dict[str, Any]) -> Total:
+    if row["all"] is None:
+        return Total(visit, zone, {}, None)
+    by_class = {name: _figure(figure) for name, figure in row["estimates"].items()}
+    return Total(visit, zone, by_class, _figure(row["all"]), row["note"] or "")
+
+
+def _figure(figure: dict[str, Any]) -> Figure:
+    return Figure(figure["total"], figure["low"], figure["high"])
+
+
+def _method(figures: dict[str, Any]) -> list[str]:
+    all_windows = sum(visit["all_windows"] for visit in figures["visits"])
+    paragraphs = [
+        text.format(windows=figures["windows"], all_windows=all_windows) for text in _METHOD
+    ]
+    if not figures["windows"]:
+        paragraphs = [
+            "A neural network searched the imagery. No windows have been drawn and corrected, so "
+            "these are the model's counts, and their error is unknown."
+        ]
+    if figures["skipped"]:
+        paragraphs.append(
+            f"In {figures['skipped']:,} of the drawn windows the person could not tell. Those "
+            "count by the model, and widen the interval."
+        )
+    if figures["picked"]:
+        paragraphs.append(
+            f"{figures['picked']:,} window(s) were chosen by hand and corrected. They count "
+            "exactly, and are no part of the random sample."
+        )
+    return paragraphs

@@ -1,0 +1,135 @@
+"""All that a person has done in a review, as lines that are only ever added."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from speckdet.data.discovery.review_record import (
+    JOURNAL,
+    Drawn,
+    Entry,
+    Event,
+    Started,
+    Thresholds,
+    decode_events,
+)
+from speckdet.errors import SpeckDetError
+from speckdet.files import write_bytes
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Keeps other processes and threads from writing to a review meanwhile."""
+    try:
+        with FileLock(folder / ".lock"):
+            yield
+    except OSError as error:
+        raise SpeckDetError(
+            f"{folder} could not be written to: {error.strerror}. What was saved before is safe. "
+            "Free some space or check the folder, and try again."
+        ) from error
+
+
+def start_journal(folder: Path, review_id: str) -> None:
+    write_bytes(folder / JOURNAL, _line(Started(review_id)))
+
+
+def holds_work(folder: Path) -> bool:
+    """Whether anything would be lost by starting the review again."""
+    path = folder / JOURNAL
+    events, _ = decode_events(path.read_bytes() if path.exists() else b"", folder)
+    return any(isinstance(event, Entry | Drawn) for event in events)
+
+
+class Journal:
+    """The state that the lines add up to. Several processes may each have one."""
+
+    def __init__(self, folder: Path, review_id: str, thresholds: list[float]):
+        self._folder = folder
+        self._first_line = _line(Started(review_id))
+        self._length = len(self._first_line)
+        self.thresholds = thresholds
+        self.drawn = False
+        #: By window, of those that are done or skipped, oldest first.
+        self.entries: dict[int, Entry] = {}
+        self.revisions = Counter[int]()
+        #: Each change that can be taken back: the window, and its entry before.
+        self.changes: list[tuple[int, Entry | None]] = []
+        #: By window: the digest of what was last read from a GeoPackage.
+        self.imported: dict[int, str] = {}
+        #: It rises whenever a reviewed window changes, and not when one is added.
+        self.rewrites = 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Reads the lines that were added since the last time."""
+        try:
+            with (self._folder / JOURNAL).open("rb") as file:
+                is_ours = file.readline() == self._first_line
+                file.seek(self._length)
+                lines = file.read()
+        except OSError as error:
+            raise SpeckDetError(
+                f"{self._folder / JOURNAL}: {error.strerror}. Put it back."
+            ) from error
+        if not is_ours:
+            raise SpeckDetError(
+                f"{self._folder} has been started again, with other scenes or another model. "
+                "Open it again."
+            )
+        events, length = decode_events(lines, self._folder)
+        self._length += length
+        for event in events:
+            self._apply(event)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Within this, the state is up to date, and `append` may be called."""
+        with writing(self._folder):
+            self.refresh()
+            yield
+
+    def append(self, event: Event) -> None:
+        """It is on the disk when this returns. If it fails, nothing has changed."""
+        line = _line(event)
+        path = self._folder / JOURNAL
+        try:
+            with path.open("r+b") as file:
+                file.truncate(self._length)  # A killed process may have left half a line.
+                file.seek(self._length)
+                file.write(line)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            with suppress(OSError):
+                os.truncate(path, self._length)
+            raise
+        self.refresh()
+
+    def _apply(self, event: Event) -> None:
+        if isinstance(event, Thresholds):
+            self.thresholds = event.thresholds
+        elif isinstance(event, Drawn):
+            self.drawn = True
+        elif isinstance(event, Entry):
+            before = self.entries.pop(event.window, None)
+            if event.state != "open":
+                self.entries[event.window] = event
+            self.revisions[event.window] += 1
+            if before:
+                self.rewrites += 1
+            if event.undo:
+                del self.changes[-1:]
+            else:
+                self.changes.append((event.window, before))
+                if event.imported:
+                    self.imported[event.window] = event.imported
+
+
+def _line(event: Event) -> bytes:
+    return msgspec.json.encode(event) + b"\n"

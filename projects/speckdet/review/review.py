@@ -1,0 +1,273 @@
+"""`Review`: a count that a person has checked, with its error."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from speckdet.api.findings import Findings
+from speckdet.api.models import runner_for
+from speckdet.counting.estimate import windows_needed
+from speckdet.data.discovery.review_record import GROUND
+from speckdet.data.formats.area_files import read_areas
+from speckdet.errors import SpeckDetError
+from speckdet.inference.options import Options
+from speckdet.inference.runner import Runner
+from speckdet.prediction.visits import check_visits
+from speckdet.review import deliverables, figures, layers
+from speckdet.review.detection import Detection, Progress
+from speckdet.review.folder import (
+    Request,
+    copy_without_work,
+    model_record,
+    open_folder,
+    stored_model,
+)
+from speckdet.review.ground import Ground
+from speckdet.review.scenes import find_scene
+from speckdet.review.session import Session
+from speckdet.review.window import ReviewWindow, as_objects
+from speckdet.structures.detections import Detections
+
+
+class Review:
+    """Correct a few dozen small windows, and get a total with a 95 % interval.
+
+        review = speckdet.Review("DIR", ["scene.tif"], model="airplanes")
+        window = review.next("count")
+        review.submit(window, boxes, names)  # `window.proposals`, as corrected
+        review.estimate()
+
+    `Review("DIR")` opens it again. Any thread may call any method. Those about windows and totals
+    wait until detection has ended.
+
+    Args:
+        folder: Where it is stored.
+        inputs, model, threshold, aoi, visits, and those from `bands` on: As for `predict`.
+        seed: For the random draw. By default each review has another sample.
+        wait: False returns at once, and detects in a thread. See `progress`.
+
+    Raises:
+        SpeckDetError: An input can't be read, or the folder holds a review of something else.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path,
+        inputs: str | Path | Sequence[str | Path] = (),
+        *,
+        model: str | Path | Runner | None = None,
+        threshold: float | None = None,
+        aoi: str | Path | None = None,
+        visits: str | None = None,
+        seed: int | None = None,
+        wait: bool = True,
+        bands: Sequence[int] | None = None,
+        band_names: Sequence[str] | None = None,
+        value_scale: float | None = None,
+        value_offset: float | None = None,
+        unit: str | None = None,
+        resolution: float | None = None,
+        resample: bool = True,
+        zoom: float | None = None,
+        tile: int | None = None,
+        overlap: int | None = None,
+        device: str = "auto",
+        mixed_precision: bool = True,
+        config_file: str | Path | None = None,
+    ):
+        check_visits(visits)
+        options = Options(
+            threshold=threshold,
+            bands=bands,
+            band_names=band_names,
+            value_scale=value_scale,
+            value_offset=value_offset,
+            unit=unit,
+            resolution=resolution,
+            resample=resample,
+            zoom=zoom,
+            tile=tile,
+            overlap=overlap,
+            find_scale=True,
+        )
+        inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+        zones = [] if aoi is None else read_areas(Path(aoi))
+        runner = runner_for(model, config_file, device, mixed_precision) if model else None
+        named = model_record(model, runner) if model and runner else None
+        self.folder = Path(folder)
+        subject = open_folder(self.folder, Request(inputs, named, options, zones, visits))
+        self.scenes = subject.scenes
+        self.classes = subject.header.classes
+        self.shape = subject.header.shape
+        self.model_name = subject.header.model.name
+        self.lowest_score = subject.header.lowest_score
+        self._session = Session(self.folder, subject, seed)
+        if threshold is not None:
+            self.set_threshold(threshold)
+        if (self.folder / GROUND).exists():
+            self._session.begin(Ground.read(self.folder, self.scenes))
+        else:
+            runner = runner or stored_model(self.folder, subject.header, device, mixed_precision)
+            self._session.detect(Detection(self.folder, subject, runner), wait)
+
+    def progress(self) -> Progress:
+        return self._session.progress()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether detection has ended by then. If it failed, this raises its error."""
+        return self._session.wait(timeout)
+
+    @property
+    def visits(self) -> list[str]:
+        """Their names. Until detection has ended, there is one."""
+        return self._session.ground.visits if self._session.ground else [""]
+
+    def candidates(self, scene: int, bounds: Sequence[float] | None = None) -> Detections:
+        """All that the model has found in a scene so far, from `lowest_score` up."""
+        return self._session.candidates(find_scene(self.scenes, scene).number, bounds)
+
+    @property
+    def thresholds(self) -> list[float]:
+        with self._session.journal() as journal:
+            return list(journal.thresholds)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the sample is drawn, which fixes the thresholds."""
+        with self._session.journal() as journal:
+            return journal.drawn
+
+    def set_threshold(self, threshold: float | Mapping[str, float] | None) -> None:
+        """For all classes, or by name. None goes back to the model's own."""
+        self._session.set_threshold(threshold)
+
+    def next(self, purpose: str = "count", visit: int | str | None = None) -> ReviewWindow | None:
+        """The next random window, until that is submitted or skipped. None if none is left."""
+        if purpose != "count":
+            raise SpeckDetError(f'There are no windows for {purpose!r}. Pass "count".')
+        with self._session.desk() as desk:
+            desk.freeze()
+            coming = desk.coming(1, visit)
+            return desk.window(coming[0]) if coming else None
+
+    def upcoming(self, count: int = 1, visit: int | str | None = None) -> list[ReviewWindow]:
+        """Those after the next, to read their pixels ahead."""
+        with self._session.desk() as desk:
+            return [desk.window(number) for number in desk.coming(count + 1, visit)[1:]]
+
+    def window(self, id: int, revision: int | None = None) -> ReviewWindow:
+        """As it is now. Raises StaleWindowError if it is no longer at this `revision`."""
+        with self._session.desk() as desk:
+            return desk.window(id, revision)
+
+    def window_at(self, source: str | Path | int, x: float, y: float) -> ReviewWindow:
+        """The one at a pixel of a scene, which is given by its path, its name or its number."""
+        with self._session.desk() as desk:
+            return desk.window(desk.ground.window_at(find_scene(self.scenes, source), x, y))
+
+    def reviewed(self, scene: int | None = None) -> list[ReviewWindow]:
+        """Those that are done or skipped, oldest first."""
+        with self._session.desk() as desk:
+            entries = desk.journal.entries.values()
+            return [desk.window(entry.window) for entry in entries if scene in (None, entry.scene)]
+
+    def around(self, window: ReviewWindow, margin: float) -> Findings:
+        """The objects of other windows within `margin` px, as corrected."""
+        with self._session.desk() as desk:
+            return desk.around(window.id, np.add(window.bounds, np.repeat([-margin, margin], 2)))
+
+    def submit(
+        self, window: ReviewWindow, geometry: ArrayLike, names: Sequence[str] | None = None
+    ) -> ReviewWindow:
+        """Saves all the objects of a window. Any that is centred outside it is left out.
+
+        Args:
+            geometry: A row for each object, in the scene's pixels, as in `proposals.geometry`.
+            names: The class of each. They may be left out if there is only one class.
+
+        Raises:
+            StaleWindowError: The window has been changed since it was handed out.
+            SpeckDetError: The objects are malformed, or they could not be saved.
+        """
+        return self._save(window, as_objects(geometry, names, self.classes, self.shape))
+
+    def skip(self, window: ReviewWindow) -> ReviewWindow:
+        """For "can't tell". A drawn window then counts by the model, and widens the interval."""
+        return self._save(window, None)
+
+    def undo(self, window: ReviewWindow | None = None) -> ReviewWindow | None:
+        """Takes back the last submit or skip, which has to be that of `window` if it is given."""
+        with self._session.desk() as desk, desk.journal.changing():
+            number = desk.undo(window)
+            return None if number is None else desk.window(number)
+
+    def estimate(self, zones: bool = True) -> dict[str, Any]:
+        """What `speckdet count --json` prints."""
+        session = self._session
+        with session.desk() as desk:
+            counter = session.zones if zones else None
+            return figures.figures(session.subject, self.visits, desk.tallies, counter)
+
+    def windows_needed(self, precision: float = 0.1, visit: int | str | None = None) -> int | None:
+        """About how many more it takes for ±`precision` of the total. None without an interval."""
+        with self._session.desk() as desk:
+            needed = [
+                windows_needed(each.estimate(), precision, each.window_count - len(each.entries()))
+                for each in desk.tallies_for(visit)
+            ]
+        return None if None in needed else sum(filter(None, needed))
+
+    def history(self, visit: int | str = 0, name: str | None = None) -> list[dict[str, Any]]:
+        """The estimate as the sample grew, for one class or for all."""
+        if name not in (None, *self.classes):
+            raise SpeckDetError(f"This review has no class {name!r}.")
+        with self._session.desk() as desk:
+            column = -1 if name is None else self.classes.index(name)
+            return figures.history(desk.tallies_for(visit)[0], column)
+
+    def draw_for_qgis(self, size: int) -> list[Path]:
+        """Writes the open windows among each visit's first `size` as a GeoPackage to correct.
+        Opening the review again reads the corrections.
+        """
+        with self._session.desk() as desk:
+            return layers.hand_out(desk, size, deliverables.provenance_of(desk))
+
+    def write(self, formats: Sequence[str] = ()) -> list[Path]:
+        """The table of counts, the corrected objects and the zones. `formats` are `predict`'s."""
+        formats = [formats] if isinstance(formats, str) else formats
+        with self._session.desk() as desk:
+            survey = deliverables.survey_of(desk, self._session.subject.zones, self.estimate())
+            reviewed = deliverables.write_reviewed(desk)
+        return [*deliverables.write_summary(self.folder, survey, formats), *reviewed]
+
+    def fresh_copy(self, folder: str | Path, seed: int | None = None) -> Self:
+        """A review of the same detections with a sample of its own, as for a second person."""
+        other = copy.copy(self)
+        other.folder = Path(folder)
+        with self._session.desk() as desk:
+            copy_without_work(self.folder, other.folder, desk.header)
+            other._session = Session(other.folder, self._session.subject, seed)
+            other._session.begin(desk.ground)
+            other.set_threshold(dict(zip(self.classes, desk.journal.thresholds)))
+        return other
+
+    def close(self) -> None:
+        """Stops detection, and brings `reviewed.gpkg` up to date. Nothing is lost without it."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _save(self, window: ReviewWindow, objects: Detections | None) -> ReviewWindow:
+        with self._session.desk() as desk, desk.journal.changing():
+            desk.check(window.id, window.revision)
+            desk.save(window.id, objects)
+            return desk.window(window.id)

@@ -1,0 +1,133 @@
+"""An open review: its detection while that runs, and then its desk, for any number of threads."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from pathlib import Path
+
+from speckdet.data.discovery.review_record import Thresholds
+from speckdet.errors import SpeckDetError
+from speckdet.review.deliverables import write_reviewed
+from speckdet.review.desk import Desk
+from speckdet.review.detection import Detection, Progress
+from speckdet.review.folder import Subject
+from speckdet.review.ground import Ground
+from speckdet.review.journal import Journal
+from speckdet.review.layers import take_back
+from speckdet.review.zones import ZoneCounter
+from speckdet.structures.detections import Detections
+
+logger = logging.getLogger(__name__)
+
+#: Above any that detection reaches.
+_FINAL_VERSION = 2**31
+
+
+class Session:
+    def __init__(self, folder: Path, subject: Subject, seed: int | None):
+        self.folder = folder
+        self.subject = subject
+        self.ground: Ground | None = None
+        self._journal = Journal(folder, subject.header.id, subject.info.thresholds)
+        self._revisions_at_start = self._journal.revisions.total()
+        self._seed = seed
+        self._lock = threading.RLock()
+        self._ended = threading.Event()
+        self._detection: Detection | None = None
+        self._error: Exception | None = None
+
+    def begin(self, ground: Ground) -> None:
+        """With detection done."""
+        self._desk = Desk(self.folder, self.subject.header, ground, self._journal, self._seed)
+        self.zones = ZoneCounter(self.subject.zones, ground, self.subject.header)
+        take_back(self._desk)
+        self.ground = ground
+        self._detection = None
+        self._ended.set()
+
+    def detect(self, detection: Detection, wait: bool) -> None:
+        self._detection = detection
+        if wait:
+            self.begin(detection.run())
+        else:
+            threading.Thread(target=self._detect_aside, args=[detection], daemon=True).start()
+
+    def wait(self, timeout: float | None) -> bool:
+        if self._ended.wait(timeout) and self._error:
+            raise self._error
+        return self.ground is not None
+
+    def progress(self) -> Progress:
+        if detection := self._detection:
+            return detection.progress()._replace(error=str(self._error) if self._error else None)
+        return Progress(True, 1.0, len(self.subject.scenes), None, _FINAL_VERSION)
+
+    def candidates(self, scene: int, bounds: Sequence[float] | None) -> Detections:
+        if detection := self._detection:
+            found = detection.found(scene)
+        else:
+            assert self.ground is not None
+            found = self.ground.in_scene(scene, bounds)
+        if bounds is None:
+            return found
+        centres = found.centres
+        return found[((centres >= bounds[:2]) & (centres < bounds[2:])).all(axis=1)]
+
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        """Up to date with other processes, and for this thread alone."""
+        with self._lock:
+            self._journal.refresh()
+            yield self._journal
+
+    @contextmanager
+    def desk(self) -> Iterator[Desk]:
+        """Likewise, once detection has ended."""
+        self.wait(None)
+        with self.journal():
+            yield self._desk
+
+    def set_threshold(self, threshold: float | Mapping[str, float] | None) -> None:
+        header = self.subject.header
+        with self.journal() as journal, journal.changing():
+            if threshold is None:
+                threshold = dict(zip(header.classes, self.subject.info.thresholds))
+            elif not isinstance(threshold, Mapping):
+                threshold = dict.fromkeys(header.classes, threshold)
+            for name, value in threshold.items():
+                if name not in header.classes:
+                    raise SpeckDetError(f"This review has no class {name!r}.")
+                if not (isinstance(value, Real) and header.lowest_score <= float(value) <= 1):
+                    raise SpeckDetError(
+                        f"threshold is {value!r}. Set it from {header.lowest_score:g} to 1."
+                    )
+            scores = dict(zip(header.classes, journal.thresholds)) | dict(threshold)
+            thresholds = [float(score) for score in scores.values()]
+            if thresholds == journal.thresholds:
+                return
+            if journal.drawn:
+                raise SpeckDetError(
+                    f"{self.folder}: counting has begun, so the threshold stays as it is. The "
+                    "corrections make up for it. For another, start a review in another folder."
+                )
+            journal.append(Thresholds(thresholds))
+
+    def close(self) -> None:
+        if detection := self._detection:
+            detection.stop.set()
+            self._ended.wait()
+        if self.ground and self._journal.revisions.total() != self._revisions_at_start:
+            try:
+                with self.desk() as desk:
+                    write_reviewed(desk)
+            except SpeckDetError as error:  # The journal has it all.
+                logger.warning("%s", error)
+
+    def _detect_aside(self, detection: Detection) -> None:
+        try:
+            self.begin(detection.run())
+        except Exception as error:  # Whoever waits gets it.
+            self._error = error
+            self._ended.set()

@@ -1,0 +1,100 @@
+"""`speckdet count`, and correcting the windows in QGIS."""
+
+import sqlite3
+
+import numpy as np
+import pyogrio.raw
+import pytest
+import shapely
+
+from speckdet import Review
+from support import as_user, squares
+
+FIELD = squares.field()
+
+
+def started(tmp_path, shape="box"):
+    scene = as_user.geotiff(tmp_path / "scene.tif", FIELD.pixels)
+    return Review(tmp_path / "review", scene, model=squares.model(shape), seed=0)
+
+
+def draw_objects(path, truth, names=None):
+    """Replaces the objects, as a person does who draws them all anew."""
+    shapes = (
+        shapely.points(truth.centres) if truth.kind == "point" else shapely.polygons(truth.corners)
+    )
+    origin = [as_user.EAST, as_user.NORTH]
+    shapes = shapely.transform(shapes, lambda xy: origin + as_user.METRES * xy * [1, -1])
+    names = names or [squares.CLASSES[number].title() for number in truth.classes]
+    pyogrio.raw.write(
+        path,
+        shapely.to_wkb(shapes),
+        [np.array(names, object)],
+        ["class"],
+        layer="objects",
+        geometry_type=shapes[0].geom_type,
+        crs=as_user.CRS,
+    )
+
+
+def tick(path, where="1", field="done"):
+    database = sqlite3.connect(path)
+    for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
+        database.create_function(name, 1, lambda _: 0)  # Its triggers name them.
+    database.execute(f"UPDATE windows SET {field} = 1 WHERE {where}")
+    database.commit()
+    database.close()
+
+
+@pytest.mark.parametrize("shape", ["box", "oriented", "point"])
+def test_corrections_in_a_layer_give_what_the_same_ones_in_python_do(shape, cli, tmp_path):
+    review = started(tmp_path, shape)
+    twin = review.fresh_copy(tmp_path / "twin", seed=0)
+    squares.go_through(twin, FIELD.truth, 22)
+    layer = review.folder / "to-correct.gpkg"
+    assert str(layer) in cli("count", review.folder, "--draw", 22, "--seed", 0).out
+    draw_objects(layer, FIELD.truth.as_kind(shape))
+    tick(layer)
+    assert cli("count", review.folder, "--json").json == twin.estimate()
+    for ours, theirs in zip(review.reviewed(), twin.reviewed(), strict=True):
+        assert sorted(ours.labels.boxes.tolist()) == sorted(theirs.labels.boxes.tolist())
+    labels = pyogrio.read_info(review.folder / "reviewed.gpkg", layer="objects")["features"]
+    assert labels == sum(len(window.labels) for window in twin.reviewed())
+
+
+def test_untouched_objects_come_back_as_they_were_and_more_windows_keep_the_edits(cli, tmp_path):
+    review = started(tmp_path)
+    (layer,) = review.draw_for_qgis(5)
+    tick(layer)
+    assert cli("count", review.folder, "--draw", 8, "--json").json["windows"] == 5
+    for window in review.reviewed():
+        assert window.labels.boxes.tolist() == window.proposals.boxes.tolist()
+    cli("count", review.folder, "--draw", 8)
+    assert pyogrio.raw.read(layer, layer="windows")[3][0].tolist() == [True] * 5 + [False] * 3
+    # What is corrected on the page afterwards is not put back by the unchanged layer.
+    emptied = review.submit(review.reviewed()[0], [])
+    assert len(emptied.proposals) and not len(Review(review.folder).window(emptied.id).labels)
+
+
+def test_leaving_out_a_window_holds_the_sample_up(cli, tmp_path):
+    review = started(tmp_path)
+    (layer,) = review.draw_for_qgis(25)
+    tick(layer, "fid != 3")
+    out = cli("count", review.folder).out
+    assert "2 of 100 windows" in out and "22 more join the sample" in out and "too few" in out
+    tick(layer, "fid = 3", "cant_tell")
+    result = cli("count", review.folder, "--json").json
+    assert (result["windows"], result["skipped"]) == (25, 1)
+    assert (
+        f"{result['all']['low']:.0f} to {result['all']['high']:.0f}"
+        in cli("count", review.folder).out
+    )
+
+
+def test_an_object_without_a_class_is_named(cli, tmp_path):
+    review = started(tmp_path)
+    (layer,) = review.draw_for_qgis(3)
+    draw_objects(layer, FIELD.truth, [None] * len(FIELD.truth))
+    tick(layer)
+    message = cli("count", review.folder, status=1).err
+    assert "to-correct.gpkg, window" in message and "red, blue" in message
