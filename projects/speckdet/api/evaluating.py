@@ -166,6 +166,6 @@ def _results(trial: Trial, evaluation: Evaluation) -> list[dict[str, Any]]:
     for sample, found in zip(trial.samples, evaluation.found):
         rows = coco_results(found, sample.image_id, dataset.category_ids[homes[sample.path]])
         # Only COCO labels give images ids that mean anything outside.
-        name = {"file_name": sample.path.relative_to(dataset.root).as_posix()}
+        name = {"file_name": sample.path.relative_to(dataset.image_root).as_posix()}
         results += rows if dataset.format == "coco" else [row | name for row in rows]
     return results

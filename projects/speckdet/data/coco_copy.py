@@ -34,7 +34,7 @@ def write_as_coco(dataset: Dataset, folder: Path) -> None:
         images = []
         annotations = list[dict[str, Any]]()
         for number, sample in enumerate(dataset.split(split), start=1):
-            name = _add_image(sample, dataset.root, writers)
+            name = _add_image(sample, dataset.image_root, writers)
             size = {"width": sample.scene.width, "height": sample.scene.height}
             images.append({"id": number, "file_name": name, **size})
             for row in _annotations(sample, len(dataset.classes)):

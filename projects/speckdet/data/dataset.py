@@ -1,7 +1,9 @@
 """A labelled data set, whatever format it came in."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +63,14 @@ class Dataset:
     #: A public benchmark keeps its splits as they were published.
     is_benchmark: bool = False
     shape: Kind = "box"
+
+    @cached_property
+    def image_root(self) -> Path:
+        """The folder that its images are named from. A review's lie outside its own."""
+        folders = {sample.path.parent for samples in self.splits.values() for sample in samples}
+        if all(folder.is_relative_to(self.root) for folder in folders):
+            return self.root
+        return Path(os.path.commonpath(list(folders)))
 
     def split(self, name: str) -> list[Sample]:
         """The samples of a split. Raises if an error would make a result on it wrong."""

@@ -79,7 +79,7 @@ class _SeenGround:
     """
 
     def __init__(self, dataset: Dataset, info: ModelInfo, record: dict[str, Any]):
-        self._root = dataset.root
+        self._root = dataset.image_root
         self._marks = set(info.training_images or ())
         self._training_areas = record.get("training_areas", {})
         self._held_out = record.get("held_out") or {}

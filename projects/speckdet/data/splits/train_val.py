@@ -164,7 +164,7 @@ def recorded_split(dataset: Dataset, record: dict[str, Any]) -> TrainValSplit:
 
 
 def _name(dataset: Dataset, sample: Sample) -> str:
-    return sample.path.relative_to(dataset.root).as_posix()
+    return sample.path.relative_to(dataset.image_root).as_posix()
 
 
 def fingerprint(samples: Sequence[Sample]) -> str:
