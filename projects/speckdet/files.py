@@ -31,33 +31,35 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
         raise SpeckDetError(f"{path}: {error.strerror}. Check the path.") from error
 
 
-def read_text(path: Path) -> str:
+def first_bytes(path: Path) -> bytes:
+    """Enough of a file of any size to tell its format."""
+    with path.open("rb") as file:
+        return file.read(65536)
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        text = read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
+    if "\0" in text:
+        raise SpeckDetError(f"{path}: it is not plain text. Save it as UTF-8.")
+    return text
 
 
 def read_json(path: Path, **options: Any) -> Any:
     """`options` are those of `json.loads`."""
     try:
-        return json.loads(read_bytes(path, MAX_DOCUMENT_BYTES), **options)
+        return json.loads(read_document(path), **options)
     except UnicodeDecodeError as error:
         raise SpeckDetError(f"{path}: the text is not UTF-8. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise SpeckDetError(f"{path}: not valid JSON ({error}). Export it again.") from error
 
 
-def read_for_search(path: Path) -> bytes:
-    """A JSON or XML file without its NUL bytes, so that its keys show in UTF-16 too."""
-    limit = MAX_DOCUMENT_BYTES if path.suffix.lower().endswith("json") else MAX_TEXT_BYTES
-    return read_bytes(path, limit).replace(b"\0", b"")
-
-
-def read_start(path: Path) -> bytes:
-    """Likewise, the first lines of a file of any size."""
-    with path.open("rb") as file:
-        return file.read(65536).replace(b"\0", b"")
+def read_document(path: Path) -> bytes:
+    """A JSON file, which may be larger than other text."""
+    return read_bytes(path, MAX_DOCUMENT_BYTES)
 
 
 def digest(path: Path) -> str:

@@ -11,7 +11,7 @@ from speckdet import __version__
 from speckdet.api.models import runner_for
 from speckdet.data.class_subset import keep_classes
 from speckdet.data.dataset import Dataset, Sample, sample_views
-from speckdet.data.discovery.file_index import SPLIT_WORDS
+from speckdet.data.discovery.split_names import SPLIT_WORDS
 from speckdet.data.opening import open_dataset
 from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError

@@ -55,11 +55,11 @@ class Classes(NamedTuple):
         if shape == "oriented":
             labels = labels.as_kind(shape).with_geometry(_oriented(labels, rows, factors, aspect))
             return labels.with_fields(stated_areas=labels.areas.round(4))
-        stated = np.array([row.area for row in rows])
+        written = np.array([row.area for row in rows])
         areas = labels.areas
         # A mask fills some of its box. Tools also write the image's area, or a fraction of it.
-        sound = (stated <= 2 * areas + 16) & (stated >= areas / 200)
-        return labels.with_fields(stated_areas=np.where(sound, stated, areas)).as_kind(shape)
+        sound = (written <= 2 * areas + 16) & (written >= areas / 200)
+        return labels.with_fields(stated_areas=np.where(sound, written, areas)).as_kind(shape)
 
 
 def _oriented(
@@ -69,7 +69,7 @@ def _oriented(
     geometry = upright.as_kind("oriented").rotated.copy()
     polygons = {n: points for n, row in enumerate(rows) if len(points := _polygon(row)) > 2}
     points = np.vstack([np.zeros((0, 2)), *polygons.values()]) * factors
-    owners = np.repeat(np.arange(len(polygons)), [len(own) for own in polygons.values()])
+    owners = np.repeat(np.arange(len(polygons)), [len(polygon) for polygon in polygons.values()])
     drawn = Shapes(rotated.around(points * (aspect, 1), owners))
     geometry[list(polygons)] = drawn.scale(1 / aspect, 1).rotated.round(4)
     return geometry

@@ -16,7 +16,8 @@ from speckdet.data.formats.label_file import Hints, LabelFile
 from speckdet.data.options import LabelOptions
 from speckdet.data.pairing.by_name import pair
 from speckdet.data.pairing.labelled_areas import take_areas, within_areas
-from speckdet.data.problems import Problems
+from speckdet.data.pairing.unlabelled import settle_unlabelled
+from speckdet.data.problems import Problems, raise_errors
 from speckdet.data.splits.rules import assign_splits
 from speckdet.errors import SpeckDetError
 
@@ -38,33 +39,31 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
     problems = Problems(index.problems)
     paths = found[format]
     if kind.labels == "listed":  # The training file's classes come first.
-        paths.sort(key=lambda path: index.split_of(path, by_name=True) not in (None, "train"))
+        paths.sort(key=lambda path: index.split_of_labels(path) not in (None, "train"))
     hints = Hints(index.class_names, options.class_field, index.keypoints)
     files = [_read(path, format, hints) for path in paths]
     if any(file.layers for file in files):  # Such as a table of longitudes and latitudes.
         kind = LABEL_FORMATS["vector"]
-    own_areas = take_areas(files, index)
+    named_areas = take_areas(files, index)
     is_benchmark = find_benchmark(index.root.name) is not None
     options = replace(options, ask=options.ask and not is_benchmark)
-    records = pair(files, kind, index, options, problems)
-    records = within_areas(records, [(None, areas)] if areas else own_areas, index, problems)
-    unlabelled = options.unlabelled or (None if options.ask else "empty")
-    splits = assign_splits(records, files, kind, index, unlabelled, problems)
-    return replace(
-        check(splits, files, index, format, problems, options), is_benchmark=is_benchmark
-    )
+    records = pair(files, kind, index, options.class_field, problems)
+    records = within_areas(records, [(None, areas)] if areas else named_areas, index, problems)
+    splits = assign_splits(records, files, kind, index, problems)
+    splits = settle_unlabelled(splits, index, options, problems)
+    dataset = check(splits, files, index, format, problems, options)
+    return replace(dataset, is_benchmark=is_benchmark)
 
 
-def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str | None) -> str:
-    if wanted is not None:
-        if wanted not in found:
+def _choose_format(index: FileIndex, found: dict[str, list[Path]], choice: str | None) -> str:
+    if choice is not None:
+        if choice not in found:
             has = ", ".join(found) or "none"
-            raise SpeckDetError(f"{index.root} has no {wanted} labels. It has: {has}.")
-        return wanted
+            raise SpeckDetError(f"{index.root} has no {choice} labels. It has: {has}.")
+        return choice
     if len(found) > 1 and all(map(reader("csv").holds_points, found.get("csv", ()))):
-        found = {
-            name: paths for name, paths in found.items() if name != "csv"
-        }  # An index of tiles.
+        # Beside other labels, a table of points is an index of the tiles.
+        found = {name: paths for name, paths in found.items() if name != "csv"}
     primary = {name: paths for name, paths in found.items() if not LABEL_FORMATS[name].secondary}
     if len(primary) == 1 and _labels_most_images(*next(iter(primary.items())), index):
         found = primary
@@ -73,6 +72,8 @@ def _choose_format(index: FileIndex, found: dict[str, list[Path]], wanted: str |
         raise SpeckDetError(
             f"{index.root} has labels in several formats: {listed}. Choose one with --format."
         )
+    if not found:
+        raise_errors([p for p in index.problems if p.kind == "unreadable-labels"], index.root)
     if not found and (tables := index.with_suffix(".csv", ".tsv")):
         reader("csv").read(tables[0], Hints())  # It says what the file lacks.
     if not found:

@@ -19,7 +19,7 @@ class LabelOptions:
         shape: "box", "oriented" or "point". By default the labels decide.
         model_shape: That of the model that they are for. It holds wherever the labels allow it.
         match_distance: In px: how near a detection has to be to a labelled point.
-        ask: Stop if most images have no label file, and `unlabelled` doesn't say why.
+        ask: Stop if most images have no labels, and `unlabelled` doesn't say why.
     """
 
     format: str | None = None

@@ -14,8 +14,8 @@ from speckdet.data.dataset import Dataset
 from speckdet.data.discovery.benchmarks import find_benchmark
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
 from speckdet.data.options import LabelOptions
+from speckdet.data.pairing.record import Record
 from speckdet.data.problems import Problems
-from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError, did_you_mean
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.scene import Scene
@@ -63,13 +63,13 @@ def listed(names: str | Sequence[str]) -> list[Listed]:
 
 def open_listed(splits: Mapping[str, Sequence[Listed]], options: LabelOptions) -> Dataset:
     """Checked as any other set is. Classes are matched by name."""
-    sets = [own for held in splits.values() for own in held]
+    sets = [member for members in splits.values() for member in members]
     records = {
-        split: [_record(image, file) for file, images in held for image in images]
-        for split, held in splits.items()
+        split: [_record(image, file) for file, images in members for image in images]
+        for split, members in splits.items()
     }
-    scenes = _Scenes([image for own in sets for image in own.images])
-    dataset = check(records, [own.file for own in sets], scenes, "registered", Problems(), options)
+    scenes = _Scenes([image for _, images in sets for image in images])
+    dataset = check(records, [file for file, _ in sets], scenes, "registered", Problems(), options)
     return replace(dataset, is_benchmark=any(map(find_benchmark, scenes.root.parts[-3:])))
 
 

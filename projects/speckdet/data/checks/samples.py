@@ -16,8 +16,8 @@ from speckdet.data.classes import Classes
 from speckdet.data.dataset import Dataset, Sample
 from speckdet.data.formats.label_file import LabelFile
 from speckdet.data.options import LabelOptions
+from speckdet.data.pairing.record import Record
 from speckdet.data.problems import Problems
-from speckdet.data.record import Record
 from speckdet.data.splits.near_copies import thumbnail, thumbnail_strip
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Scene
@@ -42,7 +42,7 @@ def check(
     problems: Problems,
     options: LabelOptions,
 ) -> Dataset:
-    everything = [record for held in records.values() for record in held]
+    everything = [record for members in records.values() for record in members]
     classes = Classes.of(files, [record.entry for record in everything])
     _check_class_names(classes, files, index.root, problems)
     shape = choose_shape([(r.source, r.entry) for r in everything], options, problems)
@@ -83,14 +83,14 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
     if record.is_on_ground and len(objects) > 2:
         # People draw the outline of what they have labelled, and call it anything.
         largest = objects.areas.argmax()
-        holds = len(objects.centred_in(shapely.Polygon(objects.corners[largest]))) - 1
+        inside = len(objects.centred_in(shapely.Polygon(objects.corners[largest]))) - 1
         if (
-            2 * holds >= len(objects)
+            2 * inside >= len(objects)
             and objects.sides[largest].min() > 128
             and objects.areas[largest] > 30 * np.median(objects.areas)
         ):
             message = (
-                f"a shape on {sample.path.name} holds {holds} others, so it looks like the area "
+                f"a shape on {sample.path.name} holds {inside} others, so it looks like the area "
                 "that was labelled. Pass that with --aoi, or name its file or layer aoi."
             )
             problems.report("area-as-object", record.source, message, split=split)
@@ -155,9 +155,9 @@ def _check_class_names(
 def _category_ids(records: Sequence[Record], classes: Classes) -> list[int | str]:
     """The id that a split's own file gives each class, or else one that it doesn't use."""
     pairs = next((record.file.category_ids for record in records if record.file), [])
-    stated = {classes.numbers[name]: id_ for id_, name in pairs if name in classes.numbers}
-    unused = max((id_ for id_ in stated.values() if isinstance(id_, int)), default=0) + 1
-    return [stated.get(number, unused + number) for number in range(len(classes.names))]
+    ids = {classes.numbers[name]: id_ for id_, name in pairs if name in classes.numbers}
+    unused = max((id_ for id_ in ids.values() if isinstance(id_, int)), default=0) + 1
+    return [ids.get(number, unused + number) for number in range(len(classes.names))]
 
 
 def _digest(index: Scenes, image: Path) -> tuple[str, np.ndarray] | SpeckDetError:
@@ -166,9 +166,9 @@ def _digest(index: Scenes, image: Path) -> tuple[str, np.ndarray] | SpeckDetErro
         with index.scene(image) as scene:
             digest = hashlib.sha256(f"{scene.width} {scene.height}".encode())
             strips = []
-            for patch in map(scene.read, scene.windows()):
-                digest.update(np.ascontiguousarray(patch.pixels).data)
-                strips.append(thumbnail_strip(patch))
+            for strip in map(scene.read, scene.windows()):
+                digest.update(np.ascontiguousarray(strip.pixels).data)
+                strips.append(thumbnail_strip(strip))
             return digest.hexdigest(), thumbnail(strips)
     except SpeckDetError as error:
         return error
@@ -198,11 +198,11 @@ def _repair(truth: Labels, record: Record, scene: Scene, split: str, problems: P
     repeated = truth.with_fields(stated_areas=truth.areas).repeats()
     overhanging = (abs(clipped.corners - truth.corners) > 0.01).any(axis=(1, 2))
     kept = ~(empty | outside | repeated)
-    stated = np.array([row.area for row in record.entry.annotations])
+    written = np.array([row.area for row in record.entry.annotations])
     for kind, chosen, message in (
         (
             "odd-area",
-            ~np.isnan(stated) & (stated != truth.stated_areas) & (truth.kind == "box"),
+            ~np.isnan(written) & (written != truth.stated_areas) & (truth.kind == "box"),
             "its area can't be the object's, so its box's is used.",
         ),
         ("zero-size", empty, "left out of training: its width or height is zero or less."),
@@ -222,20 +222,24 @@ def _check_box_convention(
 ) -> None:
     """A few odd boxes are slips. Many mean that the file's numbers are not what its format says."""
     total = sum(len(sample.truth) for sample in samples)
-    lost = fractional = 0
+    lost = fractional = image_sized = 0
     for sample in samples:
         truth = sample.truth
         scene = sample.scene
         is_point = (truth.sides == 0).all(axis=1) & (truth.kind != "point")  # Reported as such.
         lost += int((truth.share_inside(scene.width, scene.height)[~is_point] <= 0.5).sum())
         fractional += int((truth.corners <= 2).all(axis=(1, 2)).sum())
+        is_image_sized = (abs(truth.sides - (scene.width, scene.height)) < 0.01).all(axis=1)
+        image_sized += int((is_image_sized & truth.boxes[:, :2].any(axis=1)).sum())
     for count, cause in (
-        (lost, "are empty or mostly outside their image. Check for corners in place of sizes"),
-        (fractional, "lie within 2 px of the origin. Check for fractions in place of pixels"),
+        (image_sized, "have their image's size. Call those columns image_width and image_height"),
+        (lost, "are empty or mostly outside their image. Convert any corners to sizes"),
+        (fractional, "lie within 2 px of the origin. Convert any fractions to pixels"),
     ):
         if count > max(total / 3, 5) or 0 < count == total:
-            message = f"{count} of the {total} shapes in {split} {cause}, and convert them."
+            message = f"{count} of the {total} shapes in {split} {cause}."
             problems.report("box-convention", root, message, split=split)
+            return
 
 
 def _check_imagery(splits: dict[str, list[Sample]], problems: Problems) -> None:
@@ -245,8 +249,10 @@ def _check_imagery(splits: dict[str, list[Sample]], problems: Problems) -> None:
         return f"{len(scene.bands)} band(s) of {scene.dtype.replace('float64', 'float32')}"
 
     kinds = Counter(kind(sample.scene) for samples in splits.values() for sample in samples)
-    for split, samples in splits.items() if len(kinds) > 1 else ():
-        usual = kinds.most_common(1)[0][0]
+    if len(kinds) < 2:
+        return
+    usual = kinds.most_common(1)[0][0]
+    for split, samples in splits.items():
         for sample in samples:
             if kind(sample.scene) != usual:
                 message = f"it is {kind(sample.scene)}, but most are {usual}. Convert it to match."
@@ -257,7 +263,9 @@ def _check_rival_labels(splits: dict[str, list[Sample]], problems: Problems) -> 
     """Two entries that give one file different boxes can't both mean that file."""
     seen: dict[Path, tuple[str, list]] = {}
     for split, samples in splits.items():
-        for sample in samples if split != "trainval" else ():
+        if split == "trainval":
+            continue
+        for sample in samples:
             boxes = sorted(sample.truth.corners.tolist())
             first_split, first_boxes = seen.setdefault(sample.path, (split, boxes))
             if boxes != first_boxes:

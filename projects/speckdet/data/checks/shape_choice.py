@@ -21,21 +21,21 @@ def choose_shape(
     """Each image comes with its label file. Polygons are upright boxes unless the user asks."""
     objects = [row for _, image in images for row in image.annotations if not row.ignored]
     points = [row for row in objects if len(row.outline) == 2]
-    wanted = options.shape
-    if (wanted or options.model_shape) == "point":
+    choice = options.shape
+    if (choice or options.model_shape) == "point":
         return "point"
-    if points and (wanted or len(points) < len(objects)):
+    if points and (choice or len(points) < len(objects)):
         path = next(p for p, image in images if any(row is points[0] for row in image.annotations))
         remedy = (
-            f"so they can't be read as {KIND_NAMES[wanted]}. Leave out --shape."
-            if wanted
+            f"so they can't be read as {KIND_NAMES[choice]}. Leave out --shape."
+            if choice
             else f"beside {len(objects) - len(points):,} with a size. Draw all in one way, or pass "
             "--shape point to use the centres of all."
         )
         message = f"it is a point, which has no size. The set has {len(points):,} such, {remedy}"
         problems.report("mixed-shapes", path, message, points[0].where)
-    if points or wanted:
-        return wanted or ("point" if 2 * len(points) > len(objects) else "box")
+    if points or choice:
+        return choice or ("point" if 2 * len(points) > len(objects) else "box")
     if options.model_shape == "oriented":
         outlined = any(len(row.outline) > 4 or row.rings or row.oriented for row in objects)
         return "oriented" if outlined else "box"

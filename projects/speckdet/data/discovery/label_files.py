@@ -8,9 +8,14 @@ from speckdet.data.discovery.file_index import LABEL_FOLDERS, FileIndex
 from speckdet.data.discovery.set_descriptions import CLASS_FILES
 from speckdet.data.formats import LABEL_FORMATS, reader
 from speckdet.data.formats.area_files import is_area_name
+from speckdet.data.problems import Severity
+from speckdet.errors import SpeckDetError
+from speckdet.files import MAX_DOCUMENT_BYTES, read_text
 
 #: So many of a folder's files are enough to tell their format.
 _SAMPLE = 50
+_SUFFIXES = {suffix for format in LABEL_FORMATS.values() for suffix in format.suffixes}
+_BINARY_SUFFIXES = (".gpkg", ".shp")
 
 
 def formats_for(suffix: str, per_image: bool) -> list[str]:
@@ -25,11 +30,14 @@ def format_of(path: Path, candidates: Sequence[str]) -> str | None:
     return next((name for name in candidates if reader(name).recognises(path)), None)
 
 
-def label_files(index: FileIndex) -> dict[str, list[Path]]:
-    """By format. Files of areas of interest are none."""
+def label_files(index: FileIndex, files: Sequence[Path]) -> dict[str, list[Path]]:
+    """By format. Files of areas of interest are none. Text that can't be read joins the index's
+    problems, since nothing tells whether it holds labels.
+    """
     found: dict[str, list[Path]] = defaultdict(list)
     by_folder = defaultdict(list)
-    for path in index.with_suffix(*{s for f in LABEL_FORMATS.values() for s in f.suffixes}):
+    files = [path for path in files if path.suffix.lower() in _SUFFIXES]
+    for path in files:
         name = path.name.lower()
         suffix = path.suffix.lower()
         if name in CLASS_FILES or name.endswith(".aux.xml"):
@@ -44,10 +52,8 @@ def label_files(index: FileIndex) -> dict[str, list[Path]]:
         candidates = formats_for(suffix, per_image=True)
         # A file without its image still counts if it holds labels: the image is then missing.
         paths = [p for p in paths if index.find_image(p.name, None, p) or format_of(p, candidates)]
-        format = _usual(paths[:: len(paths) // _SAMPLE + 1], candidates) or _usual(
-            paths, candidates
-        )
-        if format:
+        sample = paths[:: len(paths) // _SAMPLE + 1]
+        if format := _usual(sample, candidates) or _usual(paths, candidates):
             found[format] += paths
         elif suffix == ".txt" or (
             suffix == ".xml" and LABEL_FOLDERS & {folder.name.lower(), folder.parent.name.lower()}
@@ -60,7 +66,28 @@ def label_files(index: FileIndex) -> dict[str, list[Path]]:
         known = [name for name in candidates if name in found]
         if paths and (known or not found):
             found[(known or candidates)[-1]] += paths
+    _report_unreadable(files, found, index)
     return dict(sorted(found.items()))
+
+
+def _report_unreadable(
+    files: Sequence[Path], found: dict[str, list[Path]], index: FileIndex
+) -> None:
+    """It is an error if the file has the suffix of the set's labels, and could be one of them."""
+    recognised = {path for paths in found.values() for path in paths}
+    formats = {paths[0].suffix.lower(): LABEL_FORMATS[name] for name, paths in found.items()}
+    for path in files:
+        suffix = path.suffix.lower()
+        if path in recognised or suffix in _BINARY_SUFFIXES:
+            continue
+        try:
+            read_text(path, MAX_DOCUMENT_BYTES)
+        except SpeckDetError as error:
+            format = formats.get(suffix)
+            is_namesake = bool(index.find_image(path.name, None, path))
+            could_be_labels = not found or (format and (is_namesake or not format.per_image))
+            severity: Severity = "error" if could_be_labels else "warning"
+            index.problems.report("unreadable-labels", path, str(error), severity=severity)
 
 
 def is_area_file(path: Path, index: FileIndex) -> bool:

@@ -10,7 +10,7 @@ import shapely
 from speckdet.data.discovery import review_record as stored
 from speckdet.data.discovery.review_record import Entry, Header
 from speckdet.data.formats.label_file import Annotation, ImageEntry, LabelFile
-from speckdet.data.record import Record
+from speckdet.data.pairing.record import Record
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_DOCUMENT_BYTES, read_bytes
 from speckdet.imagery.geo.areas import Area, area_on

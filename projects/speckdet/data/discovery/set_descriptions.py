@@ -1,15 +1,16 @@
-"""Files that list a set's classes and splits: data.yaml, classes.txt and VOC's image sets."""
+"""Files that list a set's classes and splits: data.yaml and classes.txt."""
 
 import os
 import re
 from collections import defaultdict
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from speckdet.data.discovery.file_index import IMAGE_FOLDERS, SPLIT_WORDS, FileIndex
+from speckdet.data.discovery.file_index import IMAGE_FOLDERS, FileIndex
+from speckdet.data.discovery.split_lists import find_lists, listed_images
+from speckdet.data.discovery.split_names import SPLIT_WORDS
 from speckdet.data.problems import Problem, Severity
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_bytes, read_text
@@ -32,13 +33,8 @@ def index_folder(folder: Path) -> FileIndex:
         return index_yaml(described[0])
     index = FileIndex(folder)
     index.class_names = _class_file(index)
-    for path in index.with_suffix(".txt"):
-        split = SPLIT_WORDS.get(path.stem.lower())
-        in_image_sets = [part.lower() for part in path.parts[-3:-1]] == ["imagesets", "main"]
-        if split and (
-            in_image_sets or (path.parent == folder and not index.find_image(path.name, None, path))
-        ):
-            index.listed[split] = _listed_images(index, path, split)
+    for split, path in find_lists(index).items():
+        index.listed[split] = listed_images(index, path, split)
     return index
 
 
@@ -60,8 +56,10 @@ def index_yaml(path: Path) -> FileIndex:
         for entry in value if isinstance(value, list) else [value]:
             if entry not in ("", "null", "~"):
                 found = _locate(path.parent, str(settings.get("path", "")), str(entry))
-                entries += [(split, found)] if found else []
-                missing += [] if found else [(split, entry)]
+                if found:
+                    entries.append((split, found))
+                else:
+                    missing.append((split, entry))
 
     index = FileIndex(_root(path.parent, [found for _, found in entries]))
     index.class_names = _yaml_names(path, settings.get("names")) or _class_file(index)
@@ -70,13 +68,10 @@ def index_yaml(path: Path) -> FileIndex:
         for folder in image.parents:
             under[folder].append(image)
     for split, found in entries:
-        images = (
-            under[found]
-            if found.is_dir()
-            else [found]
-            if is_scene(found)
-            else _listed_images(index, found, split)
-        )
+        if found.is_dir():
+            images = under[found]
+        else:
+            images = [found] if is_scene(found) else listed_images(index, found, split)
         index.listed.setdefault(split, []).extend(images)
     if "val" in index.listed and index.listed["val"] == index.listed.get("train"):
         del index.listed["val"]  # One folder named for both is no validation split.
@@ -143,20 +138,3 @@ def _class_file(index: FileIndex) -> list[str]:
             "ambiguous. Renumber the labels to one list."
         )
     return list(next(iter(lists), ()))
-
-
-def _listed_images(index: FileIndex, path: Path, split: str) -> list[Path]:
-    images = []
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        if name := line.strip():
-            # A bare name may hold dots, which must not be taken for a suffix.
-            # A list may take an image out of another split's folder.
-            tries = product((split, None), (f"{name}.txt", name))
-            found = next(filter(None, (index.find_image(n, s, path) for s, n in tries)), [])
-            if len(found) == 1:
-                images += found
-            else:
-                index.problems.append(
-                    index.image_problem(name, found, path, split, f"line {number}")
-                )
-    return list(dict.fromkeys(images))

@@ -7,6 +7,7 @@ from pathlib import Path
 from speckdet.data.discovery import benchmarks
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.label_files import format_of, formats_for, label_files
+from speckdet.data.discovery.masks import are_masks
 from speckdet.data.discovery.set_descriptions import index_folder, index_yaml
 from speckdet.errors import SpeckDetError, did_you_mean
 
@@ -27,9 +28,11 @@ def find_data(source: str) -> tuple[FileIndex, dict[str, list[Path]]]:
         path = home / source
 
     suffix = path.suffix.lower()
-    if path.is_dir() or suffix in (".yaml", ".yml"):
-        index = index_folder(path) if path.is_dir() else index_yaml(path)
-        return index, label_files(index)
+    if path.is_dir():
+        return _find_in_folder(path)
+    if suffix in (".yaml", ".yml"):
+        index = index_yaml(path)
+        return index, label_files(index, index.files)
     if not (candidates := formats_for(suffix, per_image=False)):
         raise SpeckDetError(
             f"{path} is not a data set. Pass its folder, a data.yaml, or one label file "
@@ -39,6 +42,20 @@ def find_data(source: str) -> tuple[FileIndex, dict[str, list[Path]]]:
     if not index.images:
         index = FileIndex(path.parent.parent)
     return index, {format_of(path, candidates) or candidates[-1]: [path]}
+
+
+def _find_in_folder(folder: Path) -> tuple[FileIndex, dict[str, list[Path]]]:
+    """A folder of labels alone stands for the set that it lies in, with only those labels."""
+    index = index_folder(folder)
+    if index.images or not label_files(index, index.files):
+        return index, label_files(index, index.files)
+    for root in folder.parents[:2]:
+        if root in (Path.home(), root.parent):  # Far too much to search.
+            break
+        index = index_folder(root)
+        if index.images and not are_masks(index.images, index.scene):
+            break
+    return index, label_files(index, [path for path in index.files if folder in path.parents])
 
 
 def _find_benchmark(benchmark: benchmarks.Benchmark) -> tuple[FileIndex, dict[str, list[Path]]]:
@@ -51,8 +68,8 @@ def _find_benchmark(benchmark: benchmarks.Benchmark) -> tuple[FileIndex, dict[st
                 benchmark, f"this version's labels in {folder / 'annotations'}"
             )
         # Downloads overlap, with the same labels under two names.
-        return index, {"coco": list({index.split_of(p, by_name=True): p for p in files}.values())}
+        return index, {"coco": list({index.split_of_labels(p): p for p in files}.values())}
     index = index_folder(folder)
     index.class_names = list(benchmark.classes)
-    found = label_files(index)
+    found = label_files(index, index.files)
     return index, {"yolo": found["yolo"]} if "yolo" in found else found

@@ -59,8 +59,10 @@ def areas_in(layers: Sequence[GroundLayer], path: Path) -> list[Area]:
 
 def _names(layer: GroundLayer) -> list[str | None]:
     """From `name` or `label`, else a field that tells the features apart: words before numbers."""
-    columns = {key: [class_text(v) for v in own.tolist()] for key, own in layer.fields.items()}
-    distinct = [key for key, own in columns.items() if len(set(own) - {None}) == len(own)]
+    columns = {
+        key: [class_text(v) for v in column.tolist()] for key, column in layer.fields.items()
+    }
+    distinct = [key for key, texts in columns.items() if len(set(texts) - {None}) == len(texts)]
     distinct.sort(key=lambda k: ("name" not in k, layer.fields[k].dtype.kind != "O", k != "id"))
     keys = [key for key in ("name", "label", *distinct, "id") if key in columns]
     return columns[keys[0]] if keys else [None] * len(layer.geometries)

@@ -9,13 +9,13 @@ from speckdet.data.discovery.file_index import LABEL_FOLDERS
 from speckdet.data.formats.fields import centred, flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.errors import SpeckDetError
-from speckdet.files import read_for_search, read_json
+from speckdet.files import read_document, read_json
 
 T = TypeVar("T")
 
 
 def recognises(path: Path) -> bool:
-    content = read_for_search(path)
+    content = read_document(path)
     keys = sum(key in content for key in (b'"images"', b'"annotations"', b'"categories"'))
     # One key is enough where labels belong: the file may be cut short, which must be reported.
     expected = path.parent.name.lower() in LABEL_FOLDERS or b'"file_name"' in content

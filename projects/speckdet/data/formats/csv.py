@@ -3,22 +3,27 @@
 import csv
 import io
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from speckdet.data.formats.fields import IGNORE_FIELDS, flag, numbers
+from speckdet.data.formats.class_field import choose_class_field
+from speckdet.data.formats.fields import IGNORE_FIELDS, flag
 from speckdet.data.formats.label_file import Annotation, GroundLayer, Hints, ImageEntry, LabelFile
-from speckdet.data.formats.table_header import SHAPES, Header, find_header, plain
+from speckdet.data.formats.table_cells import Outline, Row, is_blank, numbers_in, outlines_in
+from speckdet.data.formats.table_header import Header, field_name, find_header
 from speckdet.errors import SpeckDetError
-from speckdet.files import read_start, read_text
+from speckdet.files import first_bytes, read_text
 from speckdet.imagery.geo.footprints import LONLAT
+from speckdet.structures.shapes import Shapes
 
-_SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
-Row = dict[str, str]
+#: The image's size. Some tables give the box's under the last two.
+_SIZES = ("imagewidth imageheight", "imgwidth imgheight", "width height", "w h")
+_SPLITS = ("split", "subset", "set")
+#: Each row, by its place in the file.
+Rows = dict[str, Row]
 
 
 def recognises(path: Path) -> bool:
@@ -31,170 +36,190 @@ def holds_points(path: Path) -> bool:
 
 
 def _header_of(path: Path) -> Header | None:
-    start = read_start(path).decode("utf-8", "replace")
-    return (
-        find_header(start)
-        if re.search("image|img|file|path|x|lat|row", start[:4096], re.I)
-        else None
-    )
+    start = first_bytes(path).decode("utf-8-sig", "replace")
+    # Most text files of a set are lines of numbers, and there may be 100,000 of them.
+    has_a_header_word = re.search("image|img|file|path|x|lat|row", start[:4096], re.I)
+    return find_header(start) if has_a_header_word else None
 
 
 def read(path: Path, hints: Hints) -> LabelFile:
     text = read_text(path)
-    if not (header := find_header(text)):
+    header = find_header(text)
+    if not (header and header.layouts):
+        found = f" It has: {', '.join(header.titles)}." if header else ""
         raise SpeckDetError(
             f"{path}: no header names an image and a box, as `filename,xmin,ymin,xmax,ymax,class` "
-            "does, or a point, as `filename,x,y` and `longitude,latitude` do. Add one."
+            f"does, or a point, as `filename,x,y` and `longitude,latitude` do.{found} Name the "
+            "columns so, with pixels or fractions in them."
         )
     file = LabelFile(path, class_names=hints.class_names)
+    rows = dict(_rows(file, header, text))
+    _check_columns(path, header, rows)
     if header.is_on_ground:
-        file.layers = [_layer(file, header, list(_rows(file, header, text)))]
-        return file
-    label = _class_column(file, header, hints)
-    images = dict[str, ImageEntry]()
-    boxless: dict[str, list[str]] = defaultdict(list)
-    for where, row in _rows(file, header, text):
-        try:
-            if not (name := row[header.image].replace("\\", "/") if header.image else path.name):
-                raise ValueError("it names no image. Fill that in, or delete the row.")
-            image = images.setdefault(name, ImageEntry(name=name))
-            boxless[_add_row(row, header, label, image, where)].append(where)
-        except ValueError as error:
-            file.report("bad-line", str(error), where)
-    file.images = list(images.values()) or ([] if header.image else [ImageEntry(name=path.name)])
-    for name in {
-        str(row.name) for image in file.images for row in image.annotations
-    } & boxless.keys():
-        for where in boxless[name]:
-            file.report(
-                "bad-line", "it has a class but no box. Fill that in, or clear the class.", where
-            )
-    _settle_units(file, header)
+        file.layers = [_layer(file, header, rows)]
+    else:
+        file.images = _images(file, header, rows, _class_column(file, header, rows, hints))
+        _settle_units(file, header)
     return file
 
 
-def _class_column(file: LabelFile, header: Header, hints: Hints) -> str | None:
-    if not hints.class_field:
-        if header.label is None:
-            message = 'it has no "class" column, so its shapes are all "object".'
-            file.report("unnamed-classes", message, severity="warning")
-        return header.label
-    if (wanted := plain(hints.class_field)) in header.names:
-        return wanted
-    if wanted != "none":
-        raise SpeckDetError(
-            f"{file.path}: it has no column {hints.class_field}. Correct --class-field."
-        )
+def _rows(file: LabelFile, header: Header, text: str) -> Iterator[tuple[str, Row]]:
+    lines = io.StringIO(text, newline="")
+    for _ in range(header.line):
+        lines.readline()
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
+    names = header.names
+    while True:
+        where = f"line {header.line + reader.line_num + 1}"
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise SpeckDetError(
+                f"{file.path}: {where} is broken ({error}). Check its quotes."
+            ) from error
+        if not any(cells) or cells[1:] == header.titles[1:]:  # Joined tables repeat their header.
+            continue
+        if any("\n" in cell and cell.count(header.separator) >= len(names) - 1 for cell in cells):
+            file.report("bad-line", "its quotes take in the next rows. Remove them.", where)
+        elif any(cells[len(names) :]):
+            message = (
+                f"it has {len(cells)} cells under {len(names)} headers. Put quotes around "
+                f"cells that hold {header.separator!r}."
+            )
+            file.report("bad-line", message, where)
+        else:
+            yield where, dict.fromkeys(names, "") | dict(zip(names, cells))
+
+
+def _check_columns(path: Path, header: Header, rows: Rows) -> None:
+    """No column that may change a shape is passed over."""
+    for name in " ".join(header.layouts).split():
+        if header.names.count(name) > 1:
+            raise SpeckDetError(f"{path}: two columns are called {name}. Rename or delete one.")
+    if header.is_on_ground:
+        return
+    for name, title in header.unused_geometry.items():
+        if any(not is_blank(row[name]) and row[name].strip("-0.,") for row in rows.values()):
+            raise SpeckDetError(
+                f'{path}: the column "{title}" looks like a part of the shapes, but they are read '
+                f"from {header.layouts[0].replace(' ', ', ')}. If it is one, write each shape as "
+                "its corners, under x1, y1, x2, y2, x3, y3, x4, y4. If not, rename or delete it."
+            )
+
+
+def _class_column(file: LabelFile, header: Header, rows: Rows, hints: Hints) -> str | None:
+    taken = {"", header.image, *_SPLITS, *" ".join([*header.layouts, *_SIZES]).split()}
+    shape_columns = header.layouts[0].split()
+    objects = [row for row in rows.values() if not all(is_blank(row[c]) for c in shape_columns)]
+    columns = {
+        field_name(title): name
+        for name, title in zip(header.names, header.titles)
+        if name not in taken
+    }
+    fields = {field: [row[name] for row in objects] for field, name in columns.items()}
+    chosen = choose_class_field(file, [fields], hints.class_field) if objects else None
+    return columns[chosen] if chosen else None
+
+
+def _images(
+    file: LabelFile, header: Header, rows: Rows, class_column: str | None
+) -> list[ImageEntry]:
+    """With no column for the image, the table is for the image of its own name."""
+    images = {} if header.image else {file.path.name: ImageEntry(name=file.path.name)}
+    shapeless = {}
+    for where, row in rows.items():
+        try:
+            name = row[header.image].replace("\\", "/") if header.image else file.path.name
+            if not name:
+                raise ValueError("it names no image. Fill that in, or delete the row.")
+            image = images.setdefault(name, ImageEntry(name=name))
+            image.split = next((row[key] for key in _SPLITS if key in row), "")
+            label = re.sub(r"^(\d+)[.,]0+$", r"\1", row[class_column]) if class_column else "object"
+            outlines = _outlines(row, header)
+            if not outlines:  # An image with no objects.
+                shapeless[where] = label if class_column else ""
+                continue
+            if not label:
+                raise ValueError("its class is empty. Fill it in.")
+            image.size = _image_size(row, header, outlines[0]) or image.size
+            ignored = any(flag(row.get(column, "")) for column in IGNORE_FIELDS)
+            image.annotations += [Annotation(xy, label, ignored, where) for xy in outlines]
+        except ValueError as error:
+            file.report("bad-line", str(error), where)
+    classes = {row.name for image in images.values() for row in image.annotations}
+    for where, label in shapeless.items():
+        if label in classes:
+            message = "it has a class but no box. Fill that in, or clear the class."
+            file.report("bad-line", message, where)
+    return list(images.values())
+
+
+def _outlines(row: Row, header: Header) -> list[Outline]:
+    """A table may give a shape twice, as corners and as a polygon. The two have to agree."""
+    first, *others = header.layouts
+    outlines = outlines_in(row, first, header)
+    for layout in others:
+        if again := outlines_in(row, layout, header):
+            box = Shapes.from_outlines(outlines).grown(1).boxes[:1]
+            centres = Shapes.from_outlines(again).centres
+            if not len(box) or (centres < box[:, :2]).any() or (centres > box[:, 2:]).any():
+                raise ValueError(
+                    f'"{first}" and "{layout}" give different places. Rename or delete the '
+                    "columns that are not the object's shape in pixels."
+                )
+    return outlines
+
+
+def _image_size(row: Row, header: Header, outline: Outline) -> tuple[float, float] | None:
+    used = " ".join(header.layouts).split()
+    for columns in map(str.split, _SIZES):
+        if all(row.get(column) and column not in used for column in columns):
+            width, height = numbers_in(row, columns, header)
+            is_the_boxes = (
+                abs(max(outline[::2]) - min(outline[::2]) - width) <= 1
+                and abs(max(outline[1::2]) - min(outline[1::2]) - height) <= 1
+            )
+            return (width, height) if width and height and not is_the_boxes else None
     return None
 
 
-def _rows(file: LabelFile, header: Header, text: str) -> Iterator[tuple[str, Row]]:
-    """Each with its place in the file."""
-    lines = csv.reader(
-        io.StringIO(text, newline=""), delimiter=header.separator, skipinitialspace=True
-    )
-    names = header.names
-    try:
-        for cells in lines:
-            where = f"line {lines.line_num}"
-            is_header = lines.line_num <= header.line or list(map(plain, cells)) == names
-            if is_header or not "".join(cells).strip():
-                continue
-            if "".join(cells[len(names) :]).strip():
-                message = (
-                    f"it has {len(cells)} cells under {len(names)} headers. Put quotes around "
-                    f"cells that hold {header.separator!r}."
-                )
-                file.report("bad-line", message, where)
-            else:
-                yield where, dict.fromkeys(names, "") | dict(zip(names, map(str.strip, cells)))
-    except csv.Error as error:
-        raise SpeckDetError(
-            f"{file.path}: line {lines.line_num} is broken ({error}). Check its quotes."
-        ) from error
-
-
-def _number_in(cell: str, header: Header) -> str:
-    """Spreadsheets that separate by semicolons have decimal commas."""
-    if header.separator == ",":
-        return cell
-    unclear = r"-?[1-9]\d{0,2},\d{3}" + (r"|[1-9]\.\d{3}" if header.separator == ";" else "")
-    if re.fullmatch(unclear, cell) and not header.is_on_ground:
-        raise ValueError(
-            f"{cell} may have a decimal mark or a thousands mark. Write decimals with a point, "
-            "and no thousands mark."
-        )
-    return cell if "." in cell else cell.replace(",", ".")
-
-
-def _add_row(row: Row, header: Header, label: str | None, image: ImageEntry, where: str) -> str:
-    """Returns the row's class if it has no box."""
-    columns = header.shape.split()
-    image.split = next((row[key] for key in ("split", "subset", "set") if key in row), "")
-    size = next(
-        (pair for pair in _SIZES if all(row.get(c) and c not in columns for c in pair)), None
-    )
-    if not any(row[column].lower() not in ("", "na", "nan", "[]") for column in columns):
-        return row[label] if label else ""  # An image with no objects.
-    if len(columns) == 1:
-        cell = row[columns[0]]
-        values = numbers(re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", cell))
-        least = 2 if cell.upper().startswith("POINT") else 4
-        if len(values) < least or len(values) % 2 or (columns == ["bbox"] and len(values) != 4):
-            raise ValueError(f"{cell[:60]!r} is no box. Write it as four numbers.")
-    else:
-        values = numbers(_number_in(row[column], header) for column in columns)
-    outline = SHAPES[header.shape](*values)
-    if size:
-        width, height = numbers(_number_in(row[column], header) for column in size)
-        sides = np.subtract(outline[2:4] or outline, outline[:2])
-        # Some tables give the box's size under these names.
-        if width and height and abs(sides - [width, height]).max() > 1:
-            image.size = width, height
-    if label and not row[label]:
-        raise ValueError("its class is empty. Fill it in.")
-    ignored = any(flag(row.get(column, "")) for column in IGNORE_FIELDS)
-    text = re.sub(r"^(\d+)[.,]0+$", r"\1", row[label]) if label else "object"
-    image.annotations.append(Annotation(outline, text, ignored, where))
-    return ""
-
-
 def _settle_units(file: LabelFile, header: Header) -> None:
-    outlines = [row.outline for image in file.images for row in image.annotations]
-    relative = bool(outlines) and max(map(max, outlines)) <= 1.5
+    outlines = [tuple(row.outline) for image in file.images for row in image.annotations]
+    if not outlines:
+        return
+    relative = max(map(max, outlines)) <= 1.5
     for image in file.images:
         image.relative = relative
-    if relative and header.shape.startswith("x y "):
+    if relative and header.layouts[0].startswith("x y "):
         raise SpeckDetError(
             f"{file.path}: its x and y are fractions, which may be centres or corners. Name the "
             "columns x_center and y_center, or left and top."
         )
     # Read as sizes, corners would each be more than twice as far out as the box begins.
-    if (
-        header.shape == "bbox"
-        and len(outlines) > 4
-        and all(o[2] > 2 * o[0] and o[3] > 2 * o[1] for o in outlines)
-    ):
+    boxes = Shapes.from_outlines(outlines).boxes
+    if header.layouts[0] == "bbox" and len(boxes) > 4 and (boxes[:, 2:] > 2 * boxes[:, :2]).all():
         raise SpeckDetError(
             f"{file.path}: bbox should be x, y, width, height, but its numbers look like two "
             "corners. If they are, name the column bounds."
         )
-    if header.has_points and len(set(outlines)) > 1:
-        spread = np.ptp(outlines, axis=0).max()
-        if spread < (0.01 if relative else 1) or abs(np.array(outlines)).max() > 2e5:
-            raise SpeckDetError(
-                f"{file.path}: its points look like places on a map, not pixels. If they are "
-                "degrees, name the columns longitude and latitude. Else save them as a GeoPackage."
-            )
+    corners = boxes.reshape(-1, 2)
+    spread = np.ptp(corners, axis=0).max()
+    if len(set(outlines)) > 1 and (spread < (0.01 if relative else 1) or abs(corners).max() > 2e5):
+        raise SpeckDetError(
+            f"{file.path}: its numbers look like places on a map, not pixels. If they are points "
+            "in degrees, name the columns longitude and latitude. Else save it as a GeoPackage."
+        )
 
 
-def _layer(file: LabelFile, header: Header, rows: list[tuple[str, Row]]) -> GroundLayer:
-    columns = header.shape.split()
+def _layer(file: LabelFile, header: Header, rows: Rows) -> GroundLayer:
+    columns = header.layouts[0].split()
     places = []
     kept = []
-    for where, row in rows:
+    for where, row in rows.items():
         try:
-            longitude, latitude = numbers(_number_in(row[column], header) for column in columns)
+            longitude, latitude = numbers_in(row, columns, header)
             if abs(longitude) > 360 or abs(latitude) > 90:
                 raise ValueError("it is no longitude and latitude. Write them in decimal degrees.")
         except ValueError as error:
@@ -202,6 +227,9 @@ def _layer(file: LabelFile, header: Header, rows: list[tuple[str, Row]]) -> Grou
             continue
         places.append((longitude, latitude))
         kept.append(row)
-    names = [name for name in header.names if name and name not in columns]
-    fields = {name: np.array([row[name] for row in kept], object) for name in names}
+    fields = {
+        field_name(title): np.array([row[name] for row in kept], object)
+        for name, title in zip(header.names, header.titles)
+        if name and name not in columns
+    }
     return GroundLayer(file.path.stem, LONLAT, shapely.points(np.reshape(places, (-1, 2))), fields)

@@ -7,11 +7,11 @@ from xml.etree.ElementTree import Element
 from speckdet.data.formats.fields import IGNORE_FIELDS, flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.data.formats.xml_text import read_xml
-from speckdet.files import read_start
+from speckdet.files import first_bytes
 
 
 def recognises(path: Path) -> bool:
-    return b"<annotations" in read_start(path).lower()
+    return b"<annotations" in first_bytes(path).lower()
 
 
 def read(path: Path, hints: Hints) -> LabelFile:

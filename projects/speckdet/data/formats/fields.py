@@ -1,6 +1,7 @@
 """Numbers and flags, as label files spell them."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -32,8 +33,10 @@ def numbers(values: Iterable[Any]) -> list[float]:
         try:
             parsed.append(float(value))
         except (TypeError, ValueError, OverflowError):
-            hint = " Write decimals with a point, and no thousands mark." * ("," in str(value))
-            raise ValueError(f"{str(value)[:40]!r} is not a number.{hint}") from None
+            message = f"{str(value)[:40]!r} is not a number."
+            if "," in str(value):
+                message += " Write decimals with a point, and no thousands mark."
+            raise ValueError(message) from None
         if not math.isfinite(parsed[-1]):
             raise ValueError(f"{value!r} is not a finite number.")
     return parsed
@@ -75,6 +78,11 @@ def class_text(value: Any) -> str | None:
     """A class as it is meant: the code 7.0 is "7". None if the field is empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
-    return (
-        str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
-    ) or None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).strip() or None
+
+
+def plain(name: str) -> str:
+    """A header or a field's name, without its case, spaces and punctuation. A % stays."""
+    return re.sub(r"[^\w%]|_", "", name.lower())

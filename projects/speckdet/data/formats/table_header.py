@@ -1,18 +1,26 @@
-"""The header of a table of labels: which columns hold the image, the shape and the class."""
+"""The header of a table of labels: which columns hold the image and the shape.
 
+A column means what its whole header says. Case, spaces, punctuation and a unit of pixels or
+degrees don't count, so `X Min (px)` is `xmin`.
+"""
+
+import csv
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from speckdet.data.formats.fields import centred
+from speckdet.data.formats.fields import centred, plain
 
-# Headers count in lower case, and without what is no letter or digit.
 _IMAGE = (
     "filename imagepath imagename imagefilename filepath file image img imgname imgpath path "
     "imageid"
 )
-_CLASS = (
-    "class classname label labelname category categoryname species name type classid categoryid"
+_UNIT = re.compile(r"(?<=\w)[\s_(\[]+(px|pixels?|deg|degrees|°)[)\]\s]*$", re.I)
+#: A header that starts with one of these words, or has an angle in it, looks like geometry.
+_GEOMETRY = re.compile(
+    r"^([xy](min|max|\d)?|(min|max|c)[xy]|left|top|right|bottom|b?box|obb|bounds|geom|geometry|wkt"
+    r"|polygon|points|segmentation|cent(er|re|roid)|radius|diameter)(_|$)(?!id|area|score|conf)"
+    r"|(^|_)(angle|rotation|rot|orientation|theta)(_|$)"
 )
 
 
@@ -25,12 +33,12 @@ def _sized(*values: float) -> Sequence[float]:
     return x, y, x + width, y + height
 
 
-_CENTRES = ("xcenter ycenter", "centerx centery", "cx cy")
+_CENTRES = ("xcenter ycenter", "centerx centery", "xcentre ycentre", "centrex centrey", "cx cy")
 _SIZES = ("w h", "width height")
-_POINTS = ("x y", "pixelx pixely", "xpx ypx", "px py", "col row", "column row", *_CENTRES)
-_PLACES = ("longitude latitude", "lon lat", "long lat", "lng lat")
+POINTS = ("x y", "pixelx pixely", "xpx ypx", "px py", "col row", "column row", *_CENTRES)
+PLACES = ("longitude latitude", "lon lat", "long lat", "lng lat")
 #: The columns that hold a shape, and how their numbers become an outline. The first that fit count.
-SHAPES: dict[str, Callable[..., Sequence[float]]] = {
+LAYOUTS: dict[str, Callable[..., Sequence[float]]] = {
     **dict.fromkeys(
         ["xmin ymin xmax ymax", "minx miny maxx maxy", "left top right bottom"], _as_written
     ),
@@ -38,47 +46,81 @@ SHAPES: dict[str, Callable[..., Sequence[float]]] = {
     **{f"{xy} {wh}": centred for xy in _CENTRES for wh in _SIZES},
     **{f"{xy} {wh}": _sized for xy in ("x y", "xmin ymin", "left top") for wh in _SIZES},
     **dict.fromkeys(["bboxx bboxy bboxwidth bboxheight", "bbox"], _sized),
-    **dict.fromkeys(["bounds", "geometry", *_POINTS, *_PLACES], _as_written),
+    **dict.fromkeys(["bounds", "geometry", "wkt", *POINTS], _as_written),
 }
 
 
 class Header(NamedTuple):
     line: int
     separator: str
+    #: As they are written, and as they are matched.
+    titles: list[str]
     names: list[str]
     image: str | None
-    shape: str
+    #: Keys of LAYOUTS, or one of PLACES. The first gives the shape, and others have to agree.
+    layouts: list[str]
 
     @property
     def is_on_ground(self) -> bool:
-        return self.shape in _PLACES
+        return any(layout in PLACES for layout in self.layouts)
 
     @property
     def has_points(self) -> bool:
-        return self.shape in _POINTS + _PLACES
+        return bool(self.layouts) and self.layouts[0] in POINTS + PLACES
 
     @property
-    def label(self) -> str | None:
-        """The column that seems to hold the class."""
-        alike = (name for name in self.names if re.search("class|label|categ|species", name))
-        return next((name for name in _CLASS.split() if name in self.names), next(alike, None))
+    def unused_geometry(self) -> dict[str, str]:
+        """The columns that look like geometry and are in no layout: their titles, by name."""
+        used = " ".join(self.layouts).split()
+        return {
+            name: title
+            for name, title in zip(self.names, self.titles)
+            if name not in used and _GEOMETRY.search(field_name(title))
+        }
 
 
 def find_header(text: str) -> Header | None:
     """A title may stand above it. Only points need no column for the image."""
     for number, line in enumerate(text[:65536].splitlines()[:10], start=1):
         for separator in ",;\t|":
-            names = [plain(cell) for cell in line.split(separator)]
-            image = next((name for name in _IMAGE.split() if name in names), None)
-            shapes = [key for key in SHAPES if set(key.split()) <= set(names)]
-            if shapes and image:
-                return Header(number, separator, names, image, shapes[0])
-            # Beside longitude and latitude, x and y may be in any CRS.
-            points = [key for key in (*_PLACES, *_POINTS) if key in shapes]
-            if points and shapes[0] in ("geometry", *points):
-                return Header(number, separator, names, None, points[0])
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if header := _header(number, separator, [cell.strip() for cell in cells]):
+                return header
     return None
 
 
-def plain(header: str) -> str:
-    return re.sub(r"\(.*\)|[^a-z0-9]", "", header.lower())
+def _header(line: int, separator: str, titles: list[str]) -> Header | None:
+    names = [column_name(title) for title in titles]
+    images = (name + ending for name in _IMAGE.split() for ending in ("", "s"))
+    image = next((name for name in images if name in names), None)
+    header = Header(line, separator, titles, names, image, layouts_in(names))
+    if image and header.layouts:
+        return header
+    places = [layout for layout in PLACES if set(layout.split()) <= set(names)]
+    has_boxes = any(layout not in ("geometry", "wkt", *POINTS) for layout in header.layouts)
+    if places and not has_boxes:  # Beside longitude and latitude, x and y may be in any CRS.
+        return header._replace(layouts=places[:1])
+    if any(layout in POINTS for layout in header.layouts) and not has_boxes:
+        return header._replace(layouts=sorted(header.layouts, key=lambda key: key not in POINTS))
+    return header if image and len(header.unused_geometry) > 1 else None
+
+
+def layouts_in(names: Collection[str]) -> list[str]:
+    """Those that the names make up, with no name in two."""
+    free = set(names)
+    layouts = []
+    for layout in LAYOUTS:
+        if free >= set(layout.split()):
+            layouts.append(layout)
+            free -= set(layout.split())
+    return layouts
+
+
+def column_name(title: str) -> str:
+    return plain(_UNIT.sub("", title))
+
+
+def field_name(title: str) -> str:
+    """In lower case, with underscores between its words."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", title)
+    return "_".join(re.findall(r"[^\W_]+", spaced.lower()))

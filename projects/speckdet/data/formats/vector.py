@@ -9,14 +9,14 @@ from rasterio.crs import CRS
 
 from speckdet.data.formats.label_file import GroundLayer, Hints, LabelFile
 from speckdet.errors import SpeckDetError
-from speckdet.files import MAX_DOCUMENT_BYTES, read_for_search, read_json, refuse_large
+from speckdet.files import MAX_DOCUMENT_BYTES, read_document, read_json, refuse_large
 from speckdet.imagery.geo.georeference import GRID_FILE_FAULT, names_a_grid_file
 
 _STARTS = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 
 
 def recognises(path: Path) -> bool:
-    return path.suffix.lower() != ".json" or b'"FeatureCollection"' in read_for_search(path)
+    return path.suffix.lower() != ".json" or b'"FeatureCollection"' in read_document(path)
 
 
 def read(path: Path, hints: Hints) -> LabelFile:

@@ -1,6 +1,7 @@
 """Pascal VOC XML. Corners are pixel edges as written, which is how today's tools export them."""
 
 import math
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -8,14 +9,15 @@ from speckdet.data.formats.fields import centred, flag, numbers, turned
 from speckdet.data.formats.label_file import Annotation, Hints, ImageEntry, LabelFile
 from speckdet.data.formats.xml_text import read_xml
 from speckdet.errors import SpeckDetError
-from speckdet.files import read_for_search
+from speckdet.files import first_bytes
 
 _UPRIGHT = [f"bndbox/{tag}" for tag in ("xmin", "ymin", "xmax", "ymax")]
 _TURNED = [f"robndbox/{tag}" for tag in ("cx", "cy", "w", "h", "angle")]
+_SHAPE_TAG = re.compile("^c?[xy]|box|polygon|point")
 
 
 def recognises(path: Path) -> bool:
-    return b"<annotation" in read_for_search(path).lower()
+    return b"<annotation" in first_bytes(path).lower()
 
 
 def read(path: Path, hints: Hints) -> LabelFile:
@@ -34,7 +36,13 @@ def read(path: Path, hints: Hints) -> LabelFile:
         size=(width, height) if width and height else None,
     )
     file = LabelFile(path, [image], class_names=hints.class_names)
-    for number, element in enumerate(root.iter("object"), start=1):
+    objects = list(root.iter("object"))
+    if len(objects) == 1 and not any(_SHAPE_TAG.search(child.tag) for child in objects[0].iter()):
+        # Sets of small targets mark a background image in this way.
+        message = "its only object has no shape, so the image counts as showing no objects."
+        file.report("shapeless-object", message, severity="warning")
+        return file
+    for number, element in enumerate(objects, start=1):
         try:
             image.annotations.append(_annotation(element, f"object {number}"))
         except ValueError as error:

@@ -1,77 +1,109 @@
 """Pairing for labels that are on the ground: each shape goes to the scenes that it lies on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from speckdet.data.discovery.file_index import FileIndex
+from speckdet.data.formats.class_field import choose_class_field
 from speckdet.data.formats.fields import IGNORE_FIELDS, class_text, flag
 from speckdet.data.formats.label_file import Annotation, GroundLayer, ImageEntry, LabelFile
 from speckdet.data.ignored_regions import cover
-from speckdet.data.options import LabelOptions
-from speckdet.data.pairing.class_field import class_fields
-from speckdet.data.pairing.label_groups import portions
+from speckdet.data.pairing.label_groups import label_groups
+from speckdet.data.pairing.record import NoLabels, Record
 from speckdet.data.pairing.scene_choice import SceneChoice
 from speckdet.data.problems import Problems
-from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.footprints import SceneIndex
 from speckdet.imagery.geo.ground_shapes import GroundShapes
 from speckdet.imagery.scene import Scene
 from speckdet.structures.shapes import Shapes
 
+#: The field that holds the class, by the names of all of a layer's fields.
+ClassFields = dict[tuple[str, ...], str | None]
+
 
 def place_on_scenes(
-    files: Sequence[LabelFile], index: FileIndex, options: LabelOptions, problems: Problems
+    files: Sequence[LabelFile], index: FileIndex, class_field: str | None, problems: Problems
 ) -> list[Record]:
     scenes = _maps(index, problems)
-    fields = class_fields(files, options.class_field)
+    fields = _class_fields(files, class_field)
     choice = SceneChoice([file.path for file in files], scenes, index)
-    parts = [part for file in files for part in portions(file, choice)]
-    if len(parts) > len(files):
-        choice = SceneChoice([path for path, _ in parts], scenes, index)
-    where = SceneIndex(list(scenes.values()))
+    groups = [group for file in files for group in label_groups(file, choice)]
+    if len(groups) > len(files):
+        choice = SceneChoice([path for path, _ in groups], scenes, index)
+
+    @cache
+    def index_of(*images: Path) -> SceneIndex:
+        return SceneIndex([scenes[image] for image in images])
+
     records: dict[Path, Record] = {}
-    rules = []
-    for path, file in parts:
-        split = index.split_of(file.path, by_name=True)
+    owners: dict[Path, LabelFile] = {}  # the first file that could have labelled each scene
+    dated_files = []
+    for path, file in groups:
         named = choice.named(path)
-        if not (rule := named.__contains__ if named else choice.rule(path, file)):
+        candidates = named or choice.candidates(path, file)
+        if candidates is None:
             continue
-        rules += [] if named else [(file, rule)]
-        placed = {image: list[Annotation]() for image in named} | _place_file(
-            file, where, rule, fields
-        )
+        placed = {image: list[Annotation]() for image in named}
+        placed |= _place_file(file, index_of(*candidates), fields)
         for image, annotations in placed.items():
             record = records.setdefault(image, Record(image, file))
             _check_second_copy(record, file, annotations)
             record.entry.annotations += annotations
-            # A scene in no split's folder goes with the file whose shapes lie on it.
-            if split and (named or annotations):
-                record.label_split = record.label_split or split
-                if record.label_split != split:
-                    message = (
-                        f"it has shapes of both {record.label_split} and {split}. Split by whole "
-                        "scenes."
-                    )
-                    problems.report("two-splits", image, message)
-    for image in (image for image in scenes if image not in records):
-        if owner := next((file for file, rule in rules if rule(image)), None):
-            records[image] = Record(
-                image, owner, ImageEntry(labelled=False)
-            )  # Its shapes end before.
-    for image in (image for image in scenes if image not in records):
-        if options.unlabelled == "empty":
-            records[image] = Record(image)
-        else:
+            if named or annotations:
+                _take_split(record, index.split_of_labels(file.path), problems)
+        for image in candidates:
+            owners.setdefault(image, file)
+        if not named and choice.date_of(path):
+            dated_files.append(file)
+    unclaimed = index_of(*(image for image in scenes if image not in owners))
+    for file in dated_files:
+        _check_date(file, unclaimed)
+    for image in scenes.keys() - records.keys():
+        reason = NoLabels.BEYOND_SHAPES if image in owners else NoLabels.NO_VECTOR_FILE
+        records[image] = Record(image, owners.get(image), ImageEntry(), no_labels=reason)
+    return [records[image] for image in scenes]
+
+
+def _class_fields(files: Sequence[LabelFile], class_field: str | None) -> ClassFields:
+    """All layers with the same fields are judged together."""
+    tables = defaultdict(list)
+    first_file: dict[tuple[str, ...], LabelFile] = {}
+    for file in files:
+        for layer in (layer for layer in file.layers if len(layer.geometries)):
+            names = tuple(layer.fields)
+            tables[names].append({name: layer.fields[name].tolist() for name in names})
+            first_file.setdefault(names, file)
+    return {
+        names: choose_class_field(first_file[names], tables[names], class_field) for names in tables
+    }
+
+
+def _take_split(record: Record, split: str | None, problems: Problems) -> None:
+    """A scene in no split's folder goes with the file whose shapes lie on it."""
+    record.label_split = record.label_split or split
+    if split and record.label_split != split:
+        message = f"it has shapes of both {record.label_split} and {split}. Split by whole scenes."
+        problems.report("two-splits", record.image, message)
+
+
+def _check_date(file: LabelFile, unclaimed: SceneIndex) -> None:
+    """The number in a name may be no date. Then its shapes run on over scenes with no labels."""
+    if not any(problem.kind == "outside" for problem in file.problems):
+        return
+    for layer in file.layers:
+        if scenes := unclaimed.under(shapely.GeometryCollection([*layer.geometries]), layer.crs):
             message = (
-                "left out: no vector file goes with it. If it shows no objects, pass "
-                "--unlabelled empty."
+                f"its name has a date, but some of its shapes lie only on scenes of another, such "
+                f"as {scenes[0].path.name}. Take the date out of its name if it labels them too, "
+                "or delete those shapes."
             )
-            problems.report("unlabelled", image, message, severity="warning")
-    return [records[image] for image in scenes if image in records]
+            file.report("unclear-scene", message)
 
 
 def _check_second_copy(record: Record, file: LabelFile, annotations: Sequence[Annotation]) -> None:
@@ -102,7 +134,7 @@ def _maps(index: FileIndex, problems: Problems) -> dict[Path, Scene]:
                     scenes[image] = scene
                 else:
                     cause = scene.georeferencing_fault or "it has no CRS"
-                    problems.report("unlabelled", image, f"left out: {cause}.", severity="warning")
+                    problems.report("no-map", image, f"left out: {cause}.", severity="warning")
         except SpeckDetError as error:
             problems.report("bad-image", image, str(error), split=index.split_of(image) or "train")
     return scenes
@@ -133,10 +165,7 @@ def _annotations(
 
 
 def _place_file(
-    file: LabelFile,
-    scenes: SceneIndex,
-    is_meant: Callable[[Path], bool],
-    fields: dict[tuple[str, ...], str | None],
+    file: LabelFile, scenes: SceneIndex, fields: ClassFields
 ) -> dict[Path, list[Annotation]]:
     """The annotations of each scene that lies under the box around the file's shapes."""
     by_image: dict[Path, list[Annotation]] = {}
@@ -147,10 +176,10 @@ def _place_file(
         features = list(by_row.values())
         annotations = [features[owner] for owner in shapes.owners]
         placed = np.zeros(len(annotations), bool)
-        for scene in (s for s in scenes.under(shapes.extent, shapes.crs) if is_meant(s.path)):
-            own = by_image.setdefault(scene.path, [])
+        for scene in scenes.under(shapes.extent, shapes.crs):
+            on_scene = by_image.setdefault(scene.path, [])
             for row, outline, rings in _outlines(shapes, annotations, scene):
-                own.append(annotations[row]._replace(outline=outline, rings=rings))
+                on_scene.append(annotations[row]._replace(outline=outline, rings=rings))
                 placed[row] = True
         if placed.any():
             for row in np.flatnonzero(~placed).tolist():
@@ -184,12 +213,12 @@ def _outlines(
             if 0 <= bounds[0] <= scene.width and 0 <= bounds[1] <= scene.height:
                 yield row, tuple(bounds[:2]), []
             continue
-        parts = [bounds]
-        own = [ring.tolist()]
+        boxes = [bounds]
+        polygons = [ring.tolist()]
         if annotations[row].ignored:
             covering = np.round(cover(shape, scene.width, scene.height), 2).tolist()
-            parts = list(dict.fromkeys(map(tuple, covering)))
-            own = []
-        for x0, y0, x1, y1 in parts:
+            boxes = list(dict.fromkeys(map(tuple, covering)))
+            polygons = []
+        for x0, y0, x1, y1 in boxes:
             if min(x1, y1) > 0 and x0 < scene.width and y0 < scene.height:
-                yield row, (x0, y0, x1, y1), own
+                yield row, (x0, y0, x1, y1), polygons

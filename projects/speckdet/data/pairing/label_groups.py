@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +9,10 @@ import numpy as np
 
 from speckdet.data.formats.label_file import GroundLayer, LabelFile
 from speckdet.data.pairing.scene_choice import SceneChoice
-from speckdet.imagery.geo.dates import dates_in_names, day_in, same_date
+from speckdet.imagery.geo.dates import dates_in_names, day_in
 
 
-def portions(file: LabelFile, choice: SceneChoice) -> list[tuple[Path, LabelFile]]:
+def label_groups(file: LabelFile, choice: SceneChoice) -> list[tuple[Path, LabelFile]]:
     """Each with the path that it would have as a file of its own. They share their problems."""
     groups: dict[str, list[GroundLayer]] = {}
     if not choice.named(file.path):
@@ -35,27 +34,33 @@ def _by_date(file: LabelFile, choice: SceneChoice) -> dict[str, list[GroundLayer
     """If the layers' names, or a field, divide all shapes among several dates."""
     groups = defaultdict(list)
     dates = dates_in_names([Path(f"{layer.name}.layer") for layer in file.layers])
+    several_dates = len(set(dates)) > 1
     for layer, date in zip(file.layers, dates):
-        if date and len(set(dates)) > 1:
+        if date and several_dates:
             groups[date].append(layer._replace(name=re.sub(r"[-_. ]*\d[-_. \d]*", "", layer.name)))
-        elif parts := list(_by_field(layer, choice.scene_dates)):
-            for own, part in parts:
-                groups[own].append(part)
+        elif by_day := _by_field(layer, choice):
+            for day, shapes in by_day.items():
+                groups[day].append(shapes)
         else:
             return {}
     return groups if len(groups) > 1 else {}
 
 
-def _by_field(layer: GroundLayer, known: set[str]) -> Iterator[tuple[str, GroundLayer]]:
+def _by_field(layer: GroundLayer, choice: SceneChoice) -> dict[str, GroundLayer]:
     """A field counts if all its values are scenes' dates. Others say when a shape was drawn."""
-    for column in layer.fields.values() if len(known) > 1 else ():
-        values, rows = np.unique(column.astype(str), return_inverse=True)
-        days = [day_in(value) or value for value in values[:1000].tolist()]
-        if len(days) == len(values) and all(
-            len(day) > 3 and any(same_date(day, date) for date in known) for day in days
-        ):
-            for day in set(days):
-                chosen = np.array(days)[rows] == day
-                fields = {name: own[chosen] for name, own in layer.fields.items()}
-                yield day, layer._replace(geometries=layer.geometries[chosen], fields=fields)
-            return
+    if len(choice.scene_dates) < 2:
+        return {}
+    for column in layer.fields.values():
+        values = column.astype(str).tolist()
+        if all(choice.dated(day_in(value) or value) for value in dict.fromkeys(values)):
+            days = {value: day_in(value) or value for value in set(values)}
+            rows_of = defaultdict(list)
+            for row, value in enumerate(values):
+                rows_of[days[value]].append(row)
+            return {day: _rows_of(layer, np.array(rows)) for day, rows in rows_of.items()}
+    return {}
+
+
+def _rows_of(layer: GroundLayer, rows: np.ndarray) -> GroundLayer:
+    fields = {name: column[rows] for name, column in layer.fields.items()}
+    return layer._replace(geometries=layer.geometries[rows], fields=fields)

@@ -10,8 +10,8 @@ from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.label_files import is_area_file
 from speckdet.data.formats.area_files import areas_in, is_area_name, read_areas, rest_of_name
 from speckdet.data.formats.label_file import LabelFile
+from speckdet.data.pairing.record import NoLabels, Record
 from speckdet.data.problems import Problems, Severity
-from speckdet.data.record import Record
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.areas import Area, area_on
 from speckdet.imagery.geo.footprints import outline
@@ -38,7 +38,7 @@ def take_areas(files: Sequence[LabelFile], index: FileIndex) -> OwnedAreas:
 
 def _images_of(path: Path, index: FileIndex) -> set[Path] | None:
     """The one in its name, else those under its folder, else those of its split."""
-    split = index.split_of(path, by_name=True)
+    split = index.split_of_labels(path)
     return (
         set(index.find_image(f"{rest_of_name(path.stem)}{path.suffix}", split, path))
         or {
@@ -61,9 +61,9 @@ def within_areas(
     for record in records:
         areas = [
             area
-            for images, own in owned
+            for images, polygons in owned
             if images is None or record.image in images
-            for area in own
+            for area in polygons
         ]
         if not areas:
             kept.append(record)
@@ -79,8 +79,8 @@ def within_areas(
         else:
             shares.append(area.area / outline(scene).area)
             whole = outline(scene).area - area.area < 1
-            entry = replace(record.entry, labelled=True)
-            kept.append(replace(record, entry=entry, area=None if whole else area))
+            reason = None if record.no_labels is NoLabels.BEYOND_SHAPES else record.no_labels
+            kept.append(replace(record, area=None if whole else area, no_labels=reason))
     if shares:
         percent = 100 * fmean(shares)
         logger.info("The area of interest covers %.0f %% of %d image(s).", percent, len(shares))

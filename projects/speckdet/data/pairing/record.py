@@ -1,11 +1,23 @@
 """An image with its labels, on the way from the label files to a data set."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 
 import shapely
 
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
+
+
+class NoLabels(Enum):
+    """Why an image has no labels. Pairing finds that out, and `unlabelled.py` acts on it."""
+
+    NO_FILE = "it has no label file"
+    BEYOND_SHAPES = "its vector file has no shapes near it"
+    NO_VECTOR_FILE = "no vector file goes with it"
+    NOT_IN_TABLE = "it is in no label file"
+    NOT_IN_COCO = "no COCO file lists it"
+    NOT_ANNOTATED = "nobody has annotated it"
 
 
 @dataclass
@@ -17,10 +29,7 @@ class Record:
     label_split: str | None = None
     #: In its pixels, the part that is labelled; None for all of it.
     area: shapely.Geometry | None = None
-
-    @property
-    def is_labelled(self) -> bool:
-        return self.file is not None and self.entry.labelled
+    no_labels: NoLabels | None = None
 
     @property
     def is_on_ground(self) -> bool:
@@ -31,3 +40,7 @@ class Record:
     def source(self) -> Path:
         """The file to name in a message about its labels."""
         return self.file.path if self.file else self.image
+
+
+#: The records of each split.
+Splits = dict[str, list[Record]]

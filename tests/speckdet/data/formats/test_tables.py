@@ -1,0 +1,99 @@
+"""A table's column means what its whole header says, and no column of geometry is passed over."""
+
+import re
+
+import pytest
+
+from speckdet import SpeckDetError
+from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
+from support import as_user
+
+CORNERS = "filename,xmin,ymin,xmax,ymax"
+TRIANGLES = "((10 10,20 10,20 20,10 10)),((210 210,220 210,220 220,210 210))"
+
+
+def read_table(folder, *rows, **options):
+    """The shapes in pixels, and the classes."""
+    as_user.picture(folder / "a.jpg", as_user.noise())
+    as_user.text(folder / "labels.csv", "\n".join(rows) + "\n")
+    dataset = open_dataset(folder, LabelOptions(**options))
+    return dataset.split("train")[0].truth.geometry.round(3).tolist(), dataset.classes
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "shapes"),
+    [
+        ("geometry", f'"MULTIPOLYGON ({TRIANGLES})"', [[10, 10, 20, 20], [210, 210, 220, 220]]),
+        ("geometry", '"POLYGON Z ((11 11 0,20 11 0,20 20 0,11 11 0))"', [[11, 11, 20, 20]]),
+        ("WKT", '"multipoint m ((5 6 1),(70 8 1))"', [[5, 6], [70, 8]]),
+        ("bbox", '"{""height"": 10, ""left"": 9, ""top"": 15, ""width"": 12}"', [[9, 15, 21, 25]]),
+        ("bbox", "\"{'ymax': 25, 'xmin': 9, 'ymin': 15, 'xmax': 21}\"", [[9, 15, 21, 25]]),
+        ("bbox", "[ 9. 15. 12. 10.]", [[9, 15, 21, 25]]),
+        ("x (center),y (center),width,height", "50,50,20,20", [[40, 40, 60, 60]]),
+        ("X Min (px),Y Min (px),X Max [px],y_max_px", "1,2,30,40", [[1, 2, 30, 40]]),
+        ("cx,cy,w,h,angle", "50,50,20,20,0.0", [[40, 40, 60, 60]]),
+        ("x,y,height", "50,60,12.5", [[50, 60]]),
+        ("xmin,ymin,xmax,ymax,cx,cy,box_id,score", "1,2,31,40,16,21,7,0.9", [[1, 2, 31, 40]]),
+        ("x1,y1,x2,y2,geometry", '1,2,9,9,"POLYGON ((1 2,9 2,9 9,1 2))"', [[1, 2, 9, 9]]),
+    ],
+)
+def test_a_table_with_one_reading_is_read(tmp_path, header, row, shapes):
+    assert read_table(tmp_path, f"image,label,{header}", f"a.jpg,car,{row}") == (shapes, ["car"])
+
+
+def test_headers_in_the_plural(tmp_path):
+    rows = ["images,x,y,labels", "a.jpg,20,50,1", "a.jpg,70,50,1"]
+    assert read_table(tmp_path, *rows) == ([[20, 50], [70, 50]], ["1"])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("width,height,x,y", "400,300,50,60", "image_width"),
+        ("cx,cy,w,h,angle", "100,100,40,8,90", '"angle" looks like'),
+        ("cx,cy,w,h,Rotation (deg)", "100,100,40,8,0.5", '"Rotation (deg)" looks like'),
+        ("x,y,radius", "100,100,4", '"radius" looks like'),
+        ("x,y,box_w,box_h", "100,100,4,4", '"box_w" looks like'),
+        ("x (%),y (%),width (%),height (%)", "50,50,5,5", "x (%), y (%)"),
+        ("x,y,x", "50,50,5", "two columns are called x"),
+        ("xmin,ymin,xmax,ymax,cx,cy", "1,2,31,40,99,99", "give different places"),
+        ("geometry", '"LINESTRING (1 1,20 20)"', "no polygon and no point"),
+        ("geometry", '"POLYGON ((1 1,20 1,20 20"', "not valid WKT"),
+        ("bbox", "\"{'x': 9, 'y': 9, 'w': 5, 'h': 5, 'angle': 30}\"", "is no box"),
+        ("bbox", '"[1, 2, 3, 4 px]"', "'px' is not a number"),
+    ],
+)
+def test_a_doubtful_table_is_asked_about(tmp_path, header, row, cause):
+    with pytest.raises(SpeckDetError, match=re.escape(cause)):
+        read_table(tmp_path, f"filename,class,{header}", f"a.jpg,car,{row}")
+
+
+@pytest.mark.parametrize("last_note", ["", '"small', '5"'])
+def test_a_stray_quote_swallows_no_rows(tmp_path, last_note):
+    rows = [f"a.jpg,{x},10,{x + 10},20,car,{note}" for x, note in ((10, '"big'), (50, last_note))]
+    with pytest.raises(SpeckDetError, match=r"line 2.*quotes"):
+        read_table(tmp_path, f"{CORNERS},class,note", *rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "classes"),
+    [
+        ("name,type", ["ship 1,ship", "ship 2,ship", "ship 3,ship"], ["ship"]),
+        ("label,category", ["s1,ship", "s2,ship", "s3,raft"], ["raft", "ship"]),
+        ("label,note", ["bus,a", "car,b", "ship,c", "van,d"], ["bus", "car", "ship", "van"]),
+        ("Object Class,labelled_by", ["car,ann", "bus,ann", "car,bo"], ["bus", "car"]),
+    ],
+)
+def test_the_class_column_is_told_by_what_it_holds(tmp_path, header, cells, classes):
+    rows = [f"a.jpg,{20 * n},10,{20 * n + 10},20,{cell}" for n, cell in enumerate(cells)]
+    assert read_table(tmp_path, f"{CORNERS},{header}", *rows)[1] == classes
+
+
+def test_two_columns_that_could_be_the_class_are_asked_about(tmp_path):
+    cells = ["oak,old", "oak,young", "elm,old"]
+    rows = [f"a.jpg,{20 * n},10,{20 * n + 10},20,{cell}" for n, cell in enumerate(cells)]
+    table = [f"{CORNERS},Tree Species,type", *rows]
+    with pytest.raises(SpeckDetError, match="--class-field"):
+        read_table(tmp_path, *table)
+    assert read_table(tmp_path, *table, class_field="Tree Species")[1] == ["elm", "oak"]

@@ -1,0 +1,161 @@
+"""Folders and lists as splits, and the layouts that sets are published in."""
+
+import numpy as np
+import pytest
+
+from speckdet.data.discovery.split_names import splits_among
+from speckdet.data.opening import open_dataset
+from support import as_user
+from support import datasets as sets
+
+STEMS = [f"frame-{letter}" for letter in "abcdefgh"]
+LISTS = {"train": STEMS[:4], "val": STEMS[4:6], "test": STEMS[6:]}
+SPLIT_SIZES = {split: len(stems) for split, stems in LISTS.items()}
+
+
+def split_sizes(folder):
+    return {name: split["images"] for name, split in as_user.accepted(folder)["splits"].items()}
+
+
+def targets(number):
+    return [(8 + 3 * number, 10, 12 + 3 * number, 14), (50, 45 - 3 * number, 54, 49 - 3 * number)]
+
+
+def voc(path, shapes):
+    """Each shape is the XML inside an object, after its name."""
+    objects = "".join(f"<object><name>Target</name>{shape}</object>" for shape in shapes)
+    as_user.text(path, f"<annotation><filename>{path.stem}</filename>{objects}</annotation>")
+
+
+def bndbox(box):
+    sides = zip(("xmin", "ymin", "xmax", "ymax"), box)
+    inside = "".join(f"<{name}>{value}</{name}>" for name, value in sides)
+    return f"<bndbox>{inside}</bndbox>"
+
+
+def infrared_set(folder, images="images", labels="annotations/bboxes"):
+    """Eight grey frames with two small targets each, labelled as VOC."""
+    for number, stem in enumerate(STEMS):
+        pixels = as_user.noise(number, 64, 64)[..., 0] // 2
+        for x0, y0, x1, y1 in targets(number):
+            pixels[y0:y1, x0:x1] = 250
+        as_user.picture(folder / images / f"{stem}.png", pixels)
+        voc(folder / labels / f"{stem}.xml", map(bndbox, targets(number)))
+    return folder
+
+
+def write_lists(folder, lists, name="{}.txt"):
+    for split, stems in lists.items():
+        as_user.text(folder / name.format(split), "\n".join(stems))
+
+
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        ("Valid val2017 test_2 images", "val val test -"),
+        ("bolzano val_gardena test_site valley", "- - - -"),
+        ("train val val_gardena", "train val -"),
+        ("val_gardena val_di_fassa", "- -"),
+        ("train_images test_images train_labels valley", "train test train -"),
+        ("DET-train DET-val DET-test-dev test_site-1", "train val test -"),
+        ("TrainSet TestSet", "train test"),
+    ],
+)
+def test_a_name_is_a_split_as_a_whole_or_by_its_siblings(names, splits):
+    found = splits_among(names.split())
+    assert [found[n].split if n in found else "-" for n in names.split()] == splits.split()
+
+
+def test_a_place_name_is_no_split(tmp_path):
+    for seed, place in enumerate(["bolzano", "merano", "val_gardena"]):
+        pixels = as_user.noise(seed, 64, 64)
+        as_user.yolo(tmp_path / "folders" / place / f"{seed}.png", pixels, targets(seed))
+        as_user.geotiff(tmp_path / "maps" / f"{place}.tif", pixels, at=(100 * seed, 0))
+        boxes = np.add(targets(seed), [100 * seed, 0] * 2).tolist()
+        as_user.polygons(tmp_path / "maps" / f"{place}_huts.geojson", boxes, [{}, {}])
+    assert split_sizes(tmp_path / "folders") == split_sizes(tmp_path / "maps") == {"train": 3}
+    (tmp_path / "folders/merano").rename(tmp_path / "folders/val")
+    assert ("warning", "no-split") in sets.problems(open_dataset(tmp_path / "folders"))
+
+
+@pytest.mark.parametrize("name", ["{}.txt", "Splits/{}.txt", "idx/{}_SIRST.txt", "a/b/{}2017.txt"])
+def test_lists_of_images_divide_a_set_wherever_they_lie(tmp_path, name):
+    write_lists(infrared_set(tmp_path), LISTS, name)
+    assert split_sizes(tmp_path) == SPLIT_SIZES
+
+
+def test_of_rival_lists_those_of_the_whole_set_are_used_or_both_are_named(tmp_path):
+    write_lists(infrared_set(tmp_path), LISTS, "Splits/{}_v2.txt")
+    write_lists(tmp_path, {"train": STEMS[4:6], "val": STEMS[:1]}, "Splits/{}_v1.txt")
+    assert split_sizes(tmp_path) == SPLIT_SIZES
+    write_lists(tmp_path, {"train": STEMS[1:], "val": STEMS[:1]}, "Splits/{}_v1.txt")
+    assert as_user.says(as_user.checked(tmp_path)[1], "_v2.txt and .*_v1.txt.*data.yaml")
+    as_user.text(tmp_path / "data.yaml", "train: Splits/train_v1.txt\nval: Splits/val_v1.txt")
+    assert split_sizes(tmp_path) == {"train": 7, "val": 1}
+
+
+@pytest.mark.parametrize(
+    "masks", ["SIRST/PaletteMask/{}.png", "SIRST/BBox/{}.png", "Frames/{}.bmp"]
+)
+def test_labels_go_to_the_photo_and_not_to_its_mask(tmp_path, masks):
+    infrared_set(tmp_path, "Frames", "SIRST/BBox")
+    for number, stem in enumerate(STEMS):
+        mask = np.zeros((64, 64), np.uint8)
+        for x0, y0, x1, y1 in targets(number):
+            mask[y0:y1, x0:x1] = 255
+        as_user.picture(tmp_path / masks.format(stem), mask)
+    dataset = open_dataset(tmp_path)
+    assert [s.path for s in dataset.split("train")] == sorted(tmp_path.glob("Frames/*.png"))
+    assert sets.problems(dataset) == [("repaired", "masks")]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "rival"), [("annotations/bboxes", "annotations/masks"), ("labels", "labels_old")]
+)
+def test_parallel_folders_of_labels_are_one_question(tmp_path, boxes, rival):
+    infrared_set(tmp_path, labels=boxes)
+    for stem in STEMS:
+        voc(tmp_path / rival / f"{stem}.xml", [bndbox((1, 1, 60, 60))])
+    assert as_user.says(as_user.checked(tmp_path)[1], f"^/{boxes} and /{rival} both.*--data")
+    assert [as_user.accepted(tmp_path / name)["objects"] for name in (boxes, rival)] == [16, 8]
+
+
+def test_a_background_with_a_shapeless_object_is_empty(tmp_path):
+    sky = as_user.noise(99, 64, 64)[..., 0] // 2
+    as_user.picture(infrared_set(tmp_path) / "images/sky.png", sky)
+    labels = tmp_path / "annotations/bboxes/sky.xml"
+    voc(labels, ["<pixels><id>0</id></pixels>"])
+    summary = as_user.accepted(tmp_path)
+    assert (summary["empty_images"], summary["objects"]) == (1, 16)
+    voc(labels, ["<centroid><xc>5</xc><yc>5</yc></centroid>"])
+    assert "it has no <bndbox/xmin>" in as_user.checked(tmp_path)[1]
+
+
+def test_many_problems_of_one_kind_are_a_few_lines(cli, tmp_path):
+    infrared_set(tmp_path)
+    for number in range(300):
+        voc(tmp_path / f"annotations/bboxes/lost-{number}.xml", [bndbox((5, 5, 9, 9))])
+    assert len(cli("check", tmp_path, "--json", status=1).json["problems"]) == 300
+    printed = cli("check", tmp_path, status=1).out
+    assert "300 problems" in printed and printed.count(".xml") == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+@pytest.mark.parametrize("format", ["coco", "csv", "cvat", "labelstudio", "labelme", "yolo"])
+def test_a_split_whose_labels_cant_be_read_is_not_taken_for_unlabelled(tmp_path, format, encoding):
+    getattr(sets, f"write_{format}")(tmp_path)
+    (path,) = (
+        path
+        for path in tmp_path.rglob("*.*")
+        if "val" in str(path.relative_to(tmp_path)) and path.suffix != ".png"
+    )
+    path.write_bytes(path.read_text().encode(encoding))
+    assert as_user.says(as_user.checked(tmp_path)[1], f"{path.name}.*Save it as UTF-8")
+
+
+def test_a_number_in_a_name_takes_no_scenes_labels_away_in_silence(tmp_path):
+    for number in range(2):
+        pixels = as_user.noise(number, 64, 64)
+        as_user.geotiff(tmp_path / f"sheet_{2021 + number}.tif", pixels, at=(64 * number, 0))
+    as_user.polygons(tmp_path / "huts_2021.geojson", [(5, 5, 9, 9), (75, 5, 79, 9)], [{}, {}])
+    assert "scenes of another, such as sheet_2022.tif" in as_user.checked(tmp_path)[1]
