@@ -13,7 +13,7 @@ import shapely
 from speckdet.data.dataset import Sample, area_of
 from speckdet.data.problems import Problems
 from speckdet.data.splits.near_copies import Alignment, near_copies
-from speckdet.data.splits.same_objects import LEAST_SHARE, MAP_SLACK, ObjectMatcher, partners
+from speckdet.data.splits.same_objects import ObjectMatcher, may_share_objects
 from speckdet.imagery.geo.footprints import (
     LONLAT,
     footprint,
@@ -129,10 +129,8 @@ class _ScoredMaps:
         if not (self._maps and sample.scene.ground):
             return rest, sources
         points, owners = self._objects_on(sample)
-        is_labelled = partners(sample, points, MAP_SLACK) >= 0
         totals = np.bincount(owners, minlength=len(self._maps))
-        labelled = np.bincount(owners[is_labelled], minlength=len(self._maps))
-        labels_agree = labelled >= LEAST_SHARE / 2 * totals
+        labels_agree = may_share_objects(sample, points, owners, totals)
         is_open = (totals > 0) & (labels_agree | (self._pixel_tries < _MOST_PIXEL_TRIES))
         for row in np.flatnonzero(is_open):
             if not (is_open[row] and self._leaks(sample, row, labels_agree[row])):

@@ -17,32 +17,38 @@ from speckdet.structures.neighbours import points_in_boxes
 from speckdet.structures.shapes import Shapes
 
 #: From this share of their objects on, two images show the same ones.
-LEAST_SHARE = 0.5
+_LEAST_SHARE = 0.5
 #: In px: how far off two maps of one place may be.
-MAP_SLACK = 2.0
+_MAP_SLACK = 2.0
 #: Labels that agree this well on two maps are of things that stay, such as trees, whatever the
 #: season has made of their looks.
-_STATIC_SHARE, _STATIC_COUNT = 0.9, 3
+_STATIC_SHARE = 0.9
+#: Fewer objects than this meet by chance in a long series of dates, unless they meet exactly.
+_BEYOND_CHANCE = 3
+#: In px.
+_EXACTLY = 0.75
 #: How much two looks may differ, from 0 to 2: for one object, and for one exposure of it.
 _SAME_OBJECT, _SAME_PIXELS = 0.25, 0.02
 _LOOK_SIDE = 4
 
 
-def partners(sample: Sample, points: np.ndarray, slack: float) -> np.ndarray:
-    """For each of (N, 2) points in its pixels, the row of its object that lies there, or -1."""
-    objects = _objects(sample)
-    # By the longer side, since an image's edge may have cut the other short.
-    reach = np.maximum(objects.sides.max(axis=1, keepdims=True) / 2, slack)
-    places = np.hstack([objects.centres - reach, objects.centres + reach])
-    rows, found = points_in_boxes(
-        points, np.zeros(len(points), int), places, np.zeros(len(places), int)
-    )
-    distances = np.linalg.norm(points[found] - objects.centres[rows], axis=1)
-    nearest_first = np.argsort(distances)
-    found, first = np.unique(found[nearest_first], return_index=True)
-    result = np.full(len(points), -1)
-    result[found] = rows[nearest_first][first]
-    return result
+def may_share_objects(
+    sample: Sample, points: np.ndarray, owners: np.ndarray, totals: np.ndarray
+) -> np.ndarray:
+    """For many maps at once, whether their labels make `same_on_ground` worth asking.
+
+    Args:
+        points, owners: (N, 2) their objects in the sample's pixels, and the map of each.
+        totals: How many of them each map has.
+    """
+    partners = _partners(sample, points, _MAP_SLACK)
+    paired = partners >= 0
+    offsets = points[paired] - sample.labels.objects.centres[partners[paired]]
+    is_exact = np.linalg.norm(offsets, axis=1) < _EXACTLY
+    pairs = np.bincount(owners[paired], minlength=len(totals))
+    exact = np.bincount(owners[paired][is_exact], minlength=len(totals))
+    # With no other objects in the sample, a third of the map's are half of the two's mean.
+    return (3 * pairs >= totals) & ((pairs >= _BEYOND_CHANCE) | (exact > 0))
 
 
 class ObjectMatcher:
@@ -68,8 +74,8 @@ class ObjectMatcher:
         """For two maps that overlap."""
         points = between(second.labels.objects.centres, second.scene, first.scene)
         view = moved(area_of(second), second.scene, first.scene)
-        rows, other_rows, count = _pairs(first, points, view, MAP_SLACK)
-        if len(rows) >= max(_STATIC_COUNT, _STATIC_SHARE * count):
+        rows, other_rows, count = _pairs(first, points, view, _MAP_SLACK)
+        if len(rows) >= max(_BEYOND_CHANCE, _STATIC_SHARE * count):
             return True
         return self._look_alike(first, second, rows, other_rows, count)
 
@@ -81,7 +87,7 @@ class ObjectMatcher:
         if not shown.any():
             return False
         differences = _differences(_looks(first.scene, boxes[shown]), self._looks(second)[shown])
-        return bool((differences < _SAME_PIXELS).mean() >= LEAST_SHARE)
+        return bool((differences < _SAME_PIXELS).mean() >= _LEAST_SHARE)
 
     def _look_alike(
         self,
@@ -92,11 +98,11 @@ class ObjectMatcher:
         count: float,
         turn: int = 0,
     ) -> bool:
-        if not len(rows) or len(rows) < LEAST_SHARE * count:
+        if not len(rows) or len(rows) < _LEAST_SHARE * count:
             return False
         looks = turns(self._looks(first)[rows])[turn]
         differences = _differences(looks, self._looks(second)[other_rows])
-        return bool((differences < _SAME_OBJECT).sum() >= LEAST_SHARE * count)
+        return bool((differences < _SAME_OBJECT).sum() >= _LEAST_SHARE * count)
 
     def _looks(self, sample: Sample) -> np.ndarray:
         if id(sample) not in self._known_looks:
@@ -111,6 +117,23 @@ def _objects(sample: Sample) -> Shapes:
     return sample.labels.objects.sized(side)
 
 
+def _partners(sample: Sample, points: np.ndarray, slack: float) -> np.ndarray:
+    """For each of (N, 2) points in its pixels, the row of its object that lies there, or -1."""
+    objects = _objects(sample)
+    # By the longer side, since an image's edge may have cut the other short.
+    reach = np.maximum(objects.sides.max(axis=1, keepdims=True) / 2, slack)
+    places = np.hstack([objects.centres - reach, objects.centres + reach])
+    rows, found = points_in_boxes(
+        points, np.zeros(len(points), int), places, np.zeros(len(places), int)
+    )
+    distances = np.linalg.norm(points[found] - objects.centres[rows], axis=1)
+    nearest_first = np.argsort(distances)
+    found, first = np.unique(found[nearest_first], return_index=True)
+    result = np.full(len(points), -1)
+    result[found] = rows[nearest_first][first]
+    return result
+
+
 def _pairs(
     sample: Sample, points: np.ndarray, view: shapely.Geometry, slack: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -120,7 +143,7 @@ def _pairs(
     have on the ground that they share, on average.
     """
     shown = shapely.intersects_xy(area_of(sample), *points.T)
-    partner = np.where(shown, partners(sample, points, slack), -1)
+    partner = np.where(shown, _partners(sample, points, slack), -1)
     other_rows = np.flatnonzero(partner >= 0)
     rows, first = np.unique(partner[other_rows], return_index=True)
     count = (shown.sum() + len(sample.labels.objects.centred_in(view))) / 2
