@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
+from speckdet.modeling.class_layers import ClassRows
+
 #: Objectness starts at this probability, so that the background doesn't swamp the first steps.
 _PRIOR = 0.003
 
@@ -37,6 +39,7 @@ class AnchorHead(nn.Module):
         for conv in convs:
             conv.bias = nn.Parameter(bias.flatten().clone())
         self.predict = nn.ModuleList(convs)
+        self.class_rows = {f"predict.{i}": ClassRows(self.per_cell) for i in range(len(convs))}
 
     def forward(self, features: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         return [

@@ -71,15 +71,20 @@ class YOLOLoss:
             quality = complete_iou(decoded, boxes[:, None, None])
             box_loss = box_loss + ((1 - quality) * taken).sum() / count
             # Objectness learns the box's quality; where objects share a cell, the best one's.
-            wanted = flat.new_zeros(len(flat))
-            wanted.scatter_reduce_(0, rows, (quality.detach() * taken).flatten(), "amax")
-            objectness = F.binary_cross_entropy_with_logits(flat[:, 4], wanted)
+            best_quality = flat.new_zeros(len(flat))
+            best_quality.scatter_reduce_(0, rows, (quality.detach() * taken).flatten(), "amax")
+            objectness = F.binary_cross_entropy_with_logits(flat[:, 4], best_quality)
             objectness_loss = objectness_loss + self.balance[level] * objectness
             if outputs > 6:  # With one class, objectness says it all.
                 logits = chosen[..., 5:]
-                own = classes[:, None, None, None] == torch.arange(outputs - 5, device=boxes.device)
+                is_class = classes[:, None, None, None] == torch.arange(
+                    outputs - 5, device=boxes.device
+                )
                 total = F.binary_cross_entropy_with_logits(
-                    logits, own.expand_as(logits).float(), taken[..., None].float(), reduction="sum"
+                    logits,
+                    is_class.expand_as(logits).float(),
+                    taken[..., None].float(),
+                    reduction="sum",
                 )
                 class_loss = class_loss + total / (80 * count)
 

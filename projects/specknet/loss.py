@@ -88,12 +88,12 @@ class SpeckLoss:
         logits = flat[:, shape.outputs :]
         places, cells, weights, quality = self._assign(prediction, stride, shape, objects, belongs)
         slots = places * logits.shape[1] + objects.classes[:, None]
-        wanted = flat.new_zeros(logits.numel())
-        wanted = wanted.scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax").view_as(
+        targets = flat.new_zeros(logits.numel())
+        targets = targets.scatter_reduce_(0, slots.flatten(), quality.flatten(), "amax").view_as(
             logits
         )
-        entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-        score = (entropy * (logits.sigmoid() - wanted).square()).sum()
+        entropy = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+        score = (entropy * (logits.sigmoid() - targets).square()).sum()
         codes = shape.decode(flat.index_select(0, places.flatten()), cells.flatten(0, 1), stride)
         errors = shape.errors(codes, objects.rows[:, None].expand(-1, self.cells, -1).flatten(0, 1))
         box = (errors * (weights * objects.box_weights[:, None]).flatten()).sum()

@@ -7,6 +7,7 @@ import torch
 from detectron2.modeling import Backbone
 from torch import nn
 
+from speckdet.modeling.class_layers import ClassRows
 from speckdet.modeling.inputs import Inputs, normalised_batch, output_for, same_size_groups
 from speckdet.modeling.traceable import Found, box_limits, pad_to_multiple
 from speckdet.structures.kinds import Kind
@@ -59,6 +60,7 @@ class SpeckNet(nn.Module):
         self.head = nn.ModuleDict(
             {n: _output(s.channels, self.shape.outputs, num_classes) for n, s in shapes.items()}
         )
+        self.class_rows = {f"head.{name}": ClassRows() for name in shapes}
         self.score_threshold = score_threshold
         self.nms_threshold = nms_threshold
         self.max_candidates = max_candidates

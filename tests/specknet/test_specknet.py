@@ -27,9 +27,10 @@ from speckdet.model_files.model_file import load_model, save_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, read_graphs
 from speckdet.training import quantize
 from speckdet.training.configured_model import model_as_configured
+from speckdet.training.fine_tuning import fine_tune
 from speckdet.training.fit_config import fit_model
 from speckdet.training.run import train_config
-from speckdet.training.starting_weights import fine_tune, load_backbone
+from speckdet.training.starting_weights import load_backbone
 from speckdet.training.trainer import Trainer
 from specknet import SpeckLoss
 from specknet.decoding import candidates

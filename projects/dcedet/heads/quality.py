@@ -48,7 +48,9 @@ class QualityOutputLayers(FastRCNNOutputLayers):
         self, predictions: tuple[torch.Tensor, torch.Tensor], proposals: list[Instances]
     ) -> list[torch.Tensor]:
         tables = super().predict_probs(predictions, proposals)
-        return [self.rescore(table, own.objectness_logits) for table, own in zip(tables, proposals)]
+        return [
+            self.rescore(table, image.objectness_logits) for table, image in zip(tables, proposals)
+        ]
 
     def losses(
         self, predictions: tuple[torch.Tensor, torch.Tensor], proposals: list[Instances]
@@ -67,10 +69,10 @@ class QualityOutputLayers(FastRCNNOutputLayers):
             box_loss = errors.sum()
             quality[rows] = ((1 - errors.detach() - _POOR) / (_PERFECT - _POOR)).clamp(0, 1)
 
-        wanted = torch.zeros_like(logits).scatter_(1, classes[:, None], quality[:, None])
-        wanted[:, -1] = 1 - quality
+        targets = torch.zeros_like(logits).scatter_(1, classes[:, None], quality[:, None])
+        targets[:, -1] = 1 - quality
         losses = {
-            "loss_cls": F.cross_entropy(logits, wanted, reduction="sum"),
+            "loss_cls": F.cross_entropy(logits, targets, reduction="sum"),
             "loss_box_reg": box_loss,
         }
         return {

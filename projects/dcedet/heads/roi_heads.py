@@ -51,7 +51,7 @@ class BatchedROIHeads(StandardROIHeads):
         if not self.training or self.train_on_pred_boxes:
             return super()._forward_box(features, proposals)
         maps = [features[name] for name in self.box_in_features]
-        pooled = _pool(self.box_pooler, maps, [own.proposal_boxes.tensor for own in proposals])
+        pooled = _pool(self.box_pooler, maps, [image.proposal_boxes.tensor for image in proposals])
         predictor = self.box_predictor
         logits, deltas = predictions = predictor(self.box_head(pooled))
         if type(predictor) is not FastRCNNOutputLayers or not len(logits):
@@ -77,14 +77,20 @@ class BatchedROIHeads(StandardROIHeads):
     ) -> list[Instances]:
         boxes = [proposal.proposal_boxes for proposal in proposals]
         if self.proposal_append_gt:
-            boxes = [Boxes.cat([own, target.gt_boxes]) for own, target in zip(boxes, targets)]
+            boxes = [
+                Boxes.cat([candidates, target.gt_boxes])
+                for candidates, target in zip(boxes, targets)
+            ]
         if self.jittered_copies:
             shapes = [(self.jittered_copies, len(target), 4) for target in targets]
             noise = uniform_per_image(shapes, boxes[0].device)
             boxes = [
-                Boxes.cat([own, _jitter(t.gt_boxes, u)]) for own, t, u in zip(boxes, targets, noise)
+                Boxes.cat([candidates, _jitter(t.gt_boxes, u)])
+                for candidates, t, u in zip(boxes, targets, noise)
             ]
-        best = [_best_objects(target.gt_boxes, own) for own, target in zip(boxes, targets)]
+        best = [
+            _best_objects(target.gt_boxes, candidates) for candidates, target in zip(boxes, targets)
+        ]
         labels = [(iou >= self.proposal_matcher.thresholds[1]).to(torch.int8) for iou, _ in best]
         drawn = draw(labels, self.batch_size_per_image, self.positive_fraction)
         counts = drawn.used.sum(dim=1).tolist()
@@ -92,9 +98,13 @@ class BatchedROIHeads(StandardROIHeads):
         chosen, positive = (x[used].split(counts) for x in (drawn.indices, drawn.positive))
 
         sampled = []
-        for own, target, (_, owners), rows, hit in zip(boxes, targets, best, chosen, positive):
+        for candidates, target, (_, owners), rows, hit in zip(
+            boxes, targets, best, chosen, positive
+        ):
             classes = torch.full_like(rows, self.num_classes)
-            instances = Instances(target.image_size, proposal_boxes=own[rows], gt_classes=classes)
+            instances = Instances(
+                target.image_size, proposal_boxes=candidates[rows], gt_classes=classes
+            )
             if len(target):
                 instances.gt_classes = target.gt_classes[owners[rows]].where(hit, classes)
                 instances.gt_boxes = target.gt_boxes[owners[rows]]
@@ -116,7 +126,7 @@ def _pool(pooler: ROIPooler, maps: list[torch.Tensor], boxes: list[torch.Tensor]
     ).sort(stable=True)
     ends = torch.searchsorted(levels, torch.arange(1, len(maps), device=levels.device))
     parts = zip(pooler.level_poolers, maps, rows[order].tensor_split(ends.tolist()))
-    return torch.cat([align(own, part) for align, own, part in parts]).index_select(
+    return torch.cat([align(level, part) for align, level, part in parts]).index_select(
         0, order.argsort()
     )
 

@@ -91,12 +91,12 @@ class WindowedRPN(RPN):
         """The RPN's two losses, over the anchors drawn."""
         image, slot = drawn.positive.nonzero(as_tuple=True)
         anchor = drawn.indices[image, slot]
-        wanted = torch.zeros_like(logits, dtype=torch.float32)
-        location, wanted[image, slot] = self.fit_positives(
+        targets = torch.zeros_like(logits, dtype=torch.float32)
+        location, targets[image, slot] = self.fit_positives(
             deltas[image, slot].float(), anchors[anchor], objects[matches[image, anchor]]
         )
         objectness = F.binary_cross_entropy_with_logits(
-            logits.float(), wanted, drawn.used.float(), reduction="sum"
+            logits.float(), targets, drawn.used.float(), reduction="sum"
         )
 
         get_event_storage().put_scalar("rpn/num_pos_anchors", len(anchor) / len(logits))
@@ -155,9 +155,11 @@ class WindowedRPN(RPN):
         most = self.post_nms_topk[self.training]
         return [
             Instances(
-                size, proposal_boxes=Boxes(own[rows[:most]]), objectness_logits=logit[rows[:most]]
+                size,
+                proposal_boxes=Boxes(corners[rows[:most]]),
+                objectness_logits=logit[rows[:most]],
             )
-            for size, own, logit, rows in zip(image_sizes, boxes, scores, kept)
+            for size, corners, logit, rows in zip(image_sizes, boxes, scores, kept)
         ]
 
 
@@ -178,8 +180,8 @@ def _log_coverage(objects: torch.Tensor, owners: torch.Tensor) -> None:
     }
     record(
         {
-            f"rpn/{name}/{size}": (own * values).sum() / own.sum()
-            for size, own in members.items()
+            f"rpn/{name}/{size}": (member * values).sum() / member.sum()
+            for size, member in members.items()
             for name, values in (("positives_per_object", positives), ("covered", positives.sign()))
         }
     )

@@ -42,6 +42,6 @@ def predict_at(
     windows = picked.unflatten(2, (-1, 3, 3)).transpose(1, 2).flatten(0, 1) * inside[:, None]
 
     (logits,), (deltas,) = head([windows])
-    own = torch.arange(len(windows), device=device), shapes
+    chosen = torch.arange(len(windows), device=device), shapes
     deltas = deltas[..., 1, 1].unflatten(1, (per_cell, 4))
-    return logits[..., 1, 1][own].view_as(anchors), deltas[own].view(*anchors.shape, 4)
+    return logits[..., 1, 1][chosen].view_as(anchors), deltas[chosen].view(*anchors.shape, 4)

@@ -10,9 +10,6 @@ from speckdet.model_files.lookup import DEFAULT_CONFIG, MODEL_NAME
 from speckdet.own_files import REPORT_NAME, RUN_RECORD
 from speckdet.structures.kinds import Kind
 
-_TEXTS = ("format", "class_field", "aoi", "unlabelled", "shape")
-_VALUES = ("bands", "band_names", "value_offset", "value_scale", "unit", "resolution")
-
 
 class Run(NamedTuple):
     """A finished run."""
@@ -38,6 +35,8 @@ def train(
     config: str | Path = DEFAULT_CONFIG,
     overrides: Sequence[str] = (),
     resume: bool = False,
+    as_published: bool = False,
+    classes: Sequence[str] | None = None,
     format: str | None = None,
     class_field: str | None = None,
     aoi: str | Path | None = None,
@@ -61,6 +60,9 @@ def train(
         config: A name from `speckdet configs`, a file of your own, or a run folder to resume.
         overrides: Changes to the config, each as "key=value".
         resume: Go on with the run in `output`, if there is one.
+        as_published: Train on every image of the training split, let none of the split that is
+            reported choose weights or thresholds, and keep the model in float32.
+        classes: Learn only these. The other objects then count neither for nor against.
         bands: The numbers, from 1, of the bands to learn from. By default all.
         band_names, value_scale, value_offset, unit, resolution: For images that don't state them,
             as for a call of `Detector`.
@@ -69,7 +71,6 @@ def train(
         SpeckDetError: The data has errors, a setting is wrong, the folder is in use, or the
             training diverged.
     """
-    arguments = dict(locals())
     if not has_training_install():
         raise SpeckDetError(f"Training {TRAINING_INSTALL}")
     from speckdet.config.loading import literal, load_config, set_text
@@ -83,12 +84,24 @@ def train(
     else:
         cfg = load_config(config)
     apply_overrides(cfg, [overrides] if isinstance(overrides, str) else overrides)
-    texts = {"data.source": data, "train.output_dir": output}
-    for key, text in (texts | {f"data.{name}": arguments[name] for name in _TEXTS}).items():
-        if text is not None:
-            set_text(cfg, key, str(text))
-    for name in _VALUES:
-        if (value := arguments[name]) is not None:
-            cfg.data[name] = literal(list(value) if isinstance(value, tuple) else value)
+    if output is not None:
+        set_text(cfg, "train.output_dir", str(output))
+    settings = {
+        "source": data,
+        "as_published": as_published or None,
+        "classes": classes,
+        "format": format,
+        "class_field": class_field,
+        "aoi": aoi,
+        "unlabelled": unlabelled,
+        "shape": shape,
+        "bands": bands,
+        "band_names": band_names,
+        "value_offset": value_offset,
+        "value_scale": value_scale,
+        "unit": unit,
+        "resolution": resolution,
+    }
+    cfg.data.update({key: literal(value) for key, value in settings.items() if value is not None})
     with process_group(cfg.train.device):
         return Run.of(cfg, train_config(cfg, resume))

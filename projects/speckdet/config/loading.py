@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from copy import deepcopy
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,8 @@ def literal(value: Any) -> Any:
     """Plain data with each `${` escaped, so that a config takes it as text."""
     if isinstance(value, dict):
         return {key: literal(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [literal(item) for item in value]
+    if isinstance(value, PathLike):
+        return literal(fspath(value))
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

@@ -21,8 +21,8 @@ def point_gaps(images: Iterable[np.ndarray]) -> np.ndarray:
     for points in images:
         shapes = shapely.points(points)
         tried = shapes[:: len(shapes) // _SAMPLE + 1]
-        _, own = shapely.STRtree(shapes).query_nearest(
+        _, distances = shapely.STRtree(shapes).query_nearest(
             tried, return_distance=True, exclusive=True, all_matches=False
         )
-        gaps.append(own)
+        gaps.append(distances)
     return np.concatenate(gaps)

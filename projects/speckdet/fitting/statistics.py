@@ -25,18 +25,18 @@ _SAMPLE = 100
 
 def learn_input_spec(
     samples: Sequence[Sample],
-    stated: ReadOptions,
+    options: ReadOptions,
     bands: list[int] | None = None,
     optional_bands: Sequence[str] = (),
 ) -> tuple[InputSpec, list[View]]:
-    """The model's needs, and each training image as it will see it."""
+    """What the model needs of a scene, and each training image as it will see it."""
     scenes = [sample.scene for sample in samples]
-    scaling = _with_bands(scenes, stated, bands, optional_bands)
+    scaling = _with_bands(scenes, options, bands, optional_bands)
     if scenes[0].dtype != "uint8":
-        scaling = _with_unit(scaling, scenes, stated)
+        scaling = _with_unit(scaling, scenes, options)
         scaling = replace(scaling, low=[0.0] * scaling.bands_used, high=[1.0] * scaling.bands_used)
-    resolution = _common_resolution(scenes, stated)
-    views = sample_views(samples, InputSpec(scaling, resolution), stated)
+    resolution = _common_resolution(scenes, options)
+    views = sample_views(samples, InputSpec(scaling, resolution), options)
     if scaling.low:
         scaling = _with_range(scaling, samples, views)
     views = [
@@ -57,7 +57,7 @@ def _with_whole_objects(sample: Sample) -> shapely.Geometry | None:
 
 
 def _with_bands(
-    scenes: Sequence[Scene], stated: ReadOptions, bands: list[int] | None, optional: Sequence[str]
+    scenes: Sequence[Scene], options: ReadOptions, bands: list[int] | None, optional: Sequence[str]
 ) -> Scaling:
     fewest = min(scenes, key=lambda scene: len(scene.bands))
     if bands is not None and not (bands and 1 <= min(bands) <= max(bands) <= fewest.count):
@@ -67,9 +67,9 @@ def _with_bands(
         )
     fullest = max(scenes, key=lambda s: (len(s.bands), sum(bool(s.band(b).name) for b in s.bands)))
     sensor = fullest.sensor or (
-        SENTINEL2 if {"B08", "B8A"} & set(stated.band_names or ()) else None
+        SENTINEL2 if {"B08", "B8A"} & set(options.band_names or ()) else None
     )
-    offered = scene_band_names(fullest, stated, sensor)
+    offered = scene_band_names(fullest, options, sensor)
     names = [offered.get(band) for band in bands or fullest.bands]
     if len(set(filter(None, names))) < sum(map(bool, names)):  # Such as several dates of red.
         names = []
@@ -84,10 +84,10 @@ def _with_bands(
     )
 
 
-def _with_unit(scaling: Scaling, scenes: Sequence[Scene], stated: ReadOptions) -> Scaling:
+def _with_unit(scaling: Scaling, scenes: Sequence[Scene], options: ReadOptions) -> Scaling:
     """The model's numbers are those of the first file that states its own."""
-    unit = unit_name(stated.unit or "")
-    if stated.value_scale:
+    unit = unit_name(options.unit or "")
+    if options.value_scale:
         return replace(scaling, unit=unit, encoding=[1.0, 0.0] if unit else None)
     optical = "red" in (scaling.band_names or ()) or scaling.sensor
     for scene in scenes:
@@ -101,20 +101,20 @@ def _with_unit(scaling: Scaling, scenes: Sequence[Scene], stated: ReadOptions) -
     unit = unit or scenes[0].unit
     if unit == REFLECTANCE or (not unit and scaling.sensor == SENTINEL2):
         guessed = replace(scaling, unit=REFLECTANCE, encoding=[1.0, 0.0])
-        if encoding := _usual_encoding(scenes, guessed, stated):
+        if encoding := _usual_encoding(scenes, guessed, options):
             return replace(guessed, encoding=list(encoding))
     return replace(scaling, unit=unit, encoding=[1.0, 0.0]) if unit else scaling
 
 
 def _usual_encoding(
-    scenes: Sequence[Scene], scaling: Scaling, stated: ReadOptions
+    scenes: Sequence[Scene], scaling: Scaling, options: ReadOptions
 ) -> Encoding | None:
     """The one that most scenes settle on. None if any allows none, and so is no reflectance."""
     votes = Counter[Encoding | None]()
     for scene in scenes[:: -(-len(scenes) // _SAMPLE)]:
         try:
             with scene:
-                votes[view_of(scene, InputSpec(scaling), stated).conversion.inferred] += 1
+                votes[view_of(scene, InputSpec(scaling), options).conversion.inferred] += 1
         except UnsettledValuesError as error:
             if not error.fitting:
                 return None
@@ -150,10 +150,10 @@ def _with_range(scaling: Scaling, samples: Sequence[Sample], views: Sequence[Vie
     return replace(scaling, low=low.tolist(), high=np.where(high > low, high, low + 1).tolist())
 
 
-def _common_resolution(scenes: Sequence[Scene], stated: ReadOptions) -> float | None:
+def _common_resolution(scenes: Sequence[Scene], options: ReadOptions) -> float | None:
     """The median, if every scene has one."""
-    known = [metres for scene in scenes if (metres := resolution_of(scene, stated))]
-    if not (known and stated.resample):
+    known = [metres for scene in scenes if (metres := resolution_of(scene, options))]
+    if not (known and options.resample):
         return None
     sizes = np.sqrt(np.prod(known, axis=1))
     if len(known) == len(scenes):

@@ -77,7 +77,8 @@ class CropSampler:
         self._labels = [sample.labels for sample in samples]
         if variety or augmentation.rotation:
             self._labels = [
-                own.with_fields(box_weights=np.ones(len(own), np.float32)) for own in self._labels
+                labels.with_fields(box_weights=np.ones(len(labels), np.float32))
+                for labels in self._labels
             ]
         objects = [labels.objects for labels in self._labels]
         self._objects = Labels.join(objects)

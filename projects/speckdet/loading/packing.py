@@ -65,7 +65,7 @@ def unpack(
     for number, (shape, image, rows) in enumerate(
         zip(packed.shapes, images, parts.pop("geometry"))
     ):
-        fields = {f"gt_{name}": own[number] for name, own in parts.items()}
+        fields = {f"gt_{name}": column[number] for name, column in parts.items()}
         instances = Instances(shape[:2], **shape_field("gt", rows), **fields)
         batch.append({"image": image.view(shape).permute(2, 0, 1), "instances": instances})
     return batch

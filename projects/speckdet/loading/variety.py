@@ -67,8 +67,8 @@ def pasted(crop: Crop, chip: Crop, rng: np.random.Generator) -> Crop:
     if abs(step).max() > OTHER_GROUND * (abs(ground.mean()) + 20):
         return crop
     if chip.labels.kind == "oriented":  # Its neighbours show in the corners, with no labels.
-        own = oriented_mask(chip.labels, chip.pixels.shape).astype(np.float32)
-        alpha = alpha * cv2.blur(own, (3, 3))[..., None]
+        inside = oriented_mask(chip.labels, chip.pixels.shape).astype(np.float32)
+        alpha = alpha * cv2.blur(inside, (3, 3))[..., None]
     ground += alpha * (difference - 0.7 * step)
     return Crop(crop.pixels, Labels.join([crop.labels, added]))
 

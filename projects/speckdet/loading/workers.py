@@ -40,8 +40,8 @@ def in_workers(make: Callable[[int], T], start: int, workers: int) -> Generator[
     cv2.setNumThreads(0)  # A fork has none of its parent's threads, and would wait for them.
     try:
         for number in range(workers):
-            own, other = context.Pipe()
-            pipes.append(own)
+            ours, other = context.Pipe()
+            pipes.append(ours)
             steps = count(start + number, workers)
             processes.append(
                 context.Process(target=_work, args=(make, steps, other, pipes), daemon=True)

@@ -57,8 +57,8 @@ class _ArraysOnly(pickle.Unpickler):
         return _FOR_ARRAYS[key]
 
 
-def read_weights(source: str, own: Tensors) -> Weights:
-    """Named as in `own`, where the file has Caffe2's names or those of a bare backbone."""
+def read_weights(source: str, expected: Tensors) -> Weights:
+    """Named as in `expected`, where the file has Caffe2's names or those of a bare backbone."""
     PathManager.set_logging(False)
     if not (path := Path(PathManager.get_local_path(source)).expanduser()).is_file():
         raise SpeckDetError(f"No weights at {source}. Check the path.")
@@ -77,7 +77,7 @@ def read_weights(source: str, own: Tensors) -> Weights:
         ) from error
     from_caffe2 = path.suffix.lower() == ".pkl" and content.get("__author__", "Caffe2") == "Caffe2"
     if from_caffe2 or content.get("matching_heuristics"):
-        tensors = align_and_update_state_dicts(own, tensors, c2_conversion=from_caffe2)
+        tensors = align_and_update_state_dicts(expected, tensors, c2_conversion=from_caffe2)
     if HEADER_KEY not in content:
         return Weights(tensors, None)
     header = read_header(path, content[HEADER_KEY], KIND, FORMAT_VERSION)

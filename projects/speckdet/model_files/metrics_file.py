@@ -10,7 +10,9 @@ METRICS_NAME = "metrics.json"
 def read_metrics(folder: Path) -> list[dict[str, float]]:
     path = folder / METRICS_NAME
     rows = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    if not path.exists():
+        return []
+    for line in path.read_bytes().splitlines():
         with suppress(ValueError):  # A killed run may leave half a line.
             rows.append(json.loads(line))
     return rows

@@ -54,13 +54,13 @@ def load_model(name: str | Path) -> tuple[nn.Module, ModelInfo]:
 
 def load_weights(model: nn.Module, weights: Mapping[str, torch.Tensor], source: Path | str) -> None:
     """Anything missing, left over or of another shape is an error."""
-    own = model.state_dict()
-    faults = [f"{name} is missing" for name in own if name not in weights]
-    faults += [f"{name} is left over" for name in weights if name not in own]
+    expected = model.state_dict()
+    faults = [f"{name} is missing" for name in expected if name not in weights]
+    faults += [f"{name} is left over" for name in weights if name not in expected]
     faults += [
-        f"{name} is {list(weights[name].shape)}, not {list(own[name].shape)}"
-        for name in own
-        if name in weights and weights[name].shape != own[name].shape
+        f"{name} is {list(weights[name].shape)}, not {list(expected[name].shape)}"
+        for name in expected
+        if name in weights and weights[name].shape != expected[name].shape
     ]
     if faults:
         raise SpeckDetError(

@@ -34,7 +34,7 @@ def deferring(measured: list[Measured]) -> Iterator[None]:
 def read_back(measured: list[Measured]) -> list[tuple[int, dict[str, float]]]:
     """Waits once, and stores each finite value under its own step. Returns them all."""
     storage = get_event_storage()
-    values = iter(torch.cat([own for _, _, own in measured]).tolist())
+    values = iter(torch.cat([tensor for _, _, tensor in measured]).tolist())
     rows = [(step, dict(zip(names, values))) for step, names, _ in measured]
     now = storage.iter
     for storage.iter, row in rows:

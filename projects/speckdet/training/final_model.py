@@ -1,6 +1,7 @@
 """A run's model file, and what is done with it after the last step."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -22,6 +23,7 @@ from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import load_weights, read_model, save_model
 from speckdet.model_files.stored_graph import FLOAT_GRAPH
 from speckdet.own_files import REPORT_NAME
+from speckdet.training.diagnosis import report_if_useless
 from speckdet.training.prepare_data import TrainingData
 from speckdet.training.quantize import try_eight_bits
 from speckdet.visualization.report import write_report
@@ -40,17 +42,24 @@ def write_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo
     save_model(path, weights, info, graphs)
 
 
+def scoring_network(cfg: DictConfig, data: TrainingData, model: nn.Module) -> TorchNetwork:
+    mixed_precision = cfg.train.mixed_precision and not data.split.as_published
+    return TorchNetwork(model, cfg.train.device, mixed_precision)
+
+
 def finish(
     cfg: DictConfig, data: TrainingData, folder: Path, best: Evaluation | None, model: nn.Module
 ) -> Evaluation | None:
     """Write the report, and return the model file's validation. `model` is one to load it into."""
     path = folder / MODEL_NAME
-    evaluation = try_eight_bits(data, path) or best
+    evaluation = best if data.split.as_published else try_eight_bits(data, path) or best
     weights, info = read_model(path)
+    load_weights(model, weights, path)
+    runner = Runner(scoring_network(cfg, data, model), info)
+    score = partial(run_and_score, runner, classes=info.classes, options=data.options)
     if evaluation is None and data.val:
-        load_weights(model, weights, path)
-        runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
-        evaluation = run_and_score(runner, data.val, info.classes, options=data.options)
+        evaluation = score(data.val)
+    report_if_useless(cfg, data, info, evaluation, score)
     if comm.is_main_process():
         title = f"Training run {folder.name}"
         views = sample_views(data.val, info.input_spec, data.options)

@@ -32,7 +32,8 @@ BASE_IMAGES = 200
 def fit_config(cfg: DictConfig, data: TrainingData) -> DictConfig:
     """`cfg` itself is left as it is."""
     cfg = completed(cfg)
-    cfg.data.val_split = validation_split(cfg)
+    is_unvalidated = data.split.as_published and not data.val
+    cfg.data.val_split = None if is_unvalidated else validation_split(cfg)
     if cfg.train.init_checkpoint:
         take_start_sizes(cfg, data.record)
     objects = TrainingObjects.of(data.train, data.views)

@@ -19,11 +19,10 @@ from speckdet.errors import Interrupted
 from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.evaluation.thresholds import best_thresholds
-from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.runner import Runner
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.training.checkpoint import TrainingState, require_finite
-from speckdet.training.final_model import write_model
+from speckdet.training.final_model import scoring_network, write_model
 from speckdet.training.fit_config import model_info
 from speckdet.training.prepare_data import TrainingData
 
@@ -84,7 +83,7 @@ class KeepBest(HookBase):
         info = self._info
         model = self.trainer.build_model(cfg)
         model.load_state_dict(weights)
-        runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
+        runner = Runner(scoring_network(cfg, self._data, model), info)
         evaluation = run_and_score(
             runner, self._data.val, info.classes, "Validating", self._data.options
         )

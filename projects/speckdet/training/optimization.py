@@ -26,8 +26,9 @@ def sgd(
         return torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, foreach=True)
     optimizer = torch.optim.SGD(groups, lr, momentum, nesterov=nesterov, fused=True)
     # The fused step leaves them unwritten if the first step overflows float16.
-    for parameter in trained if momentum else ():
-        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    if momentum:
+        for parameter in trained:
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
 
 

@@ -94,12 +94,27 @@ def _split(cfg: DictConfig, dataset: Dataset, record: dict[str, Any] | None) -> 
         recorded = recorded_split(dataset, record)
         if fingerprint(recorded.train) == record["data"]["train"]:
             return recorded
+    settings = cfg.data
+    val_split = validation_split(cfg)
+    as_published = settings.as_published or dataset.is_benchmark
+    if as_published and val_split == _reported_split(dataset):
+        logger.info("The %s split is the one to report, so it chooses no weights.", val_split)
+        val_split = None
     divide_anew = partial(
-        divide, dataset, cfg.data.train_split, validation_split(cfg), cfg.data.find_leaks
+        divide,
+        dataset,
+        settings.train_split,
+        val_split,
+        settings.find_leaks,
+        as_published=as_published,
     )
     if cfg.train.init_checkpoint:
         return divide_after(cfg.train.init_checkpoint, dataset, divide_anew)
     return divide_anew()
+
+
+def _reported_split(dataset: Dataset) -> str:
+    return "test" if dataset.splits.get("test") else "val"
 
 
 def _check_shape(cfg: DictConfig, dataset: Dataset) -> None:
@@ -112,7 +127,7 @@ def _check_shape(cfg: DictConfig, dataset: Dataset) -> None:
         )
 
 
-def log_data(data: TrainingData, wants_validation: bool) -> None:
+def log_data(cfg: DictConfig, data: TrainingData) -> None:
     logger.info(
         "Data: %s labels, as %s; %d training images with %d objects, %d validation images%s; "
         "classes: %s",
@@ -125,7 +140,13 @@ def log_data(data: TrainingData, wants_validation: bool) -> None:
         ", ".join(data.dataset.classes),
     )
     log_problems(data.dataset.problems)
-    if wants_validation and not data.val:
+    if data.split.left_out:
+        logger.warning(
+            "%d of the training images are left out, since validation or test images show the "
+            "same. --as-published keeps them.",
+            len(data.split.left_out),
+        )
+    if cfg.data.val_split and not data.val and not data.split.as_published:
         logger.warning(
             "The objects are too few or too close together to hold any out, so nothing is "
             "validated."

@@ -4,6 +4,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from speckdet.config.building import resolved
 from speckdet.data.catalog import listing
+from speckdet.data.class_subset import keep_classes
 from speckdet.data.dataset import Dataset
 from speckdet.data.formats.label_file import LabelFile
 from speckdet.data.opening import open_dataset
@@ -22,6 +23,17 @@ def set_names(cfg: DictConfig, loader: str) -> list[str]:
 
 def open_data(cfg: DictConfig, ask: bool = True) -> Dataset:
     """With the set that `dataloader.test` names, if any, as its `validation_split`."""
+    return _narrowed(cfg, _open_whole(cfg, ask))
+
+
+def _narrowed(cfg: DictConfig, dataset: Dataset) -> Dataset:
+    names = resolved(cfg.data.classes)
+    if not names:
+        return dataset
+    return keep_classes(dataset, list(map(str, names if isinstance(names, list) else [names])))
+
+
+def _open_whole(cfg: DictConfig, ask: bool) -> Dataset:
     source = _source(cfg)
     test = set_names(cfg, "test")
     if not source:
@@ -67,7 +79,7 @@ def takes_any_shape(cfg: DictConfig) -> bool:
 def open_scored(cfg: DictConfig) -> tuple[Dataset, str | None]:
     """The data to score, and its split. None is val, or else test."""
     if test := set_names(cfg, "test"):
-        return open_listed({"val": listed(test)}, label_options(cfg)), "val"
+        return _narrowed(cfg, open_listed({"val": listed(test)}, label_options(cfg))), "val"
     dataset = open_data(cfg, ask=False)
     split = cfg.data.val_split
     return dataset, None if split == "val" else split or "test"

@@ -43,6 +43,7 @@ from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
 from speckdet.training.configured_model import model_as_configured
 from speckdet.training.final_model import finish
+from speckdet.training.fine_tuning import fine_tune
 from speckdet.training.fit_config import fit_config, is_fitted, log_fitted, model_info
 from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints
 from speckdet.training.mappers import reads_whole_images
@@ -56,7 +57,7 @@ from speckdet.training.run_folder import (
     run_record,
 )
 from speckdet.training.sources import open_scored, read_options, set_names
-from speckdet.training.starting_weights import fine_tune, load_backbone
+from speckdet.training.starting_weights import load_backbone
 from speckdet.training.stepping import DivergedError, Stepper
 
 logger = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ class Trainer(DefaultTrainer):
         refuse_overwrite(self.folder, resume=True)
         self.data = prepare_data(cfg)
         self.cfg = cfg = fit_config(cfg, self.data)
-        log_data(self.data, wants_validation=cfg.data.val_split is not None)
+        log_data(cfg, self.data)
         log_fitted(cfg)
         comm.synchronize()  # All have seen the folder as it was.
         settings = cfg.train

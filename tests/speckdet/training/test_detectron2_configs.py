@@ -1,18 +1,20 @@
 """Detectron2's own models, loaders and sets here, and our models in its own way of working."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
+import torchvision
 from detectron2.checkpoint import DetectionCheckpointer
-from detectron2.config import instantiate
+from detectron2.config import LazyConfig, instantiate
 from detectron2.data import (
     DatasetCatalog,
     DatasetMapper,
     build_detection_test_loader,
     build_detection_train_loader,
 )
-from detectron2.engine import SimpleTrainer
+from detectron2.engine import SimpleTrainer, hooks
 from detectron2.evaluation import inference_on_dataset
 from safetensors.torch import load_file
 
@@ -195,3 +197,22 @@ def test_a_wrong_number_of_classes_is_refused(coco, tmp_path):
     config = stock.write_config(tmp_path / "c.py", "fcos", coco, tmp_path / "run")
     with pytest.raises(SpeckDetError, match="num_classes is 5, but the data has 3"):
         fitted(load_config(config, ["model.num_classes=5"]))
+
+
+def test_the_example_has_all_that_lazyconfig_train_net_takes(scenes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my-data").symlink_to(scenes)
+    cfg = LazyConfig.load(str(Path(__file__).parents[3] / "tools/lazyconfig_example.py"))
+    assert cfg.model.backbone_weights == "timm/resnet18.a1_in1k"
+    torch.save(torchvision.models.resnet18().state_dict(), "resnet.pth")
+    cfg = LazyConfig.apply_overrides(cfg, ["model.backbone_weights=resnet.pth", "train.device=cpu"])
+    LazyConfig.save(cfg, "config.yaml")
+
+    model = cfg.optimizer.params.model = instantiate(cfg.model)
+    trainer = SimpleTrainer(model, instantiate(cfg.dataloader.train), instantiate(cfg.optimizer))
+    saving = hooks.PeriodicCheckpointer(DetectionCheckpointer(model, "."), **cfg.train.checkpointer)
+    trainer.register_hooks([hooks.LRScheduler(scheduler=instantiate(cfg.lr_multiplier)), saving])
+    trainer.train(0, 2)
+    loader, evaluator = instantiate(cfg.dataloader.test), instantiate(cfg.dataloader.evaluator)
+    assert "APvt" in inference_on_dataset(model, loader, evaluator)["bbox"]
+    assert (tmp_path / "model_final.pth").exists()

@@ -40,6 +40,17 @@ def _train(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", help=DATA_HELP)
     parser.add_argument("--output", metavar="RUN", help="the folder for the run")
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
+    parser.add_argument(
+        "--as-published",
+        action="store_true",
+        help="train on every image of the training split, and choose nothing by the reported one",
+    )
+    parser.add_argument(
+        "--classes",
+        type=lambda text: text.split(","),
+        metavar="NAMES",
+        help="learn only these, as in car,van",
+    )
     parser.add_argument("--bands", type=band_numbers, help="band numbers from 1 (default: all)")
     add_metadata_flags(parser)
     add_label_flags(parser)

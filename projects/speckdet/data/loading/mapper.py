@@ -48,11 +48,11 @@ class SceneMapper:
         self.read_as(input_spec, ReadOptions())
 
     def read_as(
-        self, input_spec: InputSpec, stated: ReadOptions, views: Sequence[View] = ()
+        self, input_spec: InputSpec, options: ReadOptions, views: Sequence[View] = ()
     ) -> None:
         """`views` are those that have been worked out already."""
         self._input_spec = input_spec
-        self._stated = stated
+        self._options = options
         self._views: Mapping[Path, View] = {view.scene.path: view for view in views}
 
     def __call__(self, image: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class SceneMapper:
         view = self._views.get(path) or view_of(
             image.get("scene") or open_scene(path),
             self._input_spec,
-            self._stated,
+            self._options,
             check_range=False,
         )
         with view.scene as scene:
