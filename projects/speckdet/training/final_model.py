@@ -1,5 +1,6 @@
 """A run's model file, and what is done with it after the last step."""
 
+import logging
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from speckdet.config.building import build
 from speckdet.data.dataset import sample_views
 from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.scoring import Evaluation
+from speckdet.evaluation.summary import caution_for
 from speckdet.export.stored_graphs import can_store_graph, float_graph
 from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.runner import Runner
@@ -27,6 +29,8 @@ from speckdet.training.diagnosis import report_if_useless
 from speckdet.training.prepare_data import TrainingData
 from speckdet.training.quantize import try_eight_bits
 from speckdet.visualization.report import write_report
+
+logger = logging.getLogger(__name__)
 
 
 def write_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo) -> None:
@@ -59,6 +63,8 @@ def finish(
     score = partial(run_and_score, runner, classes=info.classes, options=data.options)
     if evaluation is None and data.val:
         evaluation = score(data.val)
+    if evaluation and (caution := caution_for(evaluation, info.thresholds)):
+        logger.warning("Validation: %s", caution)
     report_if_useless(cfg, data, info, evaluation, score)
     if comm.is_main_process():
         title = f"Training run {folder.name}"
