@@ -15,9 +15,9 @@ from speckdet.structures.shapes import Shapes
 CELL = 300
 
 
-def write_mosaic(path: Path, side: int, sparse: bool = False) -> Labels:
+def write_mosaic(path: Path, side: int, sparse: bool = False, split: str = "test") -> Labels:
     """Tiled and uncompressed, in UTM. A sparse one is 95 % farmland, from `wind-turbines`."""
-    samples = open_dataset("airport-tiny").split("test")
+    samples = open_dataset("airport-tiny").split(split)
     images = [sample.scene.read().pixels for sample in samples]
     labels = [sample.labels for sample in samples]
     if sparse:

@@ -59,6 +59,9 @@ def run(args: Namespace) -> int:
 
 
 def _print_visit(visit: dict[str, Any], needed: int | None) -> None:
+    if visit["all"] is None:
+        print("It has no data in the area of interest.")
+        return
     by_class = list(visit["estimates"].items())
     if len(by_class) > 1:
         by_class.append(("all classes", visit["all"]))

@@ -17,9 +17,9 @@ _RATE_SPREADS = np.array([0.3, 0.5, 0.4])
 _LEAST_RISK = 0.3
 #: Below and above the total, in standard errors. A normal error would take 1.96 for both. But
 #: misses come in rare clusters, and a sample that meets none has a low total and a small spread.
-_REACH = np.array([[2.05], [2.3]])
+_REACH = np.array([[2.05], [2.25]])
 #: Below and above: the spread allows for one window that is wrong by so many times its share.
-_UNMET = np.array([[0.7], [1.6]])
+_UNMET = np.array([[0.7], [1.9]])
 #: Below and above: a skipped window is wrong by up to so many times what is usual at its risk.
 _SKIPPED_REACH = np.array([[1.0], [2.5]])
 
@@ -119,10 +119,11 @@ def windows_needed(estimate: Estimate, target: float, left: int) -> int | None:
         return None
     if reached <= target or not left:
         return 0
-    # The variance falls as 1 / drawn - 1 / all.
+    # The variance falls as 1 / drawn - 1 / all. The interval's allowances for a small sample fall
+    # faster, so the power is under 2.
     drawn = estimate.windows
     everything = drawn + left
-    needed = 1 / ((target / reached) ** 2 * (1 / drawn - 1 / everything) + 1 / everything)
+    needed = 1 / ((target / reached) ** 1.5 * (1 / drawn - 1 / everything) + 1 / everything)
     return min(max(round(needed) - drawn, 1), left)
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 #: This share of the draws goes by area alone, so what the model misses everywhere is still met.
-_BY_AREA = 0.15
+_BY_AREA = 0.25
 #: Mistakes that are independent would call for a square root, and ones that come in clusters
 #: for the risk itself.
-_POWER = 0.75
+_POWER = 0.8
 #: Objects stand together, so a window shares its neighbours' risk.
 _FROM_NEIGHBOURS = 0.4
 

@@ -25,7 +25,7 @@ def figures(
         drawn = [entry for entry in entries if entry.purpose == "count"]
         visit = {
             "name": name,
-            **_totals(tally.estimate(), classes),
+            **_totals(tally.estimate() if tally.window_count else None, classes),
             "skipped": sum(entry.state == "skipped" for entry in drawn),
             "picked": sum(e.purpose == "picked" and e.state == "done" for e in entries),
             "out_of_turn": len(drawn) - tally.size,

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -22,11 +23,16 @@ from speckdet.errors import SpeckDetError
 from speckdet.files import write_bytes
 
 
+@lru_cache(16)
+def _lock_of(folder: Path) -> FileLock:
+    return FileLock(folder / ".lock")
+
+
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Keeps other processes and threads from writing to a review meanwhile."""
     try:
-        with FileLock(folder / ".lock"):
+        with _lock_of(folder):
             yield
     except OSError as error:
         raise SpeckDetError(
@@ -51,6 +57,7 @@ class Journal:
 
     def __init__(self, folder: Path, review_id: str, thresholds: list[float]):
         self._folder = folder
+        self._path = folder / JOURNAL
         self._first_line = _line(Started(review_id))
         self._length = len(self._first_line)
         self.thresholds = thresholds
@@ -69,14 +76,12 @@ class Journal:
     def refresh(self) -> None:
         """Reads the lines that were added since the last time."""
         try:
-            with (self._folder / JOURNAL).open("rb") as file:
+            with self._path.open("rb") as file:
                 is_ours = file.readline() == self._first_line
                 file.seek(self._length)
                 lines = file.read()
         except OSError as error:
-            raise SpeckDetError(
-                f"{self._folder / JOURNAL}: {error.strerror}. Put it back."
-            ) from error
+            raise SpeckDetError(f"{self._path}: {error.strerror}. Put it back.") from error
         if not is_ours:
             raise SpeckDetError(
                 f"{self._folder} has been started again, with other scenes or another model. "
@@ -97,9 +102,8 @@ class Journal:
     def append(self, event: Event) -> None:
         """It is on the disk when this returns. If it fails, nothing has changed."""
         line = _line(event)
-        path = self._folder / JOURNAL
         try:
-            with path.open("r+b") as file:
+            with self._path.open("r+b") as file:
                 file.truncate(self._length)  # A killed process may have left half a line.
                 file.seek(self._length)
                 file.write(line)
@@ -107,9 +111,10 @@ class Journal:
                 os.fsync(file.fileno())
         except OSError:
             with suppress(OSError):
-                os.truncate(path, self._length)
+                os.truncate(self._path, self._length)
             raise
-        self.refresh()
+        self._length += len(line)
+        self._apply(event)
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, Thresholds):

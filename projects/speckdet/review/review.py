@@ -215,6 +215,8 @@ class Review:
 
     def windows_needed(self, precision: float = 0.1, visit: int | str | None = None) -> int | None:
         """About how many more it takes for ±`precision` of the total. None without an interval."""
+        if not precision >= 0:
+            raise SpeckDetError(f"precision is {precision}. Pass a share, such as 0.1 for 10 %.")
         with self._session.desk() as desk:
             needed = [
                 windows_needed(each.estimate(), precision, each.window_count - len(each.entries()))

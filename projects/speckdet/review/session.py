@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 #: Above any that detection reaches.
 _FINAL_VERSION = 2**31
+#: Detection stops between tiles. A stalled read must not keep a program from ending.
+_STOP_SECONDS = 10
 
 
 class Session:
@@ -117,7 +119,7 @@ class Session:
     def close(self) -> None:
         if detection := self._detection:
             detection.stop.set()
-            self._ended.wait()
+            self._ended.wait(_STOP_SECONDS)
         if self.ground and self._journal.revisions.total() != self._revisions_at_start:
             try:
                 with self.desk() as desk:

@@ -1,6 +1,7 @@
 """A review's folder loses nothing, mixes nothing, and is a data set."""
 
 import errno
+import json
 import os
 import shutil
 import threading
@@ -194,3 +195,20 @@ def test_a_model_trains_on_it(review, tmp_path):
     go_through(review, FIELD.truth, 15)
     speckdet.train(review.folder, tmp_path / "run", overrides=as_user.QUICK)
     assert speckdet.Detector.load(tmp_path / "run").classes == squares.CLASSES
+
+
+def test_a_stored_review_opens_whole(tmp_path):
+    """It has zones, a changed threshold, a picked window, a skipped one and one taken back."""
+    expected = json.loads((STORED / "review-1.json").read_text())
+    folder = shutil.copytree(STORED / "review-1", tmp_path / "review-1")
+    shutil.copy(STORED / "review-1.tif", tmp_path)
+    review = Review(folder)
+    done = [window for window in review.reviewed() if window.state == "done"]
+    assert {str(window.id): window.labels.boxes.tolist() for window in done} == expected["labels"]
+    assert review.next().id == expected["next"] and review.thresholds == [0.45, 0.5]
+    result = review.estimate()
+    for name, figure in expected["estimates"].items():
+        assert result["estimates"][name] == pytest.approx(figure, rel=0.01)
+    assert [zone["name"] for zone in result["visits"][0]["zones"]] == ["north", "south"]
+    (sample,) = open_dataset(folder).split("train")
+    assert len(sample.labels) == sum(map(len, expected["labels"].values()))
