@@ -24,18 +24,20 @@ from speckdet.imagery.view import resized, view_of
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.structures.detections import Detections
+from speckdet.structures.labels import Labels
 
+DATA = Path(os.environ.get("DETECTRON2_DATASETS", "datasets"))
 #: The fixed zooms to beat, as the size that they give against the set's own.
 SIZES_TRIED = (0.75, 1, 1.25, 1.5)
 
 
 def samples_of(name: str, *splits: str) -> list[Sample]:
-    dataset = open_dataset(Path(os.environ.get("DETECTRON2_DATASETS", "datasets")) / name)
+    dataset = open_dataset(DATA / name)
     return [sample for split in splits for sample in dataset.split(split)]
 
 
-def colours(sample: Sample, size: float = 1) -> np.ndarray:
-    with sample.scene as scene:
+def colours(path: Path, size: float = 1) -> np.ndarray:
+    with open_scene(path) as scene:
         pixels = np.ascontiguousarray(scene.read().pixels[..., :3])
     return resized(pixels, round(scene.width * size), round(scene.height * size), cv2.INTER_CUBIC)
 
@@ -49,20 +51,22 @@ def detect(runner: Runner, image: Path | np.ndarray, options: Options) -> tuple[
 
 def trees(folder: Path) -> None:
     runner = Runner.load("urban-trees", "cpu")
-    samples = samples_of("urban-trees", "val", "test")
+    truths = {sample.path.name: sample.truth for sample in samples_of("urban-trees", "val", "test")}
+    paths = [path for split in ("val", "test") for path in DATA.glob(f"urban-trees/{split}/*.tif")]
     losses = []
     resized_tiles = 0
-    for sample in samples:
-        Image.fromarray(colours(sample)).save(folder / "tile.png", compress_level=1)
+    for path in paths:
+        truth = truths.get(path.name, Labels().as_kind("point"))  # An empty tile has no label file.
+        Image.fromarray(colours(path)).save(folder / "tile.png", compress_level=1)
         searched, zoom = detect(runner, folder / "tile.png", Options(find_scale=True))
         plain, _ = detect(runner, folder / "tile.png", Options())
         before, after = (
-            count_scores([sample.truth], [found], runner.thresholds())["F1"] or 0
+            count_scores([truth], [found], runner.thresholds())["F1"] or 0
             for found in (plain, searched)
         )
         losses.append(before - after)
         resized_tiles += zoom != 1
-    print(f"{len(samples)} tiles, {resized_tiles} resized; most F1 lost: {max(losses):.1f}")
+    print(f"{len(paths)} tiles, {resized_tiles} resized; most F1 lost: {max(losses):.1f}")
 
 
 def airport(folder: Path) -> None:
@@ -75,7 +79,7 @@ def airport(folder: Path) -> None:
             rivals[f"zoom {tried / size:.2g}"] = Options(threshold=0, zoom=tried / size)
         found: dict[str, list[Detections]] = {name: [] for name in rivals}
         for sample in samples:
-            pixels = colours(sample, size)
+            pixels = colours(sample.path, size)
             for name, options in rivals.items():
                 found[name].append(detect(runner, pixels, options)[0])
         scores = {name: score(truth, found[name], runner.classes).metrics for name in rivals}

@@ -81,7 +81,7 @@ class Scene(ABC):
     sensor: str | None = None
     #: The day on which it was taken, if its metadata says.
     date: str | None = None
-    #: The moment, with its time zone, if its metadata says that too.
+    #: The moment, in UTC, if its metadata says that too.
     time: datetime | None = None
     #: What its values are, once decoded: "reflectance", or as the file spells it.
     unit: str | None = None

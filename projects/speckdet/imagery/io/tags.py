@@ -75,8 +75,9 @@ def date_and_time(text: str) -> tuple[str | None, datetime | None]:
         time = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         return day_in(text), None
+    time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     has_time = len(text.strip()) > len("2023-06-10")
-    return time.date().isoformat(), time.replace(tzinfo=time.tzinfo or UTC) if has_time else None
+    return time.date().isoformat(), time if has_time else None
 
 
 def _wavelength(tags: dict[str, str]) -> float | None:

@@ -135,6 +135,13 @@ def test_an_items_bands_go_to_its_assets_by_name(tmp_path):
     assert {scene.band(n).name: scene.encoding(n).scale for n in scene.bands} == {"B2": 2, "B4": 4}
 
 
+@pytest.mark.parametrize("scale", ["N/A", float("nan")])
+def test_a_scale_that_is_no_number_is_named(scale, tmp_path):
+    item = as_user.stac_item(tmp_path / "a.json", {"red": {"href": "a.tif", "raster:scale": scale}})
+    with pytest.raises(speckdet.SpeckDetError, match=r"a\.json: a band's scale is"):
+        open_scene(item)
+
+
 def test_a_real_items_bands(tmp_path):
     item = json.loads(as_user.real("sentinel2-metadata/*L2A*.stac.json").read_text())
     as_user.geotiff(tmp_path / item["assets"]["red"]["href"], as_user.noise()[..., :1])

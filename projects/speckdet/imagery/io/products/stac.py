@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -124,12 +125,12 @@ def _asset_bands(key: str, asset: Fields, properties: Fields, item: Path | str) 
     bands = []
     for index, fields in enumerate(described):
         name = next(iter(_band_names(fields)), by_wavelength[index])
-        offset = 0.0 if offset_applied else float(fields.get("offset", 0))
-        encoding = Encoding(float(fields.get("scale", 1)), offset)
+        offset = 0.0 if offset_applied else _number(fields, "offset", 0, item)
+        encoding = Encoding(_number(fields, "scale", 1, item), offset)
         band = Band(name, None if encoding == Encoding() else encoding)
         metres = float(fields.get("spatial_resolution") or fields.get("gsd") or math.inf)
         unit = unit_name(str(fields.get("unit", "")))
-        nodata = fields.get("nodata")
+        nodata = float(fields["nodata"]) if "nodata" in fields else math.nan
         bands.append(
             _AssetBand(
                 Layer(source, band, index + 1),
@@ -137,10 +138,17 @@ def _asset_bands(key: str, asset: Fields, properties: Fields, item: Path | str) 
                 metres,
                 _is_tiff(asset),
                 unit or (REFLECTANCE if REFLECTANCE in roles else None),
-                nodata if isinstance(nodata, int | float) else None,
+                nodata if math.isfinite(nodata) else None,
             )
         )
     return bands
+
+
+def _number(fields: Fields, name: str, default: float, item: Path | str) -> float:
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(fields.get(name, default))):
+            return number
+    raise SpeckDetError(f"{_name(item)}: a band's {name} is {fields[name]!r}. Make it a number.")
 
 
 def _band_fields(key: str, asset: Fields, properties: Fields) -> list[Fields]:
@@ -159,7 +167,8 @@ def _band_fields(key: str, asset: Fields, properties: Fields) -> list[Fields]:
             default = next((other for other in item_bands if names & set(_band_names(other))), {})
         else:
             default = item_bands[index] if len(item_bands) == len(bands) else {}
-        described.append(_plain(properties) | default | band)
+        # An item's own name, such as "Red Sea", is no band's.
+        described.append(_plain(properties | {"name": None}) | default | band)
     return described
 
 
