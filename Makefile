@@ -28,7 +28,7 @@ gpu-check: $(READY)
 # Running models on the oldest versions that setup.py allows, and then on some later runtimes.
 LOWEST := build/lowest
 RUNTIMES ?= 1.22.0 1.30.0
-UV_INSTALL := .bootstrap/bin/uv pip install --quiet --python $(LOWEST) --only-binary :all:
+UV_INSTALL := .bootstrap/bin/uv pip install --quiet --python $(LOWEST)
 CHECK_VERSIONS := PYTHONPATH=projects $(LOWEST)/bin/python tools/check_versions.py $(LOWEST)/*.onnx
 lowest: $(READY)
 	.bootstrap/bin/pip install --quiet uv

@@ -40,6 +40,7 @@ def locked(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / RECORDS / ".lock", timeout=0)
     try:
         make_output_folder(folder)
+        (folder / RECORDS).mkdir(exist_ok=True)
         lock.acquire()
     except Timeout:
         raise SpeckDetError(
