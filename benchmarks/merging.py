@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from mosaic import write_mosaic
 
 from speckdet import Detections, Detector, predict
+from speckdet.data.opening import open_dataset
 from speckdet.imagery.geo.coverage import read_coverage
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.view import view_of
@@ -18,12 +18,13 @@ from speckdet.inference.options import Options
 from speckdet.prediction.survey import counted_inputs
 
 SIDE, STEP = 48, 36
+METRES = 1.2
 
 
 def write_tile(path: Path, pixels: np.ndarray, x: int, y: int) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     height, width, _ = pixels.shape
-    place = rasterio.Affine(1, 0, 400_000 + x, 0, -1, 5_000_000 - y)
+    place = rasterio.Affine(METRES, 0, 400_000 + METRES * x, 0, -METRES, 5_000_000 - METRES * y)
     with rasterio.open(path, "w", "GTiff", width, height, 3, "EPSG:32633", place, "uint8") as file:
         file.write(pixels.transpose(2, 0, 1))
     return path
@@ -64,14 +65,20 @@ def growth(detector: Detector, folder: Path, series: bool) -> None:
     print(f"ratio: {times[1] / times[0]:.1f}")
 
 
-def tiles(detector: Detector, folder: Path, trials: int, side: int = 1200) -> None:
-    """A mosaic of `airport-tiny`, cut into nine at random, with overlaps of up to 120 px."""
-    write_mosaic(folder / "whole.tif", side)
-    pixels = open_scene(folder / "whole.tif").read().pixels
-    whole = len(detector(folder / "whole.tif"))
+def tiles(detector: Detector, folder: Path, trials: int) -> None:
+    """Four of `airport`'s test images as one, cut into nine with overlaps of 2 to 120 px."""
+    images = [sample.scene.read().pixels for sample in open_dataset("airport").split("test")]
+    images = [image for image in images if image.shape == (600, 600, 3)]
+    side = 1200
     rng = np.random.default_rng(0)
-    errors = []
+    counts = []
     for trial in range(trials):
+        a, b, c, d = (images[row] for row in rng.choice(len(images), 4, replace=False))
+        pixels = np.vstack([np.hstack([a, b]), np.hstack([c, d])])
+        whole = len(detector(write_tile(folder / "whole.tif", pixels, 0, 0)))
+        # How far the model itself is off when the scene merely starts a few pixels later.
+        x, y = rng.integers(1, 8, 2)
+        shifted = len(detector(write_tile(folder / "shifted.tif", pixels[y:, x:], x, y)))
         cuts = np.sort([rng.choice(range(100, side - 99, 100), 2, False) for _ in "xy"])
         xs, ys = ([0, *(axis + rng.integers(-40, 40, 2)), side] for axis in cuts)
         for (x0, x1), (y0, y1) in product(pairwise(xs), pairwise(ys)):
@@ -82,16 +89,21 @@ def tiles(detector: Detector, folder: Path, trials: int, side: int = 1200) -> No
             write_tile(folder / f"{trial}/{name}_{x0}x{y0}.tif", pixels[y0:y1, x0:x1], x0, y0)
         result = predict(detector, folder / str(trial), folder / f"out{trial}", preview=False)
         assert result.counts is not None, "the tiles were taken for visits"
-        errors.append(100 * (sum(result.counts.values()) / whole - 1))
-    print(f"whole: {whole}; tiles, in %:", ", ".join(f"{error:+.1f}" for error in errors))
-    print(f"mean: {np.mean(errors):+.2f} ± {np.std(errors, ddof=1) / trials**0.5:.2f} %")
+        counts.append([whole, shifted, sum(result.counts.values())])
+    wholes, *others = np.transpose(counts)
+    print(f"{wholes.sum():,} objects in {trials} scenes")
+    for name, found in zip(["shifted", "tiles"], others):
+        errors = 100 * (found - wholes) / wholes.mean()
+        spread = errors.std(ddof=1)
+        mean = f"{errors.mean():+.2f} ± {spread / trials**0.5:.2f} %"
+        print(f"{name}: {mean} on average, and a standard deviation of {spread:.1f} %")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=["mosaic", "series", "tiles"])
     parser.add_argument("--model", default="airplanes")
-    parser.add_argument("--trials", type=int, default=12)
+    parser.add_argument("--trials", type=int, default=30)
     arguments = parser.parse_args()
     model = Detector.load(arguments.model)
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,7 @@
 import json
 import os
 import runpy
+import shutil
 import sys
 from functools import partial
 from pathlib import Path
@@ -160,3 +161,17 @@ def airplanes():
 @pytest.fixture(scope="session")
 def ships():
     return Detector.load("sentinel2-ships", "cpu")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on the PATH")
+    quiet = ["background-networking", "component-update", "sync", "quic"]
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{feature}" for feature in quiet]
+        yield playwright.chromium.launch(executable_path=program, args=flags)

@@ -43,7 +43,7 @@ class Detector(Runner):
 
         Args:
             image: A path, a URL, a Pillow image, an open rasterio data set, or an array of
-                (height, width, bands) with red first.
+                (height, width, bands) with red first. A rioxarray array keeps its place on the map.
             threshold: The least score. By default each class has its own.
             bands: The numbers, from 1, of the bands to read, in the model's order.
             band_names: The name of each of the image's bands, such as "red" or "B04".

@@ -1,12 +1,13 @@
 """`predict`: from images to maps and counts on disk."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from speckdet.api.areas import AreaOfInterest, areas_of
 from speckdet.api.models import runner_for
-from speckdet.data.formats.area_files import read_areas
 from speckdet.errors import SpeckDetError
+from speckdet.imagery.io.opening import Image, open_scene
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.prediction.formats import OUTPUT_FORMATS
@@ -16,12 +17,12 @@ from speckdet.prediction.predict import Predictions, predict_all
 
 def predict(
     model: str | Path | Runner,
-    inputs: str | Path | Sequence[str | Path],
+    inputs: Image | Sequence[Image],
     output: str | Path,
     *,
     formats: Sequence[str] = (),
     threshold: float | None = None,
-    aoi: str | Path | None = None,
+    aoi: AreaOfInterest | None = None,
     visits: str | None = None,
     preview: bool = True,
     skip_existing: bool = False,
@@ -46,11 +47,13 @@ def predict(
 
     Args:
         model: A `Detector`, or whatever `Detector.load` takes.
-        inputs: Images, folders, products, STAC items and URLs.
+        inputs: Images, folders, products, STAC items and URLs, or arrays as for `Detector`.
         output: The folder for the results.
-        formats: Any of "gpkg", "csv", "coco" and "json", to write beside the GeoJSON.
+        formats: Any of "gpkg", "csv", "coco" and "json", to write beside the GeoJSON; "html", a
+            page with the map and the totals; "density", a GeoTIFF of objects per hectare.
         threshold: The least score. By default each class has its own.
-        aoi: A vector file. Only the ground inside its polygons is searched, and each is counted.
+        aoi: A vector file or a GeoDataFrame. Only the ground inside its polygons is searched, and
+            each is counted.
         visits: "one" counts all inputs as one mosaic, and "each" gives each its own total. By
             default, inputs that show the same ground differently are visits with a total each.
         preview: Draw a picture of each result.
@@ -87,8 +90,16 @@ def predict(
     formats = [formats] if isinstance(formats, str) else formats
     if unknown := [name for name in formats if name not in OUTPUT_FORMATS]:
         raise SpeckDetError(f"There is no format {unknown[0]}. Use {', '.join(OUTPUT_FORMATS)}.")
-    inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    is_one = (
+        isinstance(inputs, str)
+        or getattr(inputs, "ndim", 1) > 1
+        or not isinstance(inputs, Iterable)
+    )
+    sources = [
+        os.fspath(image) if isinstance(image, str | os.PathLike) else open_scene(image)
+        for image in ([inputs] if is_one else inputs)
+    ]
     outputs = Outputs(Path(output), formats, preview, skip_existing)
-    areas = [] if aoi is None else read_areas(Path(aoi))
+    areas = areas_of(aoi)
     runner = runner_for(model, config_file, device, mixed_precision)
-    return predict_all(runner, inputs, outputs, options, areas, visits)
+    return predict_all(runner, sources, outputs, options, areas, visits)

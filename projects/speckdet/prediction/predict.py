@@ -11,6 +11,7 @@ from speckdet import progress
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.areas import Area
 from speckdet.imagery.io.sources import find_sources
+from speckdet.imagery.scene import Scene
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group
@@ -46,7 +47,7 @@ class Predictions(NamedTuple):
 
 def predict_all(
     runner: Runner,
-    inputs: Sequence[str | Path],
+    inputs: Sequence[str | Path | Scene],
     outputs: Outputs,
     options: Options,
     areas: Sequence[Area] = (),

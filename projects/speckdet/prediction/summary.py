@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from speckdet.own_files import SUMMARY, OwnFiles, Writer
-from speckdet.prediction.formats import INPUT_FORMATS, writer
+from speckdet.prediction.formats import INPUT_FORMATS, SUMMARY_FORMATS, writer
 from speckdet.prediction.formats.csv import write_table
 from speckdet.prediction.result import Result, SceneDetections
 from speckdet.prediction.survey import Survey
@@ -39,7 +39,10 @@ class Summary:
             for name in ("geojson", *formats)
             if name in INPUT_FORMATS
         }
-        self._files.claim([_COUNTS, *self._layers, *([_ZONES] if has_zones else [])])
+        names = [_COUNTS, *self._layers, *([_ZONES] if has_zones else [])]
+        for name in SUMMARY_FORMATS.keys() & formats:
+            names += [path.name for path in self._files.folder.glob(writer(name).FILES)]
+        self._files.claim(names)
 
     def write(self, survey: Survey, inputs: Sequence[InputRow] = ()) -> list[Path]:
         rows = _count_rows(survey, inputs)
@@ -51,6 +54,9 @@ class Summary:
                 writers[name] = partial(writer(kind).write, result=layer)
         if survey.zones:
             writers[_ZONES] = partial(write_zones, survey=survey)
+        for name in SUMMARY_FORMATS:
+            if name in self._formats:
+                writers |= writer(name).writers(survey)
         self._files.write(writers)
         self._files.remove_all_but(writers)  # An earlier run's layer would pass for this one's.
         _warn_of_unseen(rows, several_visits=len(survey.visits) > 1)

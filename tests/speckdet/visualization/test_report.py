@@ -1,10 +1,7 @@
-import os
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from speckdet.data.opening import open_dataset
 from speckdet.evaluation.scoring import score
@@ -15,23 +12,6 @@ from support import datasets as sets
 from support.models import views
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>' + "long" * 30]
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 @pytest.fixture

@@ -41,6 +41,11 @@ def points_to_pixels(points: np.ndarray, crs: CRS, scene: Scene) -> np.ndarray:
     return scene.ground.to_pixels(points)
 
 
+def to_ground(geometry: shapely.Geometry, scene: Scene, crs: CRS) -> shapely.Geometry:
+    fine = shapely.segmentize(geometry, max(scene.width, scene.height) / 8)
+    return shapely.transform(fine, lambda xy: points_to_ground(xy, scene, crs))
+
+
 def to_pixels(geometries: Any, crs: CRS, scene: Scene) -> Any:
     return shapely.transform(geometries, lambda xy: points_to_pixels(xy, crs, scene))
 
@@ -99,13 +104,27 @@ def ground_under(polygons: shapely.Geometry, scene: Scene) -> shapely.Geometry:
     """From a scene's pixels to longitude and latitude. Empty if it has no place on Earth."""
     if not (scene.ground and scene.resolution) or polygons.is_empty:
         return shapely.Polygon()
-    fine = shapely.segmentize(polygons, max(scene.width, scene.height) / 8)
-    return in_lonlat(shapely.transform(fine, scene.ground.to_map), scene.ground.crs)
+    return in_lonlat(to_ground(polygons, scene, scene.ground.crs), scene.ground.crs)
 
 
 def hectares(lonlat: shapely.Geometry) -> float:
     fine = shapely.segmentize(lonlat, 0.1)
     return shapely.transform(fine, lambda xy: reproject(xy, LONLAT, _EQUAL_AREA)).area / 10_000
+
+
+def metric_crs(scenes: Sequence[Scene]) -> CRS:
+    """One whose unit is a metre on the ground: the scenes' own if it is, as UTM is and Web Mercator
+    is not, or else one that keeps areas, around the first scene.
+    """
+    first = scenes[0]
+    assert first.ground is not None and first.resolution is not None
+    steps = np.array([first.width, first.height]) / 2 + [[0, 0], [1, 0], [0, 1]]
+    centre, *beside = first.ground.to_map(steps)
+    is_true = np.allclose(np.linalg.norm(beside - centre, axis=1), first.resolution, 0.003, 0)
+    if is_true and all(scene.ground and scene.ground.crs == first.ground.crs for scene in scenes):
+        return first.ground.crs
+    longitude, latitude = first.ground.to_lonlat(steps)[0].round(3).tolist()
+    return CRS.from_dict(proj="laea", lon_0=longitude, lat_0=latitude, datum="WGS84", units="m")
 
 
 class SceneIndex:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.scene import Band, Scene, StoredPixels, Window, select_bands
+from speckdet.imagery.scene import Band, Encoding, Scene, StoredPixels, Window, select_bands
 
 _RGB = ("red", "green", "blue")
 #: An array with no more rows than this, and more bands, has its bands first.
@@ -16,7 +16,13 @@ _MOST_BANDS = 16
 class ArrayScene(Scene):
     """(H, W), (H, W, bands) or (bands, H, W), red first. What a masked array hides is nodata."""
 
-    def __init__(self, pixels: np.ndarray, name: str = "array", band_names: tuple[str, ...] = ()):
+    def __init__(
+        self,
+        pixels: np.ndarray,
+        name: str = "array",
+        band_names: tuple[str | None, ...] = (),
+        encoding: Encoding | None = None,
+    ):
         if pixels.ndim not in (2, 3) or 0 in pixels.shape or pixels.dtype.kind not in "uif":
             raise SpeckDetError(
                 f"An array of shape {pixels.shape} and type {pixels.dtype} is not an image. Pass "
@@ -27,6 +33,7 @@ class ArrayScene(Scene):
             pixels = pixels.transpose(1, 2, 0)
         self._pixels = np.atleast_3d(np.ma.getdata(pixels))
         self._names = band_names
+        self._encoding = encoding
         self._hidden = np.atleast_3d(np.ma.getmask(pixels)) if np.ma.is_masked(pixels) else None
         self.name = name
         self.path = Path(name)
@@ -35,7 +42,7 @@ class ArrayScene(Scene):
         self.bands = list(range(1, self.count + 1))
 
     def band(self, number: int) -> Band:
-        return Band(self._names[number - 1]) if self._names else Band()
+        return Band(self._names[number - 1] if self._names else None, self._encoding)
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
         valid = None if self._hidden is None else ~self._hidden[window.slices].all(axis=2)

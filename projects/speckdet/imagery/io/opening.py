@@ -9,6 +9,7 @@ from rasterio.io import DatasetReaderBase
 
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.io.arrays import ArrayScene, pillow_scene
+from speckdet.imagery.io.data_arrays import data_array_scene, is_data_array
 from speckdet.imagery.io.drivers import IMAGE_SUFFIXES
 from speckdet.imagery.io.products.band_files import BandFiles, open_band_files
 from speckdet.imagery.io.products.safe import is_product, open_product
@@ -26,6 +27,8 @@ _ITEM_SUFFIXES = (".json", ".geojson")
 
 def open_scene(image: Image) -> Scene:
     """A path, a URL, a Pillow image, a rasterio data set, or an array of (height, width, bands)."""
+    if isinstance(image, Scene):
+        return image
     if isinstance(image, BandFiles):
         return open_band_files(*image)
     if isinstance(image, str) and is_url(image):
@@ -40,6 +43,8 @@ def open_scene(image: Image) -> Scene:
         if image.closed:
             raise SpeckDetError(f"{image.name} is closed. Pass it while it is open, or its path.")
         return RasterScene(image) if image.count else _open_path(Path(image.name))
+    if is_data_array(image):
+        return data_array_scene(image)
     try:
         return ArrayScene(np.asanyarray(image))
     except ValueError:

@@ -18,14 +18,16 @@ from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, RECORDS, SUMMARY, 
 logger = logging.getLogger(__name__)
 
 #: What `open_scene` opens. A string is a URL.
-Source = Path | BandFiles | str
+Source = Path | BandFiles | Scene | str
 
 
-def find_sources(inputs: Sequence[str | Path], stack_bands: bool = True) -> list[Source]:
+def find_sources(inputs: Sequence[str | Path | Scene], stack_bands: bool = True) -> list[Source]:
     """Each once, in order. Without `stack_bands`, a band's file is a scene of its own."""
     urls = [name for name in inputs if isinstance(name, str) and is_url(name)]
+    scenes = [scene for scene in inputs if isinstance(scene, Scene)]
+    local = [Path(name) for name in inputs if not (isinstance(name, Scene) or is_url(name))]
     paths = []
-    for path in (Path(name) for name in inputs if name not in urls):
+    for path in local:
         if not path.is_dir() or is_product(path):
             paths.append(path)
             continue
@@ -42,7 +44,7 @@ def find_sources(inputs: Sequence[str | Path], stack_bands: bool = True) -> list
             raise SpeckDetError(f"{path} holds no images ({' '.join(sorted(IMAGE_SUFFIXES))}).")
         paths += inside
     paths = list({path.resolve(): path for path in paths}.values())
-    return [*(group_band_files(paths) if stack_bands else paths), *dict.fromkeys(urls)]
+    return [*(group_band_files(paths) if stack_bands else paths), *dict.fromkeys(urls), *scenes]
 
 
 def is_scene(found: Path) -> bool:
@@ -55,7 +57,7 @@ def is_scene(found: Path) -> bool:
 
 def source_path(source: Source) -> Path:
     """The path that its scene has, which for a URL is only a file's name."""
-    if isinstance(source, BandFiles):
+    if isinstance(source, BandFiles | Scene):
         return source.path
     return file_name(source) if isinstance(source, str) else source
 
@@ -65,10 +67,10 @@ def source_name(source: Source) -> str:
 
 
 def fingerprint(scene: Scene, bands: Sequence[int] | None = None) -> str | None:
-    """It changes with anything that these bands are read from. None if a server can't say."""
+    """It changes with anything that these bands are read from. None if there is no saying."""
     sources = scene.sources(bands)
     states = [version_on_server(s) if isinstance(s, str) else _file_state(s) for s in sources]
-    if None in states:
+    if not states or None in states:
         return None
     urls = [source for source in sources if isinstance(source, str)]
     return hashlib.sha256(json.dumps([urls, states]).encode()).hexdigest()

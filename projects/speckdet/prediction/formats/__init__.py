@@ -1,7 +1,8 @@
 """The output formats, each in the module of its name.
 
 One for a single input has a function `write(path, result)`. One that is made of all inputs together
-has `writers(survey)`, which gives a function to write each of its files, by name.
+has `writers(survey)`, which gives a function to write each of its files, by name, and a
+pattern `FILES` for those names.
 """
 
 from importlib import import_module
@@ -21,7 +22,7 @@ INPUT_FORMATS = {
     "csv": Format(".csv"),
     "coco": Format(".coco.json"),
 }
-SUMMARY_FORMATS: dict[str, Format] = {}
+SUMMARY_FORMATS = {"html": Format(".html"), "density": Format(".tif", needs_map=True)}
 OUTPUT_FORMATS = INPUT_FORMATS | SUMMARY_FORMATS
 
 

@@ -1,0 +1,1 @@
+"""The map of `--format html`: where each input lies on it, and its imagery and objects."""
