@@ -1,6 +1,7 @@
 """A data set's classes, from all the spellings in its label files."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
@@ -83,5 +84,8 @@ def _polygon(row: Annotation) -> np.ndarray:
 
 
 def class_key(name: str) -> str:
-    """Names that differ only in case, or in spaces, hyphens and underscores, are one class."""
+    """Names that differ only in case, in spaces, hyphens and underscores, or in how Unicode
+    spells a letter, are one class.
+    """
+    name = unicodedata.normalize("NFKC", name)
     return re.sub(r"[\s_-]+", " ", name.strip()).casefold()

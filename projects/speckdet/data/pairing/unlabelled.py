@@ -23,7 +23,9 @@ def settle_unlabelled(
     if options.unlabelled == "empty":
         _refuse_unread_files(everything, index)
     usable = _possibly_empty(splits, index, problems)
-    if options.unlabelled is None and options.ask:
+    # While a label file of the whole set can't be read, it is no news that images lack labels.
+    blocking = {p.kind for p in problems if p.severity == "error" and p.split is None}
+    if options.unlabelled is None and options.ask and "unreadable-labels" not in blocking:
         _ask_if_most(usable, index.root, problems)
     settled: Splits = {}
     for split, records in usable.items():

@@ -82,6 +82,7 @@ def test_a_stray_quote_swallows_no_rows(tmp_path, last_note):
         ("name,type", ["ship 1,ship", "ship 2,ship", "ship 3,ship"], ["ship"]),
         ("label,category", ["s1,ship", "s2,ship", "s3,raft"], ["raft", "ship"]),
         ("label,note", ["bus,a", "car,b", "ship,c", "van,d"], ["bus", "car", "ship", "van"]),
+        ("class,note", ["caf\u00e9,a", "cafe\u0301,b"], ["cafe\u0301"]),
         ("Object Class,labelled_by", ["car,ann", "bus,ann", "car,bo"], ["bus", "car"]),
     ],
 )
