@@ -31,14 +31,14 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def markdown(rows: Rows) -> str:
-    header, *body = _cells(rows, _markdown_text, "{mean:.1f}", "{mean:.1f} ± {deviation:.1f}")
+    header, *body = _cells(rows, _markdown_text, "{mean:z.1f}", "{mean:z.1f} ± {deviation:.1f}")
     rule = ["---", *["---:"] * (len(header) - 1)]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, rule, *body))
 
 
 def latex(rows: Rows) -> str:
     """A `tabular` that needs no package."""
-    table = _cells(rows, _latex_text, "${mean:.1f}$", r"${mean:.1f} \pm {deviation:.1f}$")
+    table = _cells(rows, _latex_text, "${mean:z.1f}$", r"${mean:z.1f} \pm {deviation:.1f}$")
     header, *body = (" & ".join(cells) + r" \\" for cells in table)
     begin = r"\begin{tabular}{l" + "r" * (len(table[0]) - 1) + "}"
     return "\n".join([begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])

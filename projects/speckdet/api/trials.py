@@ -81,6 +81,12 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
         )
     name = request.split and SPLIT_WORDS.get(request.split.lower(), request.split)
     split, samples = split_to_score(dataset, name, runner.info, record, as_published)
+    if record and record.get("left_out"):
+        logger.info(
+            "The run left %d image(s) out of training, as repeats or leaks. To compare with a "
+            "paper, train with --as-published, which keeps them.",
+            len(record["left_out"]),
+        )
     logger.info("Scoring the %s split: %d images", split, len(samples))
 
     options = replace(request.options, find_scale=not as_published)

@@ -131,7 +131,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
 
     def text(value: Any) -> str:
         if isinstance(value, float):
-            return f"{value:.1f}"
+            return f"{value:z.1f}"
         if isinstance(value, int):
             return f"{value:,}"
         return "-" if value is None else value
@@ -174,7 +174,7 @@ def print_evaluation(metrics: dict[str, Any], threshold: float | None = None) ->
     print_scores(metrics)
     where = "the model's thresholds" if threshold is None else f"a score of {threshold:g}"
     intervals = {
-        key: f"{ends[0]:.1f} to {ends[1]:.1f}" if ends else None
+        key: f"{ends[0]:z.1f} to {ends[1]:z.1f}" if ends else None
         for key, ends in metrics["intervals"].items()
     }
     print_table(

@@ -45,7 +45,7 @@ def write_report(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
+    templates.filters["figure"] = lambda value: "–" if value is None else f"{value:z.1f}"
     templates.filters["grouped"] = "{:,}".format
     page = templates.get_template(REPORT_NAME).render(
         title=title,

@@ -1,7 +1,5 @@
 """A model is scored on the labels that it is given, on all ground that it was not trained on."""
 
-import shutil
-
 import pytest
 
 import speckdet
@@ -116,9 +114,17 @@ def test_training_images_are_left_out_of_a_split_unless_it_is_as_published(
     assert scored(result.json) == 3 and "trained on 2 of these 3 images" in result.err
     result = cli("eval", run, "--data", tmp_path / "old", "--json")  # Nothing else is left.
     assert scored(result.json) == 2 and "trained on 2 of these 2 images" in result.err
-    shutil.rmtree(tmp_path / "new")
-    write_images(tmp_path / "new/test", [5])
-    assert "left out" not in cli("eval", run, "--data", tmp_path / "new").err
+    write_images(tmp_path / "unseen", [5])
+    assert "left out" not in cli("eval", run, "--data", tmp_path / "unseen").err
+
+
+def test_eval_says_what_the_run_left_out_of_training(pretend_run, cli, tmp_path):
+    write_images(tmp_path / "set/train", range(4))
+    write_images(tmp_path / "set/val", range(2, 5))
+    run, _ = pretend_run(tmp_path / "set")
+    result = cli("eval", run, "--data", tmp_path / "set", "--json")
+    assert scored(result.json) == 3
+    assert "left 2 image(s) out of training" in result.err and "--as-published" in result.err
 
 
 def test_training_ground_is_left_out_of_another_image(pretend_run, cli, tmp_path):
