@@ -21,11 +21,12 @@ _SHARES = {
     "F1": ((2, 0, 0), (2, 1, 1)),
     "count_error": ((1, 1, 0), (2, 1, 1)),
 }
-#: An image with more than this share of all ground is cut into blocks: its share of so many.
+#: An image with more than this share of all ground is cut into blocks.
 _LARGE_SHARE = 0.3
-_BLOCKS = 8
-#: In px. Smaller blocks would be too like their neighbours to count as more evidence.
-_LEAST_SIDE = 128
+#: It gets its share of this many blocks, where they can be this many px wide. Small blocks are too
+#: like their neighbours to count as more evidence, so only a large scene gets many.
+_BLOCKS_AND_SIDES = ((8, 128), (32, 384))
+_MOST_BLOCKS = _BLOCKS_AND_SIDES[-1][0]
 #: A few units often lack the rare crowded one that decides the whole. This, over the cube of their
 #: number, is added to their spread; it has no effect from about 20 on. Chosen by simulation.
 _UNSEEN = 0.5
@@ -63,23 +64,27 @@ class Outcomes(NamedTuple):
 def _units(by_column: Sequence[Shapes], shares: np.ndarray) -> np.ndarray:
     images = np.concatenate([shapes.fields["image"] for shapes in by_column])
     centres = np.vstack([shapes.centres for shapes in by_column])
-    units = images * _BLOCKS
+    units = images * _MOST_BLOCKS
     for image in np.flatnonzero(shares > _LARGE_SHARE):
-        rows = np.flatnonzero(images == image)
-        for number, block in enumerate(_blocks(centres[rows], round(shares[image] * _BLOCKS))):
-            units[rows[block]] += number
+        blocks = [np.flatnonzero(images == image)]
+        for count, least_side in _BLOCKS_AND_SIDES:
+            blocks = _halved(blocks, centres, round(shares[image] * count), least_side)
+        for number, rows in enumerate(blocks):
+            units[rows] += number
     return units
 
 
-def _blocks(points: np.ndarray, count: int) -> list[np.ndarray]:
-    """The rows of each of up to `count` blocks. The fullest that is large enough is halved."""
-    blocks = [np.arange(len(points))] if len(points) else []
+def _halved(
+    blocks: list[np.ndarray], points: np.ndarray, count: int, least_side: float
+) -> list[np.ndarray]:
+    """A block is rows of `points`. The fullest that is large enough is halved, up to `count`."""
+    blocks = [rows for rows in blocks if len(rows)]
     too_small: list[np.ndarray] = []
     while blocks and len(blocks) + len(too_small) < count:
         blocks.sort(key=len)
         rows = blocks.pop()
         sides = np.ptp(points[rows], axis=0)
-        if sides.max() < 2 * _LEAST_SIDE:
+        if sides.max() < 2 * least_side:
             too_small.append(rows)
             continue
         along = points[rows, sides.argmax()]

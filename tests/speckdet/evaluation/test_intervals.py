@@ -81,4 +81,4 @@ def test_one_scene_is_resampled_by_blocks():
         tally = Outcomes.of(evaluation.verdicts, [0.5], evaluation.areas).tally()
         assert tally.sum(axis=0).tolist() == [is_found.sum(), 0, 2000 - is_found.sum()]
         widths.append(np.ptp(intervals(tally)["recall"]))
-    assert widths[0] < 10 and widths[1] > 30
+    assert widths[0] < 10 and widths[1] > 2.5 * widths[0]
