@@ -139,7 +139,7 @@ def _score_all(
     """One at a time, so that the networks need not fit into memory together. Also gives what is
     drawn of each, and the first one's views.
     """
-    scored = []
+    scored: list[ScoredRun] = []
     marks = {}
     first = None
     given: dict[object, str] = {}

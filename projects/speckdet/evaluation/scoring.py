@@ -157,7 +157,7 @@ def score(
 
 def _is_over_limit(shapes: Labels | Detections) -> bool:
     limit = DETECTION_LIMITS[-1]
-    return len(shapes) > limit and np.bincount(shapes.classes).max() > limit
+    return len(shapes) > limit and int(np.bincount(shapes.classes).max()) > limit
 
 
 def _warn_if_dense(truth: Sequence[Labels]) -> None:
