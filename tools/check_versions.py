@@ -22,7 +22,7 @@ from speckdet.cli.main import main
 from speckdet.prediction.formats import OUTPUT_FORMATS
 
 STORED = Path(__file__).parents[1] / "tests/files/stored"
-MODELS = [
+MODELS: list[str | Path] = [
     STORED / "specknet-2.safetensors",
     STORED / "specknet-2.onnx",
     STORED / "dcn_yolo-1.onnx",
