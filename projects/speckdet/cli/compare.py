@@ -3,15 +3,16 @@ from argparse import Namespace
 
 from speckdet.api.comparing import compare
 from speckdet.api.tables import TABLES
-from speckdet.cli.calling import call, other_processes
+from speckdet.cli.calling import other_processes
 from speckdet.cli.display import first_process, print_json
+from speckdet.cli.flags.scoring import scoring_arguments
 
 logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> None:
     with other_processes(args.device):
-        result = call(compare, args)
+        result = compare(args.runs, output=args.output, **scoring_arguments(args))
     if not first_process():
         return
     if args.json:

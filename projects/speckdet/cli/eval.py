@@ -1,13 +1,16 @@
 from argparse import Namespace
 
 from speckdet.api.evaluating import evaluate
-from speckdet.cli.calling import call, other_processes
+from speckdet.cli.calling import other_processes
 from speckdet.cli.display import first_process, print_evaluation, print_json, print_table
+from speckdet.cli.flags.scoring import scoring_arguments
 
 
 def run(args: Namespace) -> None:
     with other_processes(args.device):
-        metrics = call(evaluate, args)
+        metrics = evaluate(
+            args.model, output=args.output, corruptions=args.corruptions, **scoring_arguments(args)
+        )
     if not first_process():
         return
     if args.json:

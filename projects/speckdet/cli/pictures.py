@@ -11,7 +11,6 @@ import numpy as np
 from omegaconf import DictConfig
 from torch import nn
 
-from speckdet.api.arguments import options_in
 from speckdet.cli.flags.shared import add_reading_flags, number
 from speckdet.cli.main import guarded
 from speckdet.config.building import build
@@ -81,7 +80,7 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
         if not (model and args.input):
             raise SpeckDetError(f"--show {args.show} needs --model and --input.")
         runner = Runner.load(model, cfg.train.device)
-        options = options_in({**vars(args), "find_scale": True}, Options)
+        options = _options(args)
         if args.show == "detections":
             images = predict_all(runner, args.input, Outputs(args.output), options).images
             print(f"Pictures: {args.output}")
@@ -100,6 +99,23 @@ def _run(args: argparse.Namespace, matchers: Matchers, blocks: tuple[type[nn.Mod
         files.write({f"{stem}.png": partial(save_picture, image=image)})
     print(f"Pictures: {args.output}")
     return 0
+
+
+def _options(args: argparse.Namespace) -> Options:
+    return Options(
+        threshold=args.threshold,
+        bands=args.bands,
+        band_names=args.band_names,
+        value_scale=args.value_scale,
+        value_offset=args.value_offset,
+        unit=args.unit,
+        resolution=args.resolution,
+        resample=args.resample,
+        zoom=args.zoom,
+        tile=args.tile,
+        overlap=args.overlap,
+        find_scale=True,
+    )
 
 
 def _features(

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from speckdet.cli.flags.shared import (
     DATA_HELP,
@@ -33,6 +34,36 @@ def _add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     add_match_distance_flag(parser)
     add_label_flags(parser)
     add_running_flags(parser)
+
+
+def scoring_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    """Those flags, as the keywords that `evaluate` and `compare` share."""
+    return {
+        "data": args.data,
+        "split": args.split,
+        "threshold": args.threshold,
+        "classes": args.classes,
+        "match_distance": args.match_distance,
+        "as_published": args.as_published,
+        "format": args.format,
+        "class_field": args.class_field,
+        "aoi": args.aoi,
+        "unlabelled": args.unlabelled,
+        "shape": args.shape,
+        "bands": args.bands,
+        "band_names": args.band_names,
+        "value_scale": args.value_scale,
+        "value_offset": args.value_offset,
+        "unit": args.unit,
+        "resolution": args.resolution,
+        "resample": args.resample,
+        "zoom": args.zoom,
+        "tile": args.tile,
+        "overlap": args.overlap,
+        "device": args.device,
+        "mixed_precision": args.mixed_precision,
+        "config_file": args.config_file,
+    }
 
 
 def _eval(parser: argparse.ArgumentParser) -> None:
