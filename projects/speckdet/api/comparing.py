@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from speckdet.api.tables import as_csv, latex, markdown
 from speckdet.api.trials import Request, Trial, prepare_trial, run_trial
+from speckdet.data.dataset import area_of
 from speckdet.data.options import LabelOptions
-from speckdet.data.splits.leaks import area_of
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.comparison import ScoredRun, recipe_of, table_rows
 from speckdet.files import write_bytes, write_json

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from speckdet.data.classes import class_key
-from speckdet.data.dataset import Sample, sample_views
-from speckdet.data.splits.leaks import area_of
+from speckdet.data.dataset import Sample, area_of, sample_views
 from speckdet.errors import SpeckDetError
 from speckdet.evaluation.scoring import Evaluation, score
 from speckdet.evaluation.summary import summarize

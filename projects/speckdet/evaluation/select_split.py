@@ -7,8 +7,8 @@ from typing import Any
 
 import shapely
 
-from speckdet.data.dataset import Dataset, Sample
-from speckdet.data.splits.leaks import area_of, gap_for, ground_of
+from speckdet.data.dataset import Dataset, Sample, area_of
+from speckdet.data.splits.leaks import gap_for, ground_of
 from speckdet.data.splits.train_val import (
     TrainValSplit,
     divide,
