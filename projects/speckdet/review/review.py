@@ -102,6 +102,7 @@ class Review:
         self.folder = Path(folder)
         subject = open_folder(self.folder, Request(inputs, named, options, zones, visits))
         self.scenes = subject.scenes
+        self.zones = subject.zones
         self.classes = subject.header.classes
         self.shape = subject.header.shape
         self.model_name = subject.header.model.name

@@ -1,0 +1,182 @@
+// From one window to the next: opening, storing, skipping and taking back.
+
+import { Gone, Stale, get, post } from "./api.js";
+import { addCommands } from "./commands.js";
+import { find } from "./dom.js";
+import { Draft } from "./draft.js";
+import { edit, editor, mayEdit } from "./editor.js";
+import { report, showError, toast } from "./notices.js";
+import { pictureOf } from "./pictures.js";
+import { emit, remembered, review, synchronize } from "./state.js";
+import { inView, showView } from "./views.js";
+
+export const counting = { visit: remembered.get("visit") ?? 0, finished: false };
+/** What this tab stored, last at the end: each window's id and revision, and the view it was in. */
+let stored = remembered.get("stored") ?? [];
+let contrast = false;
+
+/** One step at a time. A key that is pressed meanwhile would act on a window that nobody has seen. */
+function exclusive(step) {
+  return async (...parameters) => {
+    if (editor.locked) return;
+    editor.locked = true;
+    try {
+      await step(...parameters);
+    } finally {
+      editor.locked = false;
+    }
+  };
+}
+
+async function show(window, view) {
+  const bitmap = await pictureOf(window.id, contrast);
+  showView(view);
+  edit(window, bitmap);
+  emit("window");
+}
+
+function leave(view) {
+  showView(view);
+  report({ edited: false, unsaved: "" });
+  emit("window");
+}
+
+async function showNext() {
+  const { window, upcoming } = await post("next", { visit: counting.visit });
+  counting.finished = !window;
+  if (window) await show(window, "count");
+  else leave("pause");
+  for (const id of upcoming) pictureOf(id, contrast);
+}
+
+/** The first window fixes the thresholds, so it waits until the person starts. */
+async function enterCount() {
+  await synchronize();
+  if (review.ready && review.frozen) await showNext();
+  else leave("pause");
+}
+
+export const openMap = exclusive(() => leave("map"));
+export const openCount = exclusive(enterCount);
+
+export const openVisit = exclusive(async (visit) => {
+  counting.visit = visit;
+  remembered.set("visit", visit);
+  await enterCount();
+  emit("visit");
+});
+
+export const openWindowAt = exclusive(async (scene, x, y) => {
+  if (!review.ready) return toast("Windows can be corrected once detection has finished.");
+  await show(await get(`scenes/${scene}/window`, { x, y }), "pick");
+});
+
+const start = exclusive(async () => {
+  if (!review.ready || counting.finished) return;
+  await showNext();
+  synchronize().catch(showError);
+});
+
+/** Returns the server's reply, or nothing if it did not store the change. Stale is left to the caller. */
+async function save(path, message, failure) {
+  report({ saving: true });
+  try {
+    const reply = await post(path, message);
+    report({ unsaved: "" });
+    return reply;
+  } catch (error) {
+    if (error instanceof Stale || error instanceof Gone) throw error;
+    report({ unsaved: `${failure} ${error.message}` });
+  } finally {
+    report({ saving: false });
+  }
+}
+
+function setStored(list) {
+  stored = list;
+  remembered.set("stored", list);
+}
+
+async function finish(action, message) {
+  const { draft } = editor;
+  const { id, revision } = draft.window;
+  const view = inView("pick") ? "pick" : "count";
+  try {
+    const failure = "This window is not saved, but all earlier ones are. Try again once this is put right:";
+    const reply = await save(`windows/${id}/${action}`, { revision, ...message }, failure);
+    if (!reply) return;
+    setStored([...stored, { id, revision: reply.revision, view }]);
+    toast("");
+  } catch (error) {
+    if (!(error instanceof Stale)) throw error;
+    toast("This window was changed in another tab meanwhile. That version is kept, and this one is not.");
+  }
+  draft.forget();
+  try {
+    if (view === "count") await showNext();
+    else leave("map");
+  } catch (error) {
+    leave("pause"); // The window that is stored must not pass for the next one.
+    throw error;
+  }
+  synchronize().catch(showError);
+}
+
+const take = exclusive(() => {
+  const objects = editor.draft.counted;
+  return finish("submit", { geometry: objects.map(({ row }) => row), names: objects.map((object) => review.classes[object.class].name) });
+});
+
+const skip = exclusive(() => finish("skip"));
+
+const cancel = exclusive(() => {
+  editor.draft.forget();
+  leave("map");
+});
+
+/** Takes back the last window that this tab stored, and shows it as the person left it. */
+const goBack = exclusive(async () => {
+  const last = stored.at(-1);
+  if (!last) return toast("There is nothing to undo. To change an earlier window, click it on the map.");
+  let reply;
+  try {
+    reply = await save(`windows/${last.id}/undo`, { revision: last.revision }, "The last window could not be taken back:");
+  } catch (error) {
+    if (!(error instanceof Stale)) throw error;
+    return toast("Another tab has saved a window since. To change an earlier one, click it on the map.");
+  }
+  if (!reply) return;
+  const { window, undone } = reply;
+  setStored(stored.slice(0, -1).map((entry) => (entry.id === window.id ? { ...entry, revision: window.revision } : entry)));
+  if (undone) Draft.keep(window, undone);
+  await show(window, last.view);
+  toast("The last window is taken back. Enter saves it again.");
+  synchronize().catch(showError);
+});
+
+function undo({ shiftKey }) {
+  if (inView("map pause")) return goBack();
+  if (!mayEdit()) return;
+  if (shiftKey) return editor.draft.redo();
+  if (!editor.draft.undo() && inView("count")) return goBack();
+}
+
+const toggleContrast = exclusive(async () => {
+  editor.bitmap = await pictureOf(editor.draft.window.id, !contrast);
+  contrast = !contrast;
+  find("[data-command=contrast]").setAttribute("aria-pressed", contrast);
+  editor.viewport.redraw();
+});
+
+export function setUpWindows() {
+  const heading = "In a window";
+  addCommands(heading, "pick count", [{ name: "take", keys: ["Enter"], label: "Save it, and go on", run: take }]);
+  addCommands(heading, "count", [{ name: "skip", keys: ["s"], label: "Can't tell", run: skip }]);
+  addCommands(heading, "map pause pick count", [{ name: "undo", keys: ["z"], label: "Undo a change, or the last window", run: undo }]);
+  addCommands(heading, "pick count", [
+    { keys: ["y"], label: "Redo a change", run: () => mayEdit() && editor.draft.redo() },
+    { name: "contrast", keys: ["b"], label: "Boost the contrast", run: toggleContrast },
+  ]);
+  addCommands(heading, "pick", [{ name: "cancel", keys: ["Escape"], label: "Back to the map, unsaved", run: cancel }]);
+  addCommands(heading, "pause", [{ name: "start", keys: ["Enter"], run: start }]);
+}
