@@ -20,13 +20,15 @@ logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         listen(args.port) as listener,
         open_review(args, wait=False) as review,
         Server(review_app(review), listener) as server,
         suppress(KeyboardInterrupt),
     ):
+        # Also where a script started it in the background, which makes it ignore Ctrl-C.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
         if args.json:
             print_json({"address": server.address, "output": str(args.output)})
         else:

@@ -28,6 +28,7 @@ class Server:
     """Serves an app from another thread, inside a `with` block."""
 
     def __init__(self, app: ASGIApp, listener: socket.socket):
+        self.listener = listener
         guard = Guard(app)
         origin = f"http://{HOST}:{listener.getsockname()[1]}"
         self.address = f"{origin}/{guard.token}/"
