@@ -8,14 +8,15 @@ from playwright.sync_api import expect
 from speckdet.review.server.app import review_app
 from speckdet.review.server.listening import Server, listen
 
-#: What a key or a click began has ended, and is drawn.
+#: What a key or a click began has ended.
 _SETTLED = """async () => {
   const { editor } = await import(new URL("editor.js", location));
-  do await new Promise(requestAnimationFrame); while (editor.locked);
+  while (editor.locked) await new Promise((resolve) => setTimeout(resolve, 10));
 }"""
 _ON_SCREEN = """async (place) => {
   const name = document.querySelector("#editor").checkVisibility() ? "editor" : "map";
   const { viewport } = (await import(new URL(`${name}.js`, location)))[name];
+  viewport.draw();
   const corner = viewport.canvas.getBoundingClientRect();
   const [x, y] = viewport.toScreen(...place);
   return [corner.x + x, corner.y + y];
@@ -23,7 +24,9 @@ _ON_SCREEN = """async (place) => {
 _COLOUR = """([x, y]) => {
   const canvas = document.elementFromPoint(x, y);
   const corner = canvas.getBoundingClientRect();
-  return [...canvas.getContext("2d").getImageData(x - corner.x, y - corner.y, 1, 1).data];
+  const pixel = new OffscreenCanvas(1, 1).getContext("2d");
+  pixel.drawImage(canvas, -Math.floor(x - corner.x), -Math.floor(y - corner.y));
+  return [...pixel.getImageData(0, 0, 1, 1).data];
 }"""
 
 

@@ -52,7 +52,7 @@ def review(tmp_path):
 
 def three_squares(tmp_path, shape):
     """One window, with red squares that are centred at (11, 11), (27, 11) and (11, 27)."""
-    pixels = np.full((48, 48, 3), 60, np.uint8)
+    pixels = np.full((47, 47, 3), 60, np.uint8)
     for x, y in [(8, 8), (24, 8), (8, 24)]:
         pixels[y : y + 6, x : x + 6] = (255, 230, 55)
     photo = as_user.picture(tmp_path / "photo.png", pixels)
@@ -135,13 +135,13 @@ def test_keys_alone_correct_a_window(visit, tmp_path):
     review = three_squares(tmp_path, "box")
     tab = visit(review)
     tab.press("Enter", "x", "z", "j", "Space", "j", "Space", "z", "y", "j", "r")
-    tab.press("Shift+ArrowRight", "Shift+ArrowRight", ".", ".", ".")
-    tab.press(*["ArrowDown"] * 5, "Space", "b", "h", "Space")
+    tab.press(*["Shift+ArrowRight"] * 5, ".", ".", ".")
+    tab.press(*["ArrowDown"] * 7, "Space", "b", "h", "Space")
     tab.shows("#toast", "nothing was changed")
     tab.press("?")
     tab.shows("#help", "Click at the cursor")
     tab.press("Escape", "Enter")
-    assert saved(review) == [("blue", [8, 23, 16, 31]), ("red", [9, 36, 15, 42])]
+    assert saved(review) == [("blue", [8, 23, 16, 31]), ("red", [11, 32, 13, 34])]
 
 
 def test_counting_from_the_first_window_to_the_deliverables(visit, review):
@@ -169,7 +169,7 @@ def test_counting_from_the_first_window_to_the_deliverables(visit, review):
     tab.press("Enter")
     tab.shows("#written", "counts.csv")
     names = tab.page.locator("#written li").all_inner_texts()
-    assert {"summary/merged.csv", "summary/merged.gpkg"} <= set(names)
+    assert {"summary/map.html", "summary/merged.csv", "summary/merged.gpkg"} <= set(names)
     assert all((review.folder / name).is_file() for name in names)
 
 

@@ -30,7 +30,7 @@ export class Draft {
     return this.objects !== this.window.objects;
   }
 
-  /** What Enter would store. */
+  /** Those that are not removed, and are centred in the window. */
   get counted() {
     return this.objects.filter((object) => !object.removed && counts(this.window, frameOf(object.row)));
   }

@@ -48,6 +48,10 @@ const fetchCounts = coalesced(async () => {
   show();
 });
 
+function refresh() {
+  if (review.ready && inView("map")) fetchCounts().catch(showError);
+}
+
 function step(by) {
   const numbers = listed();
   const place = numbers.indexOf(map.scene);
@@ -67,7 +71,8 @@ export function setUpImages() {
   if (review.scenes.length === 1) return;
   find("#filter").addEventListener("input", show);
   find("#filter").addEventListener("keydown", leaveSearch);
-  on("ready changes view", () => review.ready && inView("map") && fetchCounts().catch(showError));
+  on("ready changes view", refresh);
+  refresh();
   on("scene", () => {
     show();
     find("#image-list [aria-current=true]")?.scrollIntoView({ block: "nearest" });

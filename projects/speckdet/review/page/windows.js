@@ -123,7 +123,8 @@ async function finish(action, message) {
 }
 
 const take = exclusive(() => {
-  const objects = editor.draft.counted;
+  // The server leaves out those of other windows. On the very border, its word counts.
+  const objects = editor.draft.objects.filter(({ removed }) => !removed);
   return finish("submit", { geometry: objects.map(({ row }) => row), names: objects.map((object) => review.classes[object.class].name) });
 });
 
