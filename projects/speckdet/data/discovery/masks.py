@@ -29,7 +29,7 @@ def find_masks(namesakes: Sequence[Sequence[Path]], scene_of: Callable[[Path], S
     def holds_masks(folder: Path, suffix: str) -> bool:
         return are_masks(alike[folder, suffix], scene_of)
 
-    beside_a_photo = set()
+    beside_a_photo: set[Path] = set()
     for images in namesakes:
         if len(images) > 1 and not all(holds_masks(i.parent, i.suffix) for i in images):
             beside_a_photo.update(i for i in images if holds_masks(i.parent, i.suffix))

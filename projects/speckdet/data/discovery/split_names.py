@@ -66,8 +66,8 @@ def splits_among(siblings: Iterable[str]) -> dict[str, SplitName]:
 
     named = {}
     for name in by_name:
-        if reading := next(filter(is_split, by_name[name]), None):
-            named[name] = reading
+        if first := next(filter(is_split, by_name[name]), None):
+            named[name] = first
     return named
 
 

@@ -132,7 +132,7 @@ class _ScoredMaps:
         totals = np.bincount(owners, minlength=len(self._maps))
         labels_agree = may_share_objects(sample, points, owners, totals)
         is_open = (totals > 0) & (labels_agree | (self._pixel_tries < _MOST_PIXEL_TRIES))
-        for row in np.flatnonzero(is_open):
+        for row in np.flatnonzero(is_open).tolist():
             if not (is_open[row] and self._leaks(sample, row, labels_agree[row])):
                 continue
             sources.append(self._maps[row])
