@@ -8,7 +8,7 @@ import { on, review } from "./state.js";
 import { inView, page } from "./views.js";
 import { counting } from "./windows.js";
 
-const HOW = "Click a wrong mark to remove it, and a missed object to add it. Then press Enter.";
+const HOW = "Click a wrong mark to remove it, and a missed object to add it. Drag a mark to adjust it. Then press Enter.";
 
 /** A title, a text, and the tab or dialog to offer, if any. */
 function advice() {

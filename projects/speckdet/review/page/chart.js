@@ -34,7 +34,6 @@ export function drawChart(history, model, least) {
   const points = (steps, key) => steps.map((step) => `${x(step.windows)},${y(step[key])}`).join(" ");
   const level = (value, name) => part("line", { class: name, x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value) });
   const label = (text, across, down, anchor = "end") => part("text", { x: across, y: down, "text-anchor": anchor }, text);
-  const modelIsHigh = model > (last?.total ?? model);
   find("#chart").replaceChildren(
     level(floor, "rule"),
     level(ceiling, "rule"),
@@ -46,6 +45,7 @@ export function drawChart(history, model, least) {
     level(model, "model"),
     part("polyline", { class: "line", points: points([{ windows: 0, total: model }, ...history], "total") }),
     part("circle", { class: "dot", r: 3, cx: x(last?.windows ?? 0), cy: y(last?.total ?? model) }),
-    label(`model alone: ${whole(model)}`, RIGHT, y(model) + (modelIsHigh ? 12 : -4)),
+    part("line", { class: "model", x1: LEFT + 26, x2: LEFT + 41, y1: BOTTOM + 11.5, y2: BOTTOM + 11.5 }),
+    label(`model alone: ${whole(model)}`, LEFT + 46, BOTTOM + 15, "start"),
   );
 }

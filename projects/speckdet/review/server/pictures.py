@@ -16,13 +16,15 @@ from speckdet.imagery.view import View
 
 TILE_SIDE = 512
 #: What stands where there is no data. It is the page's own background.
-BACKDROP = (13, 16, 21)
+BACKDROP = np.array([13, 16, 21], np.uint8)
 #: The coarse levels are cut from one picture of the scene, which is kept, of at most this side.
 OVERVIEW_SIDE = 4096
 #: A coarse tile is sent unfinished after this long, so that a large scene appears bit by bit.
 PATIENCE_SECONDS = 0.15
 #: More gain than this would make the noise of open water look like objects.
 _MOST_GAIN = 6
+#: Deep imagery is linear in light, so without this curve a screen shows little on dark water.
+_CURVE = (255 * np.linspace(0, 1, 256) ** 0.6).round().astype(np.uint8)
 _BLOCK_WIDTH, _BLOCK_HEIGHT = 4096, 256
 
 
@@ -77,7 +79,7 @@ class ScenePictures:
         shown = values if valid is None else values[valid]
         low, high = np.percentile(shown, [0.5, 99.9]) if shown.size else (0, 255)
         gain = 255 / max(high - low, 255 / _MOST_GAIN)
-        return _shrunk(_painted((values - low) * gain, valid), level)
+        return _shrunk(self._painted((values - low) * gain, valid), level)
 
     def _read_overview(self, overview: np.ndarray, window: Window, deadline: float) -> bool:
         """Read what a window lacks, until the deadline. True if it then lacks nothing."""
@@ -93,7 +95,13 @@ class ScenePictures:
         return True
 
     def _read(self, window: Window) -> np.ndarray:
-        return _painted(*self._values(window))
+        return self._painted(*self._values(window))
+
+    def _painted(self, values: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+        pixels = values if values.dtype == np.uint8 else values.clip(0, 255).astype(np.uint8)
+        if self._view.scaling.high is not None:
+            pixels = cv2.LUT(np.ascontiguousarray(pixels), _CURVE)
+        return pixels if valid is None else np.where(valid[..., None], pixels, BACKDROP)
 
     def _values(self, window: Window) -> StoredPixels:
         """Red, green and blue on the model's scale, so that all scenes are shown alike."""
@@ -121,14 +129,9 @@ def _colour_channels(view: View) -> list[int]:
     return present[:3] if len(present) >= 3 else [present[0]] * 3
 
 
-def _painted(values: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
-    pixels = values if values.dtype == np.uint8 else values.clip(0, 255).astype(np.uint8)
-    return pixels if valid is None else np.where(valid[..., None], pixels, np.uint8(BACKDROP))
-
-
 def _blank(window: Window, level: int) -> np.ndarray:
     _, _, width, height = _shrunk_window(window, level)
-    return np.tile(np.uint8(BACKDROP), (height, width, 1))
+    return np.tile(BACKDROP, (height, width, 1))
 
 
 def _blocks(window: Window, level: int) -> list[Window]:

@@ -63,7 +63,7 @@ def test_deep_bands_show_in_true_colour_and_nodata_as_the_background(dtype, tmp_
     path = as_user.geotiff(tmp_path / "a.tif", pixels, tags={"descriptions": names}, nodata=nodata)
     scene = pictures_of(path, Scaling(4, None, [0] * 4, [2550] * 4, names))
     shown = scene.tile(0, 0, 0).pixels
-    assert abs(shown[:, :10] - np.array([200, 100, 50])).max() <= 1
+    assert abs(shown[:, :10] - 255 * (np.array([2000, 1000, 500]) / 2550) ** 0.6).max() <= 2
     assert (shown[:, 10:] == BACKDROP).all()
     assert (scene.with_more_contrast(Window(10, 0, 10, 20), 0) == BACKDROP).all()
 
