@@ -100,7 +100,7 @@ def accuracy(scratch: Path) -> Rows:
 
 
 def papers(scratch: Path) -> Rows:
-    """So many images are scored that they fill the largest batch that a GPU is given."""
+    """So many images are scored that one pass over them all would overflow RoIAlign."""
     counts = {"train": 4, "test": 1} if TOY else {"train": 400, "test": 600}
     data = scratch / "scenes"
     write_scenes(data, counts, size=64 if TOY else 128)

@@ -46,9 +46,8 @@ def write_model(path: Path, weights: Mapping[str, torch.Tensor], info: ModelInfo
     save_model(path, weights, info, graphs)
 
 
-def scoring_network(cfg: DictConfig, data: TrainingData, model: nn.Module) -> TorchNetwork:
-    mixed_precision = cfg.train.mixed_precision and not data.split.as_published
-    return TorchNetwork(model, cfg.train.device, mixed_precision)
+def scoring_network(cfg: DictConfig, model: nn.Module, as_published: bool) -> TorchNetwork:
+    return TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision and not as_published)
 
 
 def finish(
@@ -59,7 +58,7 @@ def finish(
     evaluation = best if data.split.as_published else try_eight_bits(data, path) or best
     weights, info = read_model(path)
     load_weights(model, weights, path)
-    runner = Runner(scoring_network(cfg, data, model), info)
+    runner = Runner(scoring_network(cfg, model, data.split.as_published), info)
     score = partial(run_and_score, runner, classes=info.classes, options=data.options)
     if evaluation is None and data.val:
         evaluation = score(data.val)

@@ -83,7 +83,7 @@ class KeepBest(HookBase):
         info = self._info
         model = self.trainer.build_model(cfg)
         model.load_state_dict(weights)
-        runner = Runner(scoring_network(cfg, self._data, model), info)
+        runner = Runner(scoring_network(cfg, model, self._data.split.as_published), info)
         evaluation = run_and_score(
             runner, self._data.val, info.classes, "Validating", self._data.options
         )

@@ -69,6 +69,7 @@ def _training_images(cfg: DictConfig, data: TrainingData) -> Listing:
     """Without those that are held out, or that validation also shows."""
     if cfg.data.source or not set_names(cfg, "train"):
         return listing(data.train, len(data.dataset.classes), training=True)
+    _require_all_classes(cfg, "train")
     images = build(cfg.dataloader.train.dataset)
     paths = {sample.path for sample in data.train}
     kept = [image for image in images if path_of(image) in paths]
@@ -82,12 +83,27 @@ def _training_images(cfg: DictConfig, data: TrainingData) -> Listing:
 
 
 def with_test_set(cfg: DictConfig, samples: list[Sample], classes: list[str]) -> DictConfig:
-    """A copy whose `dataloader.test` names these images, unless it names a set already."""
-    cfg = deepcopy(cfg)
-    if samples and not set_names(cfg, "test"):
+    """A copy for Detectron2's `test`, which scores the sets in `DATASETS.TEST`. They are those that
+    `dataloader.test` names, or else these images.
+    """
+    names = set_names(cfg, "test")
+    if names:
+        _require_all_classes(cfg, "test")
+    elif samples:
         register_samples(VALIDATION, samples, classes)
-        cfg.dataloader.test.dataset.names = VALIDATION
+        names = [VALIDATION]
+    cfg = deepcopy(cfg)
+    cfg.DATASETS = {"TEST": names}
     return cfg
+
+
+def _require_all_classes(cfg: DictConfig, loader: str) -> None:
+    """Detectron2's loaders and evaluators take a registered set's own class numbers."""
+    if cfg.data.classes:
+        raise SpeckDetError(
+            f"--classes can't narrow the set that dataloader.{loader}.dataset names. Name the "
+            "data with --data instead, or register a set that has only those classes."
+        )
 
 
 def test_loader(cfg: DictConfig, name: str) -> Iterable[Batch]:

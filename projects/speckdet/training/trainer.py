@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Generator, Iterable
 from contextlib import nullcontext
-from copy import deepcopy
 from inspect import getattr_static
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,6 @@ from speckdet.errors import SpeckDetError
 from speckdet.evaluation.evaluate import run_and_score, with_counts
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.evaluation.select_split import split_to_score
-from speckdet.inference.backends.pytorch import TorchNetwork
 from speckdet.inference.runner import Runner
 from speckdet.loading.batches import Batch
 from speckdet.model_files.lookup import MODEL_NAME
@@ -42,7 +40,7 @@ from speckdet.training import loaders
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import TrainingState, checkpoints
 from speckdet.training.configured_model import model_as_configured
-from speckdet.training.final_model import finish
+from speckdet.training.final_model import finish, scoring_network
 from speckdet.training.fine_tuning import fine_tune
 from speckdet.training.fit_config import fit_config, is_fitted, log_fitted, model_info
 from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints
@@ -159,7 +157,7 @@ class Trainer(DefaultTrainer):
         run_test = None
         if self._has_own_test(self.cfg):
             tested = loaders.with_test_set(self.cfg, self.data.val, self.data.dataset.classes)
-            run_test = RunTest(tested, self.keep_best.is_due) if self.data.val else None
+            run_test = RunTest(tested, self.keep_best.is_due)
         return [
             hooks.LRScheduler(),
             self.keep_best,
@@ -174,11 +172,10 @@ class Trainer(DefaultTrainer):
     def test(cls, cfg: DictConfig, model: nn.Module, evaluators: Any = None) -> dict[str, Any]:
         """Detectron2's, on the sets that `dataloader.test` names, or else the validation images."""
         if set_names(cfg, "test"):
-            cfg = deepcopy(_fitted(cfg))
-        else:
+            cfg = loaders.with_test_set(_fitted(cfg), [], [])
+        elif OmegaConf.select(cfg, "DATASETS.TEST") is None:
             data = prepare_data(cfg)
             cfg = loaders.with_test_set(fit_config(cfg, data), data.val, data.dataset.classes)
-        cfg.DATASETS = {"TEST": set_names(cfg, "test")}
         return super().test(cfg, model, evaluators)
 
     @classmethod
@@ -191,8 +188,9 @@ class Trainer(DefaultTrainer):
         dataset, split = open_scored(cfg)
         path = Path(source) / RUN_RECORD
         record = read_run_record(path) if path.exists() else None
-        _, samples = split_to_score(dataset, split, info, record)
-        runner = Runner(TorchNetwork(model, cfg.train.device, cfg.train.mixed_precision), info)
+        as_published = cfg.data.as_published or dataset.is_benchmark
+        _, samples = split_to_score(dataset, split, info, record, as_published)
+        runner = Runner(scoring_network(cfg, model, as_published), info)
         evaluation = run_and_score(runner, samples, dataset.classes, options=read_options(cfg))
         if cls._has_own_test(cfg):
             cls.test(loaders.with_test_set(cfg, samples, info.classes), model)

@@ -6,7 +6,12 @@ import os
 import pytest
 import torch
 from detectron2.config import LazyCall as L
-from detectron2.data import DatasetCatalog, DatasetMapper, build_detection_train_loader
+from detectron2.data import (
+    DatasetCatalog,
+    DatasetMapper,
+    build_detection_train_loader,
+    get_detection_dataset_dicts,
+)
 from detectron2.data import transforms as T
 from detectron2.engine import HookBase, hooks
 from detectron2.evaluation import DatasetEvaluator
@@ -21,6 +26,7 @@ from speckdet.model_files.model_file import read_model
 from speckdet.training.checkpoint import checkpoints
 from speckdet.training.run import train_config
 from speckdet.training.trainer import Trainer
+from support.colours import coloured_set
 from support.models import quick_config
 
 pytestmark = pytest.mark.trains
@@ -84,6 +90,48 @@ def test_test_gives_the_validations_scores(runs, scenes, tmp_path):
     cfg = quick_config("dcn_yolo/lite", scenes, tmp_path, *settings)
     expected = Trainer.evaluate(cfg)["AP"]
     assert Trainer.test(cfg, Trainer(cfg).model)["bbox"]["AP"] == pytest.approx(expected, abs=0.02)
+
+
+def test_an_evaluator_runs_on_the_reported_set_though_that_chooses_nothing(scenes, tmp_path):
+    register("own", scenes)
+    settings = ["data.as_published=True", "dataloader.test.dataset.names=own_val"]
+    cfg = quick_config("dcn_yolo/lite", "own_train", tmp_path, *settings)
+    cfg.dataloader.evaluator = L(Counter)()
+    assert Trainer(cfg).train() is None
+    assert read_metrics(tmp_path)[-1]["own/images"] == len(DatasetCatalog.get("own_val"))
+
+
+def test_a_test_loader_may_list_its_images_itself(scenes, tmp_path):
+    register("own", scenes)
+    cfg = quick_config("dcn_yolo/lite", scenes, tmp_path)
+    cfg.dataloader.test.dataset = L(lambda: DatasetCatalog.get("own_val")[:1])()
+    cfg.dataloader.evaluator = L(Counter)()
+    assert Trainer.test(cfg, Trainer.build_model(cfg)) == {"own": {"images": 1}}
+
+
+@pytest.mark.parametrize("loader", ["train", "test"])
+def test_some_classes_are_not_given_the_numbers_of_a_whole_registered_set(loader, tmp_path):
+    register("colours", coloured_set(tmp_path / "set"))
+    cfg = quick_config("dcn_yolo/lite", "colours_train", tmp_path / "run", "data.classes=[blue]")
+    if loader == "train":
+        cfg.data.source = None
+        cfg.dataloader.train.dataset = L(get_detection_dataset_dicts)(names="colours_train")
+        cfg.dataloader.train.mapper = L(SceneMapper)(is_train=True)
+    else:
+        cfg.dataloader.test.dataset.names = "colours_val"
+        cfg.dataloader.evaluator = L(Counter)()
+    with pytest.raises(SpeckDetError, match=f"--classes can't narrow .* dataloader.{loader}"):
+        Trainer(cfg)
+
+
+def test_eval_only_scores_in_float32_as_published(runs, scenes, tmp_path, monkeypatch):
+    def refuse(_device):
+        raise AssertionError("it asked for 16 bits")
+
+    monkeypatch.setattr("speckdet.inference.backends.pytorch.native_half", refuse)
+    settings = [f"train.init_checkpoint={runs('dcn_yolo/lite')}", "train.mixed_precision=True"]
+    cfg = quick_config("dcn_yolo/lite", scenes, tmp_path, *settings, "data.as_published=True")
+    assert Trainer.evaluate(cfg)["AP"] is not None
 
 
 def test_without_any_hook_there_is_still_a_model_file(scenes, tmp_path):
