@@ -57,12 +57,13 @@ def growth(detector: Detector, folder: Path, series: bool) -> None:
         else:
             paths.append(write_tile(folder / f"{number}.tif", pixels, x, y))
     merging_seconds(detector, paths[:4])
-    times = []
-    for count in (100, 1000):
+    times: dict[int, list[float]] = {100: [], 1000: []}
+    for count in (100, 100, 1000, 100, 100):  # Around it, so that a drifting machine cancels out.
         seconds, objects, visits = merging_seconds(detector, paths[:count])
-        times.append(seconds)
-        print(f"{count:,} inputs: {seconds:.1f} s, {objects:,} objects in {visits:,} visit(s)")
-    print(f"ratio: {times[1] / times[0]:.1f}")
+        times[count].append(seconds)
+        found = f"{objects:,} objects in {visits:,} visit(s)"
+        print(f"{count:,} inputs: {seconds:.1f} s, {found}", flush=True)
+    print(f"ratio: {np.mean(times[1000]) / np.mean(times[100]):.1f}")
 
 
 def tiles(detector: Detector, folder: Path, trials: int) -> None:
@@ -85,7 +86,7 @@ def tiles(detector: Detector, folder: Path, trials: int) -> None:
             margins = rng.integers(1, 60, 4) * [-1, -1, 1, 1]
             x0, y0, x1, y1 = np.add([x0, y0, x1, y1], margins).clip(0, side).tolist()
             year, month, day = rng.integers([2000, 1, 1], [2030, 13, 29])
-            name = rng.choice(["sheet_{}", "{}-{}-{}", "{}/{}/{}"]).format(year, month, day)
+            name = str(rng.choice(["sheet_{}", "{}-{}-{}", "{}/{}/{}"])).format(year, month, day)
             write_tile(folder / f"{trial}/{name}_{x0}x{y0}.tif", pixels[y0:y1, x0:x1], x0, y0)
         result = predict(detector, folder / str(trial), folder / f"out{trial}", preview=False)
         assert result.counts is not None, "the tiles were taken for visits"

@@ -8,6 +8,7 @@ from speckdet.api.areas import AreaOfInterest, areas_of
 from speckdet.api.models import runner_for
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.io.opening import Image, open_scene
+from speckdet.imagery.scene import Scene
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.prediction.formats import OUTPUT_FORMATS
@@ -90,16 +91,16 @@ def predict(
     formats = [formats] if isinstance(formats, str) else formats
     if unknown := [name for name in formats if name not in OUTPUT_FORMATS]:
         raise SpeckDetError(f"There is no format {unknown[0]}. Use {', '.join(OUTPUT_FORMATS)}.")
-    is_one = (
-        isinstance(inputs, str)
-        or getattr(inputs, "ndim", 1) > 1
-        or not isinstance(inputs, Iterable)
-    )
-    sources = [
-        os.fspath(image) if isinstance(image, str | os.PathLike) else open_scene(image)
-        for image in ([inputs] if is_one else inputs)
-    ]
     outputs = Outputs(Path(output), formats, preview, skip_existing)
     areas = areas_of(aoi)
     runner = runner_for(model, config_file, device, mixed_precision)
-    return predict_all(runner, sources, outputs, options, areas, visits)
+    return predict_all(runner, _sources(inputs), outputs, options, areas, visits)
+
+
+def _sources(inputs: Any) -> list[str | Scene]:
+    is_one = isinstance(inputs, str) or getattr(inputs, "ndim", 1) > 1
+    images = inputs if isinstance(inputs, Iterable) and not is_one else [inputs]
+    return [
+        os.fspath(image) if isinstance(image, str | os.PathLike) else open_scene(image)
+        for image in images
+    ]

@@ -34,7 +34,7 @@ class CountedInput(NamedTuple):
 
 
 class Figure(NamedTuple):
-    count: float
+    count: float  # type: ignore[assignment]
     #: The 95 % interval, if the count is an estimate that has one.
     low: float | None = None
     high: float | None = None

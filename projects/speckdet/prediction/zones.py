@@ -67,7 +67,7 @@ def total_row(survey: Survey, total: Total) -> dict[str, Any]:
 
 
 def _intervals(figures: dict[str, Figure | None]) -> dict[str, float | None]:
-    cells = {}
+    cells: dict[str, float | None] = {}
     for column, figure in figures.items():
         if figure and figure.low is not None:
             cells |= {f"{column}_low": figure.low, f"{column}_high": figure.high}

@@ -26,6 +26,7 @@ _CONTRAST_SHARE, _LEAST_LEVELS = 0.15, 10
 _LEAST_AREA = 4
 #: Outside an area of interest, only so many blocks are read.
 _BLOCKS_OUTSIDE = 16
+_BLACK, _WHITE = 5, 250
 _AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -79,7 +80,8 @@ def _shared_blocks(coarse: Coverage, fine: Coverage, zoom: float) -> list[Window
 
 def _read(view: View, window: Window) -> _Grey:
     stored = view.scene.read(window, view.bands_read)
-    levels = view.prepare(stored)[..., :3].astype(np.float32) @ np.full(3, 1 / 3, np.float32)
+    # One band, green in a colour image: a copy's tones may be changed and clipped band by band.
+    levels = view.prepare(stored)[..., 1].astype(np.float32)
     # Warping leaves a black collar, which the file may not declare as nodata.
     valid = stored.pixels.any(axis=2)
     if stored.valid is not None:
@@ -137,21 +139,21 @@ def _differs(first: _Grey, second: _Grey) -> bool:
     inner = cv2.erode(shared, _AROUND, iterations=3, borderValue=(0,)) > 0
     if not inner.any():
         return False
-    a, b = (
-        cv2.GaussianBlur(grey.levels, (5, 5), 1).round().astype(np.uint8)
-        for grey in (first, second)
-    )
+    a = first.levels.round().astype(np.uint8)
+    b = second.levels.round().astype(np.uint8)
     return _has_more(a, b, inner) or _has_more(b, a, inner)
 
 
 def _has_more(levels: np.ndarray, other: np.ndarray, inner: np.ndarray) -> bool:
     """Whether it has a patch that the other, in its tones, has nothing like within a pixel."""
+    # Near where the other is clipped to white or black, this one may be anything beyond that.
+    may_be_above = cv2.dilate(other, _AROUND, iterations=2) >= _WHITE
+    may_be_below = cv2.erode(other, _AROUND, iterations=2) <= _BLACK
+    levels = cv2.GaussianBlur(levels, (5, 5), 1)
+    other = cv2.GaussianBlur(other, (5, 5), 1)
     expected = cv2.LUT(other, _tone_curve(other[inner], levels[inner]))
-    above = cv2.subtract(levels, cv2.dilate(expected, _AROUND))
-    below = cv2.subtract(cv2.erode(expected, _AROUND), levels)
-    # Where the other is clipped to black or white, this one may be anything beyond that.
-    above[cv2.dilate(other, _AROUND) >= 250] = 0
-    below[cv2.erode(other, _AROUND) <= 5] = 0
+    above = np.where(may_be_above, 0, cv2.subtract(levels, cv2.dilate(expected, _AROUND)))
+    below = np.where(may_be_below, 0, cv2.subtract(cv2.erode(expected, _AROUND), levels))
     tolerance = max(_LEAST_LEVELS, _CONTRAST_SHARE * float(np.ptp(levels[inner])))
     changed = (np.maximum(above, below) > tolerance) & inner
     areas = cv2.connectedComponentsWithStats(changed.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
@@ -159,8 +161,13 @@ def _has_more(levels: np.ndarray, other: np.ndarray, inner: np.ndarray) -> bool:
 
 
 def _tone_curve(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """(256,) uint8: for each level of the source, the level of the same rank in the target."""
+    """(256,) uint8: for each level of the source, the level of the same rank in the target.
+    Black and white go to about where the clipping began, but never to a level as rare as objects.
+    """
     counts = np.bincount(source, minlength=256)
-    ranks = counts.cumsum() - counts / 2
+    up_to = counts.cumsum()
+    blacks = up_to[_BLACK]
+    whites = counts[_WHITE:].sum()
+    ranks = (up_to - counts / 2).clip(0.85 * blacks, len(source) - 0.85 * whites)
     levels = np.searchsorted(np.bincount(target, minlength=256).cumsum(), ranks)
     return levels.clip(target.min(), target.max()).astype(np.uint8)

@@ -36,7 +36,7 @@ def writers(survey: Survey) -> dict[str, Writer]:
     if not maps:
         return {}
     grid = _grid(maps)
-    found = {}
+    found: dict[str, Writer] = {}
     for number, (visit, inputs) in enumerate(survey.visits.items(), start=1):
         words = re.sub(r"\W+", "-", visit)[:40].strip("-")
         name = f"density-{number}-{words}.tif" if len(survey.visits) > 1 else "density.tif"

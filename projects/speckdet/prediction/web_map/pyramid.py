@@ -157,7 +157,7 @@ def _read_strip(each: CountedInput, extent: Window, row: int) -> np.ndarray:
     blocks = []
     for x in range(extent.x, right, _READ_WIDTH):
         window = Window(x, y, min(_READ_WIDTH, right - x), height)
-        block = np.zeros((height, window.width, 4), np.uint8)
+        block: np.ndarray = np.zeros((height, window.width, 4), np.uint8)
         if (mask := _mask(shown, window)).any():
             pixels, valid = view.read(window)
             block = cv2.cvtColor(np.ascontiguousarray(to_rgb(pixels)), cv2.COLOR_RGB2RGBA)

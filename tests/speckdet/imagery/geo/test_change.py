@@ -14,6 +14,7 @@ from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.view import InputSpec, view_of
 from support import as_user
+from support.models import spots
 
 
 def between(*paths):
@@ -50,7 +51,7 @@ def copies(folder, pixels):
 @pytest.fixture(params=["drawn", "real"])
 def pixels(request):
     if request.param == "real":
-        return as_user.read(as_user.real("airport/test/images/airport_360_*"))[:320, :320]
+        return as_user.read(as_user.real("airport/test/images/airport_93_*"))[:320, :320]
     return as_user.apron(as_user.grid(320), 320)
 
 
@@ -76,4 +77,15 @@ def test_tiles_are_equal_and_nodata_is_no_evidence(pixels, tmp_path):
 def test_a_dark_scene_shows_its_changes_too(tmp_path):
     first, second = (as_user.apron(as_user.grid(160)[:count], 160) // 6 for count in (3, 4))
     paths = [as_user.geotiff(tmp_path / f"{n}.tif", p) for n, p in enumerate([first, second])]
+    assert between(*paths) == math.inf
+
+
+@pytest.mark.parametrize(("ground", "spot"), [(1, 200), (255, 40)], ids=["black sea", "snow"])
+@pytest.mark.parametrize("staying", [0, 1])
+def test_an_object_that_left_clipped_ground_is_a_change(ground, spot, staying, tmp_path):
+    boxes = [(10, 10, 18, 14), (40, 40, 48, 44)]
+    paths = [
+        as_user.geotiff(tmp_path / f"{n}.tif", spots(boxes[:n], 64, 64, dark=ground, bright=spot))
+        for n in (staying, 2)
+    ]
     assert between(*paths) == math.inf
