@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from speckdet.api.areas import AreaOfInterest, areas_of
 from speckdet.api.models import runner_for

@@ -14,6 +14,7 @@ from PIL import Image
 from rasterio import Affine
 
 import speckdet
+from speckdet.data.opening import open_dataset
 from speckdet.prediction.formats import OUTPUT_FORMATS
 from support import as_user
 from support.datasets import write_raster
@@ -106,3 +107,27 @@ def test_every_output_records_the_model_its_threshold_and_the_version(airplanes,
         else:
             text = path.read_bytes().decode(errors="replace")
         assert all(fact in text for fact in ("airplanes", "0.37", speckdet.__version__)), path.name
+
+
+def test_a_result_with_zones_and_sizes_is_still_read_as_labels(tmp_path):
+    scene = as_user.geotiff(tmp_path / "data/a.tif", IMAGE)
+    aoi = as_user.areas(tmp_path / "aoi.geojson", west=(0, 0, 80, 200), east=(80, 0, 200, 200))
+    speckdet.predict(spot_detector(), scene, tmp_path / "out", aoi=aoi, formats=["gpkg"])
+    (tmp_path / "out/a.gpkg").rename(scene.with_suffix(".gpkg"))
+    dataset = open_dataset(scene.parent)
+    ((sample,),) = dataset.splits.values()
+    assert dataset.classes == ["spot"]
+    np.testing.assert_allclose(sample.labels.boxes, BOXES, atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["unreadable", "nodata", "elsewhere"])
+def test_a_run_that_sees_nothing_still_says_so_in_every_format(kind, tmp_path):
+    scene = as_user.geotiff(tmp_path / "a.tif", IMAGE * (kind != "nodata"), nodata=0)
+    if kind == "unreadable":
+        scene.write_text("no image")
+    left = 900 if kind == "elsewhere" else 0
+    aoi = as_user.areas(tmp_path / "aoi.geojson", field=(left, 0, left + 50, 50))
+    formats = list(OUTPUT_FORMATS)
+    (row,) = speckdet.predict(spot_detector(), scene, tmp_path, aoi=aoi, formats=formats).zones
+    assert (row["total"], row["percent_seen"]) == (None, 0)
+    assert ">0 %<" in (tmp_path / "summary/map.html").read_text(encoding="utf-8")
