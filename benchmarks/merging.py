@@ -44,18 +44,14 @@ def merging_seconds(detector: Detector, paths: list[Path]) -> tuple[float, int, 
     return seconds, sum(len(each.found) for each in counted), len({each.visit for each in counted})
 
 
-def growth(detector: Detector, folder: Path, series: bool) -> None:
-    """Tiny inputs: overlapping tiles in ten rows, or with `series` the dates of one site."""
+def growth(detector: Detector, folder: Path) -> None:
+    """Tiny inputs: overlapping tiles in ten rows."""
     rng = np.random.default_rng(0)
     ground = rng.integers(1, 255, (10 * STEP + SIDE, 100 * STEP + SIDE, 3), np.uint8)
     paths = []
     for number, (x, y) in enumerate(product(range(0, 100 * STEP, STEP), range(0, 10 * STEP, STEP))):
         pixels = ground[y : y + SIDE, x : x + SIDE]
-        if series:
-            path = folder / f"site_{np.datetime64('2015-01-01') + number}.tif"
-            paths.append(write_tile(path, pixels, 0, 0))
-        else:
-            paths.append(write_tile(folder / f"{number}.tif", pixels, x, y))
+        paths.append(write_tile(folder / f"{number}.tif", pixels, x, y))
     merging_seconds(detector, paths[:4])
     times: dict[int, list[float]] = {100: [], 1000: []}
     for count in (100, 100, 1000, 100, 100):  # Around it, so that a drifting machine cancels out.
@@ -102,7 +98,7 @@ def tiles(detector: Detector, folder: Path, trials: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=["mosaic", "series", "tiles"])
+    parser.add_argument("benchmark", choices=["mosaic", "tiles"])
     parser.add_argument("--model", default="airplanes")
     parser.add_argument("--trials", type=int, default=30)
     arguments = parser.parse_args()
@@ -111,4 +107,4 @@ if __name__ == "__main__":
         if arguments.benchmark == "tiles":
             tiles(model, Path(scratch), arguments.trials)
         else:
-            growth(model, Path(scratch), series=arguments.benchmark == "series")
+            growth(model, Path(scratch))
