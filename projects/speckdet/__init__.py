@@ -20,6 +20,7 @@ from speckdet.errors import SpeckDetError
 
 if TYPE_CHECKING:
     from speckdet.api.checking import check
+    from speckdet.api.comparing import compare
     from speckdet.api.detector import Detector
     from speckdet.api.evaluating import evaluate
     from speckdet.api.findings import Findings
@@ -36,6 +37,7 @@ __all__ = [
     "Review",
     "SpeckDetError",
     "check",
+    "compare",
     "evaluate",
     "predict",
     "train",
@@ -48,6 +50,7 @@ _HOMES = {
     "Findings": "api.findings",
     "Review": "review.review",
     "check": "api.checking",
+    "compare": "api.comparing",
     "evaluate": "api.evaluating",
     "predict": "api.predicting",
     "train": "api.training",

@@ -3,9 +3,9 @@ from argparse import Namespace
 
 from speckdet.api.comparing import compare
 from speckdet.api.tables import TABLES
-from speckdet.cli.calling import other_processes
 from speckdet.cli.display import first_process, print_json
 from speckdet.cli.flags.scoring import scoring_arguments
+from speckdet.cli.processes import other_processes
 
 logger = logging.getLogger(__name__)
 

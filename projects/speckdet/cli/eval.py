@@ -1,9 +1,9 @@
 from argparse import Namespace
 
 from speckdet.api.evaluating import evaluate
-from speckdet.cli.calling import other_processes
 from speckdet.cli.display import first_process, print_evaluation, print_json, print_table
 from speckdet.cli.flags.scoring import scoring_arguments
+from speckdet.cli.processes import other_processes
 
 
 def run(args: Namespace) -> None:

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
 from speckdet.api.predicting import predict
-from speckdet.cli.calling import other_processes
 from speckdet.cli.display import first_process, print_json, print_table
+from speckdet.cli.processes import other_processes
 from speckdet.own_files import SUMMARY
 from speckdet.prediction.formats import SUMMARY_FORMATS
 from speckdet.prediction.predict import Predictions

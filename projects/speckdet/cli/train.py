@@ -3,7 +3,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from speckdet.api.training import Run, train
-from speckdet.cli.calling import call
 from speckdet.cli.display import first_process, print_json, print_scores
 from speckdet.machine import launched
 from speckdet.model_files.lookup import DEFAULT_CONFIG
@@ -14,16 +13,37 @@ def run(args: Namespace) -> None:
     if args.config is None or ("=" in args.config and not Path(args.config).exists()):
         args.overrides = [*filter(None, [args.config]), *args.overrides]
         args.config = DEFAULT_CONFIG
-    if not relaunched(args):
-        print_run(call(train, args), args.json)
+    if relaunched(args):
+        return
+    done = train(
+        args.data,
+        args.output,
+        config=args.config,
+        overrides=args.overrides,
+        resume=args.resume,
+        as_published=args.as_published,
+        classes=args.classes,
+        format=args.format,
+        class_field=args.class_field,
+        aoi=args.aoi,
+        unlabelled=args.unlabelled,
+        shape=args.shape,
+        bands=args.bands,
+        band_names=args.band_names,
+        value_scale=args.value_scale,
+        value_offset=args.value_offset,
+        unit=args.unit,
+        resolution=args.resolution,
+    )
+    print_run(done, args.json)
 
 
 def relaunched(args: Namespace) -> bool:
     """If the flags ask for several processes, run the command in them, and wait."""
-    wanted = args.num_gpus * args.num_machines > 1 and not launched()
-    if wanted:
+    several = args.num_gpus * args.num_machines > 1 and not launched()
+    if several:
         launch(args.relaunch, args.num_gpus, args.num_machines, args.machine_rank, args.dist_url)
-    return wanted
+    return several
 
 
 def print_run(done: Run, as_json: bool = False) -> None:
