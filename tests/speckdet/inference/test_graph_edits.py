@@ -48,3 +48,14 @@ def test_a_stored_oriented_graph_sums_over_no_negative_axis():
 
     graphs, info = read_graphs(STORED / "specknet-oriented-2.safetensors")
     assert least_axis(graphs[BYTE_GRAPH]) < 0 <= least_axis(repaired(graphs[BYTE_GRAPH], info))
+
+
+@pytest.mark.parametrize("beside", [130, 255])
+def test_a_dark_part_of_a_tile_gives_what_float32_gives(beside, airplanes):
+    """Such as a cloud's shadow, or a dark image in a white collar."""
+    dark = (drawn.apron() * 0.15).astype(np.uint8)
+    image = np.pad(dark, [(0, 0), (0, 400), (0, 0)], constant_values=beside)
+    in_float32 = Detector.load("airplanes", "cpu", mixed_precision=False)
+    found, exact = (model(image, zoom=1, threshold=0.1) for model in (airplanes, in_float32))
+    exact = exact[exact.centres[:, 0] < 200]  # At so hard an edge, the 8-bit ranges still clip.
+    assert len(exact) > 0 and agree(found[found.centres[:, 0] < 200], exact)

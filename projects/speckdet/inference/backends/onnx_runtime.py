@@ -40,9 +40,15 @@ def import_onnxruntime() -> ModuleType:
 
 
 def brightness(tile: np.ndarray) -> float:
-    """The median of the first three channels. Pure black is a collar, and doesn't count."""
+    """The median of the first three channels, or less if a part of the tile is far darker.
+
+    Pure black is a collar, and doesn't count.
+    """
     grey = tile[::8, ::8, :3].mean(axis=2)
-    return float(np.median(grey[grey > 0])) if grey.any() else 0.0
+    if not grey.any():
+        return 0.0
+    darkest_tenth, median = np.percentile(grey[grey > 0], [10, 50])
+    return float(min(median, 2 * darkest_tenth))
 
 
 def repaired(graph: bytes, info: ModelInfo) -> bytes:
