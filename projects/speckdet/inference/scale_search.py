@@ -74,11 +74,9 @@ def search_scale(view: View, network: Network, info: ModelInfo, memory: Memory) 
 
 
 def _looks(view: View, network: Network, info: ModelInfo, memory: Memory) -> Iterator[_Look]:
-    """At a sample of the tiles that is random, and the same each time."""
+    """At a random sample of the tiles, the same each time. From the top, as a PNG is decoded."""
     tiles = plan_scene_tiles(replace(view, area=None), info.span, Options())
-    rows = np.random.default_rng(0).permutation(len(tiles))[:_MOST_TILES].tolist()
-    if view.scene.sequential:
-        rows.sort()
+    rows = sorted(np.random.default_rng(0).permutation(len(tiles))[:_MOST_TILES])
     stored = ((tiles[row], read_tile(tiles[row])) for row in rows)
     threads = network.threads if len(rows) > 2 * network.threads else 0
     return filter(None, ordered_map(partial(_look, network, info, memory), stored, threads))

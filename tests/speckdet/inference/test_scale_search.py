@@ -8,6 +8,9 @@ from rasterio import Affine
 
 import speckdet
 from speckdet import SpeckDetError
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.view import view_of
+from speckdet.inference.options import Options
 from support import as_user, drawn
 from support.datasets import write, write_image, write_raster
 from support.models import spot_detector, spots
@@ -159,3 +162,17 @@ def test_an_image_at_the_models_own_scale_keeps_its_size(tmp_path):
     assert at_own_size > 0
     result = speckdet.predict(detector, path, tmp_path / "out", preview=False)
     assert as_user.total(result.counts) >= 0.9 * at_own_size
+
+
+def test_the_format_of_a_file_changes_no_scale(tmp_path):
+    """The search ends early here, so the order of its tiles decides what it sees."""
+    boxes = [(x, y, x + 20, y + 20) for x in range(0, 2900, 100) for y in (0, 100)]
+    image = spots(boxes, 3000, 200)
+    seen = []
+    for suffix in ("png", "tif"):
+        detector = spot_detector(resolution=1.0)
+        path = write_image(tmp_path / f"a.{suffix}", image)
+        view = view_of(open_scene(path), detector.info.input_spec, Options())
+        detector.at_best_scale([view], Options(find_scale=True))
+        seen.append(detector.network.seen[0])
+    np.testing.assert_array_equal(*seen)
