@@ -152,7 +152,11 @@ def _tested(
         if impossible or (in_doubt and reflectance.is_too_negative(decoded)):
             decoded = values * scales
             offsets = np.zeros_like(offsets)
-        elif in_doubt and reflectance.is_doubtfully_negative(decoded, names):
+        elif (
+            in_doubt
+            and reflectance.is_doubtfully_negative(decoded, names)
+            and reflectance.allowed(values, names, [plain])
+        ):
             raise SpeckDetError(
                 f"{scene.name} states an offset that would make its darkest reflectance "
                 f"{decoded.min():.2g}, so that may have been taken off already. "

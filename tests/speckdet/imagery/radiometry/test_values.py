@@ -174,3 +174,19 @@ def test_bands_that_are_there_twice_or_have_no_names(tmp_path):
     )
     with pytest.raises(SpeckDetError, match="transpose"):
         view_of(open_scene(np.zeros((20, 64, 64), np.float32)), MODEL, ReadOptions())
+
+
+def test_deep_shadow_is_no_reason_to_doubt_an_offset_that_the_water_shows(tmp_path):
+    scene = drawn.harbour(0)
+    scene[:20, -20:] = -0.03
+    path = write_raster(tmp_path / "a.tif", stored(scene, USUAL_ENCODINGS[2]), stating=ESA)
+    view = view_of(open_scene(path), MODEL, ReadOptions())
+    np.testing.assert_allclose(reflectance_seen(view), scene, atol=2e-4)
+
+
+def test_an_offset_in_doubt_is_asked_about(tmp_path):
+    desert = np.full((64, 64, 4), (0.38, 0.27, 0.17, 0.45))
+    desert[:12, :12] = 0.07
+    path = write_raster(tmp_path / "a.tif", stored(desert, USUAL_ENCODINGS[1]), stating=ESA)
+    with pytest.raises(SpeckDetError, match=r"(?s)taken off already.*offset 0.*offset -1000"):
+        view_of(open_scene(path), MODEL, ReadOptions())
