@@ -147,3 +147,17 @@ def test_a_real_items_bands(tmp_path):
     as_user.geotiff(tmp_path / item["assets"]["red"]["href"], as_user.noise()[..., :1])
     scene = open_scene(as_user.text(tmp_path / "item.json", item))
     assert [scene.band(n) for n in (1, 2, 3, 4)] == [(n, (1e-4, -0.1)) for n in FOUR_BANDS.split()]
+
+
+def test_a_mask_takes_no_band_from_the_asset_that_names_it(tmp_path):
+    """An item's own list of bands is often the union of its assets'."""
+    names = ["blue", "green", "red"]
+    assets = {"AOT": {"href": "AOT.tif", "roles": ["data"]}}
+    as_user.geotiff(tmp_path / "AOT.tif", as_user.noise(1)[..., :1])
+    for band, name in enumerate(names):
+        as_user.geotiff(tmp_path / f"{name}.tif", as_user.noise()[..., [band]])
+        assets[name] = {"href": f"{name}.tif", "roles": ["data"]}
+    item = as_user.stac_item(
+        tmp_path / "a.json", assets, {"bands": as_user.stac_bands(" ".join(names))}
+    )
+    np.testing.assert_array_equal(open_scene(item).read().pixels, as_user.noise()[..., ::-1])

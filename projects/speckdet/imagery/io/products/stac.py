@@ -28,6 +28,8 @@ _BAND_LISTS = ("eo:bands", "raster:bands", "bands")
 
 class _AssetBand(NamedTuple):
     layer: Layer
+    #: Only its place among the item's bands names it. A mask gets a name in that way too.
+    named_by_place: bool
     roles: set[str]
     metres: float
     is_tiff: bool
@@ -93,10 +95,10 @@ def _stack(source: Path | str, properties: Fields, bands: Sequence[_AssetBand]) 
     return scene
 
 
-def _rank(band: _AssetBand) -> tuple[float, int, bool, bool]:
+def _rank(band: _AssetBand) -> tuple[bool, float, int, bool, bool]:
     """TIFF goes first: a catalogue's JPEG 2000 twins often lie where reading has to be paid for."""
     colour = colour_rank(band.layer.band.name)
-    return band.metres, colour, "data" not in band.roles, not band.is_tiff
+    return band.named_by_place, band.metres, colour, "data" not in band.roles, not band.is_tiff
 
 
 def _layers_of_file(listed: Sequence[Layer]) -> list[Layer]:
@@ -134,6 +136,7 @@ def _asset_bands(key: str, asset: Fields, properties: Fields, item: Path | str) 
         bands.append(
             _AssetBand(
                 Layer(source, band, index + 1),
+                fields["named_by_place"],
                 roles,
                 metres,
                 _is_tiff(asset),
@@ -160,13 +163,14 @@ def _band_fields(key: str, asset: Fields, properties: Fields) -> list[Fields]:
     if len(bands) == 1:
         bands[0]["asset_key"] = key
     if item_bands and not (_listed_bands(asset) or _band_names(bands[0])):
-        bands *= len(item_bands)
+        bands = [dict(bands[0]) for _ in item_bands]
     described = []
     for index, band in enumerate(bands):
         if names := set(_band_names(band)):
             default = next((other for other in item_bands if names & set(_band_names(other))), {})
         else:
             default = item_bands[index] if len(item_bands) == len(bands) else {}
+        band["named_by_place"] = not names and bool(_band_names(default))
         # An item's own name, such as "Red Sea", is no band's.
         described.append(_plain(properties | {"name": None}) | default | band)
     return described
