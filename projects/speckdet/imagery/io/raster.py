@@ -107,8 +107,7 @@ class RasterScene(Scene):
     def sources(self, bands: Sequence[int] | None = None) -> list[Path | str]:
         if single := self._url or self._archive:  # No side files are looked for there.
             return [single]
-        names = self._attempt(lambda: self._file.files)
-        found = [source for name in names for source in _sources_behind(name, set(names[:1]))]
+        found = self._attempt(lambda: _sources_of(self._file, set()))
         return list(dict.fromkeys([self.path, *possible_side_files(self.path), *found]))
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
@@ -154,16 +153,17 @@ class RasterScene(Scene):
                 return read()
         except RasterioError as error:
             self.close()
-            cause = str(error.__cause__ or error)
+            # A VRT, or a data set that the user opened, may read from a URL too.
+            cause = without_secrets(str(error.__cause__ or error), self._url or "")
             if self._url:
                 raise SpeckDetError(
-                    f"{self.name} could not be read ({without_secrets(cause)}). Check the address "
-                    "and the connection, or download the file."
+                    f"{self.name} could not be read ({cause}). Check the address and the "
+                    "connection, or download the file."
                 ) from None
             raise SpeckDetError(
                 f"{self.name}: not an image, or cut short or damaged ({cause}). Copy or export it "
                 "again."
-            ) from error
+            ) from None
 
     def _refuse_unreadable(self) -> None:
         file = self._file
@@ -220,17 +220,22 @@ class RasterScene(Scene):
         return not shown.size or (shown == shown.max()).mean() > 0.5
 
 
+def _sources_of(file: rasterio.DatasetReader, seen: set[str]) -> list[Path | str]:
+    names = file.files
+    return [source for name in names for source in _sources_behind(name, {*seen, *names[:1]})]
+
+
 def _sources_behind(name: str, seen: set[str]) -> list[Path | str]:
     """Of a file that GDAL lists, by its name for it. A VRT lists its tiles, which may be VRTs."""
     address = re.sub(r"^(/vsi[a-z0-9_]+/)+", "", name)
     if is_url(address):
         return [address]
-    if address != name:  # It lies in an archive.
+    if address != name:  # It lies in an archive, or else in a cloud's store, such as /vsis3/.
         member = Path(address.replace("{", "").replace("}", ""))
-        return [next((path for path in member.parents if path.is_file()), member)]
+        return [next((path for path in (member, *member.parents) if path.is_file()), name)]
     path = Path(name)
     if path.suffix.lower() != ".vrt" or name in seen:
         is_image = path.suffix.lower() in IMAGE_SUFFIXES
         return [path, *possible_side_files(path)] if is_image else [path]
     with rasterio.open(path) as file:
-        return [source for tile in file.files for source in _sources_behind(tile, seen | {name})]
+        return _sources_of(file, seen | {name})

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_TEXT_BYTES
@@ -33,6 +34,12 @@ def fetch_json(url: str) -> Any:
     from http.client import HTTPException  # These take a while to import.
     from urllib.request import urlopen
 
+    if urlsplit(url).username:  # urllib would take it, and the password, for part of the host.
+        raise SpeckDetError(
+            f"{public_name(url)}: a STAC item can't be read with a user name and password in its "
+            "URL. Download it, and pass the file."
+        )
+
     def fetch() -> Any:
         try:
             with urlopen(url, timeout=60) as reply:
@@ -40,14 +47,16 @@ def fetch_json(url: str) -> Any:
         except (OSError, HTTPException, ValueError) as error:
             raise SpeckDetError(
                 f"{public_name(url)} could not be read as a STAC item "
-                f"({without_secrets(str(error))}). Check the address."
+                f"({without_secrets(str(error), url)}). Check the address."
             ) from None
 
     return with_retries(fetch)
 
 
-def without_secrets(text: str) -> str:
-    """Without the queries and passwords of the URLs in it."""
+def without_secrets(text: str, url: str = "") -> str:
+    """Without the queries and passwords of the URLs in it. The query of `url` may hold spaces."""
+    if query := urlsplit(url).query:
+        text = text.replace(f"?{query}", "")
     return re.sub(r"\?\S*[^\s,.:'`]|(?<=://)[^/\s]*@", "", text)
 
 

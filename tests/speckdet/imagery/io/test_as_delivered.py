@@ -1,6 +1,7 @@
 """Imagery as it is delivered: alpha, EXIF, URLs, whole products and arrays."""
 
 import logging
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 
 import speckdet
 from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.io.products import quality_layers
 from speckdet.imagery.io.sources import find_sources
 from support import as_user
 
@@ -35,7 +37,7 @@ def test_alpha_counts_wherever_its_band_stands(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["png", "webp"])
 def test_labels_lie_on_the_picture_as_its_exif_tag_turns_it(tmp_path, suffix):
-    """labelme's boxes on a turned PNG or WebP score as on a JPEG, or the tag is asked about."""
+    """labelme's boxes on a turned PNG or WebP score as on a JPEG."""
     places = PLACES[:7]
     upside_down = as_user.apron(places)[::-1, ::-1].copy()
     exif = Image.Exif()
@@ -57,12 +59,7 @@ def test_labels_lie_on_the_picture_as_its_exif_tag_turns_it(tmp_path, suffix):
 
     expected = hits("jpg")
     assert expected > 0
-    try:
-        found = hits(suffix)
-    except speckdet.SpeckDetError as error:
-        assert as_user.says(error, "exif|orientation")
-    else:
-        assert found == pytest.approx(expected, abs=1)
+    assert hits(suffix) == pytest.approx(expected, abs=1)
 
 
 @pytest.mark.parametrize("fault", ["cut", "silent", "busy"])
@@ -75,6 +72,30 @@ def test_one_bad_reply_is_asked_for_again(name, fault, server, caplog):
     with open_scene(f"{server.url}/once-{fault}/{name}?sig=made-up-signature") as scene:
         np.testing.assert_array_equal(scene.read().pixels, as_user.noise())
     assert "made-up-signature" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["absent.tif", "absent.json"])
+def test_a_query_with_a_space_is_in_no_message(name, server):
+    with pytest.raises(speckdet.SpeckDetError, match=name) as error:
+        open_scene(f"{server.url}/{name}?as=my file&sig=made-up-signature")
+    assert "made-up-signature" not in str(error.value)
+
+
+def test_an_items_password_is_sent_nowhere_and_is_in_no_message(monkeypatch):
+    monkeypatch.setattr("urllib.request.urlopen", lambda *_, **__: pytest.fail("It was sent."))
+    with pytest.raises(speckdet.SpeckDetError, match="password") as error:
+        open_scene("http://me:made-up-word@catalogue.invalid/item.json")
+    assert "made-up-word" not in str(error.value)
+
+
+def test_the_query_of_an_open_data_set_is_in_no_message(server):
+    as_user.geotiff(server.folder / "scene.tif", np.tile(as_user.noise(), (4, 4, 1)))
+    with (
+        rasterio.open(f"{server.url}/cut/scene.tif?sig=made-up-signature") as file,
+        pytest.raises(speckdet.SpeckDetError, match="cut short") as error,
+    ):
+        open_scene(file).read()
+    assert "made-up-signature" not in str(error.value)
 
 
 def test_a_file_that_is_replaced_behind_its_url_is_read_anew(server):
@@ -119,15 +140,13 @@ def test_a_delivery_is_one_scene(tmp_path, delivery):
 
 
 def test_a_sentinel_1_product_is_not_called_a_broken_sentinel_2_product(tmp_path):
-    """A radar product is read, or refused for what it is, and never with 'download it again'."""
+    """A radar product is refused for what it is, and never with 'download it again'."""
     product = tmp_path / "S1A_IW_GRDH_1SDV_20230610T052623.SAFE"
     pixels = as_user.noise()[..., :1].astype(np.uint16) * 4
     as_user.geotiff(product / "measurement/s1a-iw-grd-vv-001.tiff", pixels, metres=9)
-    try:
-        as_user.model("sentinel2-ships")(product)
-    except speckdet.SpeckDetError as error:
-        assert not as_user.says(error, "download"), error
-        assert as_user.says(error, "Sentinel-1|radar|band"), error
+    with pytest.raises(speckdet.SpeckDetError, match="Sentinel-1") as error:
+        open_scene(product)
+    assert not as_user.says(error.value, "download")
 
 
 def test_an_array_with_its_bands_first_is_read():
@@ -146,6 +165,26 @@ def test_images_of_like_names_on_one_ground_are_all_kept(tmp_path):
     as_user.geotiff(tmp_path / "site_mask.tif", as_user.noise()[..., :2] // 128)
     names = [source.stem for source in find_sources([tmp_path])]
     assert names == ["site_cloudy", "site_rgb", "site_thermal"]
+
+
+def test_a_narrow_strip_of_imagery_is_no_mask(tmp_path):
+    strip = np.zeros((1024, 1024, 3), np.uint8)
+    strip[:40, :40] = as_user.noise()[:40, :40]
+    heights = np.random.default_rng(0).random((1024, 1024, 1), np.float32)
+    as_user.geotiff(tmp_path / "road_ortho.tif", strip)
+    as_user.geotiff(tmp_path / "road_dem.tif", heights)
+    assert tmp_path / "road_ortho.tif" in find_sources([tmp_path])
+
+
+def test_each_mask_is_compared_with_one_image(tmp_path, monkeypatch):
+    compare = Mock(wraps=quality_layers.same_ground)
+    monkeypatch.setattr(quality_layers, "same_ground", compare)
+    for n in range(8):
+        as_user.geotiff(tmp_path / f"tile_c{n}.tif", as_user.noise(), at=(500 * n, 0))
+        flags = as_user.noise()[..., :1] // 128
+        as_user.geotiff(tmp_path / f"tile_c{n}_mask.tif", flags, at=(500 * n, 0))
+    assert [path.stem for path in find_sources([tmp_path])] == [f"tile_c{n}" for n in range(8)]
+    assert compare.call_count == 8
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 import rasterio.shutil
 
 from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.io.raster import _sources_behind
 from support import as_user
 from support.datasets import noise, write, write_image, write_raster
 
@@ -22,6 +23,10 @@ def test_the_tiles_behind_a_vrt_are_listed(tmp_path):
     inner = (tmp_path / "inner.vrt").read_text()
     outer = write(tmp_path / "outer.vrt", inner.replace("a.tif", "inner.vrt"))
     assert {outer, tmp_path / "inner.vrt", tile} <= set(open_scene(outer).sources())
+
+
+def test_a_tile_in_a_clouds_store_is_not_taken_for_a_missing_file():
+    assert _sources_behind("/vsis3/bucket/a.tif", set()) == ["/vsis3/bucket/a.tif"]
 
 
 def test_an_item_lists_the_assets_of_the_bands_that_are_read(server, tmp_path):

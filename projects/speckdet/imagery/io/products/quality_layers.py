@@ -36,9 +36,8 @@ def readable_scenes(paths: Sequence[Path]) -> list[Scene]:
 
 def layers_of_product(band_file: Path, name: str, others: Sequence[Path]) -> list[Path]:
     """Of the files that bear its name: single bands on its ground, and previews off the map."""
-    named = [
-        path for path in others if re.match(rf"{re.escape(name)}[-_. ]", path.name) or not name
-    ]
+    starts = tuple(name + gap for gap in "-_. ") if name else ""
+    named = [path for path in others if path.name.startswith(starts)]
     products = readable_scenes([band_file]) if named else []
     if not (products and products[0].ground):
         return []
@@ -60,12 +59,16 @@ def masks_among(paths: Sequence[Path]) -> list[Path]:
         maps = [scene for scene in readable_scenes(files) if scene.ground] if len(files) > 1 else []
         if len({(scene.count, scene.dtype) for scene in maps}) < 2:
             continue
-        flags = [scene for scene in maps if _holds_flags(scene)]
+        flags = set(filter(_holds_flags, maps))
         images = [scene for scene in maps if scene not in flags]
+        if not images:
+            continue
+        corners = np.array([_corners(image) for image in images])
         # An image that is all cloud has few values too, but it has the bands of its fellows.
         layouts = {(image.count, image.dtype) for image in images}
         for mask in (scene for scene in flags if (scene.count, scene.dtype) not in layouts):
-            if any(same_ground(mask, image) for image in images):
+            nearest = images[abs(corners - _corners(mask)).sum(axis=1).argmin()]
+            if same_ground(mask, nearest):
                 masks.append(mask.path)
     return masks
 
@@ -79,7 +82,15 @@ def log_passed_over(paths: Sequence[Path]) -> None:
         )
 
 
+def _corners(scene: Scene) -> np.ndarray:
+    """Its first and its last, on the map."""
+    assert scene.ground
+    return scene.ground.to_map(np.array([(0, 0), (scene.width, scene.height)], float)).ravel()
+
+
 def _holds_flags(scene: Scene) -> bool:
+    if scene.band(scene.bands[0]).name in ("red", "green", "blue"):  # The sample may miss its data.
+        return False
     with suppress(SpeckDetError), scene:
         windows = scene.spread_windows(4, 64)
         values = [scene.read_stored(window, scene.bands[:1]).pixels.ravel() for window in windows]
