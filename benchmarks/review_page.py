@@ -24,14 +24,18 @@ DETECTIONS = 100_000
 FRAMES = 40
 _QUIET = ["background-networking", "component-update", "sync", "quic"]
 
-_FIRST_PICTURE = (
-    "performance.timeOrigin + performance.getEntriesByName('first picture')[0].startTime"
-)
+#: When the preview was painted. If the map came before it, that is now.
+_FIRST_PICTURE = """() => {
+  const observer = new PerformanceObserver(() => {});
+  observer.observe({ type: "element", buffered: true });
+  return performance.timeOrigin + (observer.takeRecords()[0]?.startTime ?? performance.now());
+}"""
 _TIME_ENTER = """() => {
   window.waits = [];
   let pressed;
   addEventListener("keydown", (event) => (pressed = event.timeStamp), true);
-  const painted = () => requestAnimationFrame(() => waits.push(performance.now() - pressed));
+  const note = () => waits.push(performance.now() - pressed);
+  const painted = () => requestAnimationFrame(() => setTimeout(note));
   const editor = document.querySelector("#editor");
   new MutationObserver(painted).observe(editor, { attributeFilter: ["data-window"] });
 }"""
@@ -53,10 +57,11 @@ def measure(browser: Browser, side: int, folder: Path) -> float:
     """Prints the figures, and returns the server's peak memory before the export."""
     scene = folder / f"mosaic-{side}.tif"
     output = folder / f"review-{side}"
+    page = browser.new_page(viewport={"width": 1280, "height": 680})
+    page.set_default_timeout(20 * 60 * 1000)
     write_mosaic(scene, side)
     print(f"{side * side / 1e6:,.0f} megapixels")
-    page = browser.new_page(viewport={"width": 1280, "height": 680})
-    page.set_default_timeout(0)
+    time.sleep(2)  # A new tab is busy with itself for a while.
     command = [sys.executable, "-m", "speckdet", "review", scene, "--model", "airplanes"]
     command += ["--output", output, "--seed", "0", "--no-browser", "--json"]
     started = time.time()

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from speckdet import Review
+from speckdet import Review, SpeckDetError
 from support import as_user, squares
 from support.review_page import Tab, serving
 
@@ -74,6 +74,8 @@ def test_the_scene_shows_while_detection_runs(visit, tmp_path, monkeypatch):
     try:
         tab = visit(review)
         tab.shows("#status", "Detecting")
+        tab.page.wait_for_selector("#preview", state="hidden")
+        assert tab.page.locator("#preview").evaluate("i => i.decode().then(() => i.naturalWidth)")
         x, y = FIELD.truth.centres[0].astype(int)
         assert abs(tab.colour((x, y)) - FIELD.pixels[y, x]).max() < 25
         tab.click((x, y))
@@ -84,6 +86,18 @@ def test_the_scene_shows_while_detection_runs(visit, tmp_path, monkeypatch):
         may_detect.set()
     tab.shows("#total", str(round(review.estimate()["all"]["total"])))
     assert not review.frozen
+
+
+def test_failed_detection_is_told(visit, tmp_path, monkeypatch):
+    def fail(*_):
+        raise SpeckDetError("scene.tif is cut short.")
+
+    monkeypatch.setattr(squares.SquareFinder, "__call__", fail)
+    scene = as_user.geotiff(tmp_path / "scene.tif", FIELD.pixels)
+    tab = visit(Review(tmp_path / "review", [scene], model=squares.model(), wait=False))
+    tab.shows("#alert", "scene.tif is cut short.")
+    tab.press("c")
+    tab.shows("#pause", "Nothing to count")
 
 
 def test_the_slider_sets_the_threshold_until_counting_begins(visit, review):
@@ -166,10 +180,11 @@ def test_counting_from_the_first_window_to_the_deliverables(visit, review):
     tab.shows("#pause", "You have seen every window")
     tab.press("e")
     tab.page.get_by_label("The objects as a table").check()
+    tab.page.get_by_label("A density map").check()
     tab.press("Enter")
-    tab.shows("#written", "counts.csv")
+    tab.shows("#written", "density")
     names = tab.page.locator("#written li").all_inner_texts()
-    assert {"summary/map.html", "summary/merged.csv", "summary/merged.gpkg"} <= set(names)
+    assert {f"summary/{name}" for name in ["counts.csv", "map.html", "merged.csv"]} <= set(names)
     assert all((review.folder / name).is_file() for name in names)
 
 
@@ -256,4 +271,4 @@ def test_visits_and_zones_are_found_and_their_names_stay_text(visit, tmp_path, m
     tab.shows("#export-note", "2 visits will have no interval")
     tab.press("Enter")
     tab.shows("#written code", MARKUP)
-    assert tab.page.locator("script, img").count() == 2  # The page's own script, and its logo.
+    assert tab.page.locator("script, img").count() == 3  # Its own script, logo and preview.

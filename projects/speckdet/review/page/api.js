@@ -5,32 +5,33 @@ export class Gone extends Error {}
 /** The window was changed elsewhere since this tab read it. */
 export class Stale extends Error {}
 
-export async function request(path, options) {
+/** `form` is how to read the body: "json", "blob" or "arrayBuffer". */
+export async function request(path, form, options) {
   let response;
   let body;
   try {
     response = await fetch(`api/${path}`, options);
-    body = await response.blob();
+    body = await (response.ok ? response[form]() : response.text());
   } catch {
     throw new Gone();
   }
   if (response.ok) return { body, headers: response.headers };
   if (response.status === 403) throw new Gone();
   if (response.status === 409) throw new Stale();
-  if (response.status === 400) throw new Error(JSON.parse(await body.text()).error);
+  if (response.status === 400) throw new Error(JSON.parse(body).error);
   throw new Error(`SpeckDet failed with status ${response.status}. Its terminal may say why.`);
 }
 
-const json = async ({ body }) => JSON.parse(await body.text());
+const json = (path, options) => request(path, "json", options).then(({ body }) => body);
 
-export const get = (path, query = {}) => request(`${path}?${new URLSearchParams(query)}`).then(json);
+export const get = (path, query = {}) => json(`${path}?${new URLSearchParams(query)}`);
 
 let lastPost = Promise.resolve();
 
 /** Changes are sent one after another, so that they arrive in the order in which they were made. */
 export function post(path, message) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(message) };
-  const reply = lastPost.then(() => request(path, options)).then(json);
+  const reply = lastPost.then(() => json(path, options));
   lastPost = reply.catch(() => {});
   return reply;
 }

@@ -37,8 +37,8 @@ export async function showScene(number) {
 const fetchObjects = coalesced(async () => {
   const { scene } = map;
   const began = performance.now();
-  const [objects, outlines] = await Promise.all([request(`scenes/${scene}/objects`), get(`scenes/${scene}/outlines`)]);
-  const marks = new Marks(await objects.body.arrayBuffer());
+  const [objects, outlines] = await Promise.all([request(`scenes/${scene}/objects`, "arrayBuffer"), get(`scenes/${scene}/outlines`)]);
+  const marks = new Marks(objects.body);
   if (scene !== map.scene) return;
   Object.assign(map, { marks, outlines });
   emit("marks");
@@ -55,7 +55,7 @@ function paint(context) {
   const { drawn, lacking } = map.tiles.draw(context, viewport);
   canvas.setAttribute("aria-busy", lacking > 0);
   find("#reading").hidden = !lacking;
-  if (drawn && !performance.getEntriesByName("first picture").length) performance.mark("first picture");
+  if (drawn) find("#preview").hidden = true;
   if (!page.marksHidden) {
     dimUncounted(context);
     map.marks?.draw(context, viewport);

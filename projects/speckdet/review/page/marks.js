@@ -69,7 +69,7 @@ export class Marks {
       } else {
         const seen = { ...frame, length: Math.max(frame.length, least), width: Math.max(frame.width, least) };
         context.strokeStyle = colour;
-        context.lineWidth = seen.length * viewport.scale > 30 ? 2 : 1.3;
+        context.lineWidth = seen.length * viewport.scale > 30 ? 2 : 1;
         context.stroke(viewport.path([corners(seen)]));
       }
     }

@@ -20,7 +20,7 @@ export function pictureOf(id, contrast) {
 }
 
 async function load(path) {
-  const bitmap = await createImageBitmap((await request(path)).body);
+  const bitmap = await createImageBitmap((await request(path, "blob")).body);
   const factor = Math.floor(ENLARGED_SIDE / Math.max(bitmap.width, bitmap.height));
   if (factor < 2) return bitmap;
   return createImageBitmap(bitmap, { resizeWidth: factor * bitmap.width, resizeHeight: factor * bitmap.height, resizeQuality: "high" });

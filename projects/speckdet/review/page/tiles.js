@@ -76,7 +76,7 @@ export class Tiles {
     if (failedLately || this.#loading.has(address) || this.#loading.size >= MOST_LOADING) return;
     this.#loading.add(address);
     try {
-      const { body, headers } = await request(`scenes/${this.number}/tiles/${address}`);
+      const { body, headers } = await request(`scenes/${this.number}/tiles/${address}`, "blob");
       this.#keep(address, { bitmap: await createImageBitmap(body), finished: headers.get("Tile-Finished") === "yes" });
     } catch (error) {
       this.#failedAt.set(address, Date.now());

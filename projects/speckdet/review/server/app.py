@@ -38,6 +38,7 @@ def review_app(review: Review) -> Starlette:
         _route("GET", "/api/state", handlers.state),
         _route("POST", "/api/thresholds", handlers.set_thresholds, messages.Thresholds),
         _route("GET", "/api/counts", handlers.counts),
+        _route("GET", "/api/preview", handlers.preview),
         _route("GET", scene + "/tiles/{level:int}/{column:int}/{row:int}", handlers.tile),
         _route("GET", scene + "/objects", handlers.objects),
         _route("GET", scene + "/outlines", handlers.outlines),

@@ -59,6 +59,10 @@ class Handlers:
                 counts[window.scene] += len(window.labels) - len(window.proposals)
         return counts
 
+    def preview(self) -> Response:
+        """The one tile that holds all of the first scene."""
+        return self.tile(0, self._map_pictures(0).top_level, 0, 0)
+
     def tile(self, scene: int, level: int, column: int, row: int) -> Response:
         tile = self._map_pictures(scene).tile(level, column, row)
         if tile is None:

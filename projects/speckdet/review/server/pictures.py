@@ -41,13 +41,14 @@ class ScenePictures:
         self._view = view
         self._lock = threading.Lock()
         self._whole = Window(0, 0, view.scene.width, view.scene.height)
+        self.top_level = level_within(self._whole, TILE_SIDE)
         self._overview_level = level_within(self._whole, OVERVIEW_SIDE)
         self._overview: np.ndarray | None = None
         self._unread = _blocks(self._whole, self._overview_level)
 
     def tile(self, level: int, column: int, row: int) -> MapTile | None:
         """None if the scene has no such tile."""
-        if level > level_within(self._whole, TILE_SIDE):
+        if level > self.top_level:
             return None
         side = TILE_SIDE << level
         window = Window(column * side, row * side, side, side)
@@ -61,8 +62,8 @@ class ScenePictures:
             if self._overview is None:
                 self._overview = _blank(self._whole, self._overview_level)
             finished = self._read_overview(self._overview, window, deadline)
-            pixels = self._overview[_shrunk_window(window, self._overview_level).slices].copy()
-        return MapTile(_shrunk(pixels, level - self._overview_level), finished)
+            pixels = self._overview[_shrunk_window(window, self._overview_level).slices]
+            return MapTile(_shrunk(pixels, level - self._overview_level).copy(), finished)
 
     def picture(self, window: Window, level: int) -> np.ndarray:
         pixels = _blank(window, level)
