@@ -135,12 +135,9 @@ class Desk:
         scene.check_unchanged()
         before = self.journal.entries.get(number)
         purpose = self._purpose(number, was_drawn=imported is not None)
-        drawn_before = 0
-        if purpose == "picked":
-            is_edit = before and before.state == "done"
-            drawn_before = (
-                before.drawn_before if before and is_edit else self.tallies[scene.visit].size
-            )
+        drawn_before = self.tallies[scene.visit].size if purpose == "picked" else 0
+        if before and before.state == "done":
+            drawn_before = before.drawn_before
         kept = Detections() if objects is None else self.inside(number, objects)
         area = ground.area_of(number)
         entry = Entry(
@@ -161,10 +158,8 @@ class Desk:
     def undo(self, expected: ReviewWindow | None) -> int | None:
         """Within `journal.changing`. Returns the window that it took back."""
         number, before = self.journal.changes[-1] if self.journal.changes else (None, None)
-        if expected and (expected.id, expected.revision) != (
-            number,
-            self.journal.revisions[expected.id],
-        ):
+        revision = None if number is None else self.journal.revisions[number]
+        if expected and (expected.id, expected.revision) != (number, revision):
             raise StaleWindowError(
                 "Something else has been saved since, such as in another tab, so nothing is undone."
             )

@@ -1,7 +1,6 @@
 """`Review`: a count that a person has checked, with its error."""
 
 import copy
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -28,7 +27,7 @@ from speckdet.review.folder import (
     stored_model,
 )
 from speckdet.review.ground import Ground
-from speckdet.review.scenes import find_scene
+from speckdet.review.scenes import as_paths, find_scene
 from speckdet.review.session import Session
 from speckdet.review.window import ReviewWindow, as_objects
 from speckdet.structures.detections import Detections
@@ -95,12 +94,11 @@ class Review:
             overlap=overlap,
             find_scale=True,
         )
-        inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         zones = [] if aoi is None else read_areas(Path(aoi))
         runner = runner_for(model, config_file, device, mixed_precision) if model else None
         named = model_record(model, runner) if model and runner else None
         self.folder = Path(folder)
-        subject = open_folder(self.folder, Request(inputs, named, options, zones, visits))
+        subject = open_folder(self.folder, Request(as_paths(inputs), named, options, zones, visits))
         self.scenes = subject.scenes
         self.zones = subject.zones
         self.classes = subject.header.classes

@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import shapely
 
@@ -93,6 +94,17 @@ class ReviewScene:
             return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, self._files)]
         except OSError:
             return None
+
+
+def as_paths(inputs: str | Path | Iterable[str | Path]) -> list[str | Path]:
+    is_one = isinstance(inputs, str) or not isinstance(inputs, Iterable)
+    paths: list[Any] = [inputs] if is_one else list(inputs)  # type: ignore[arg-type]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise SpeckDetError(
+            "A review refers to its scenes, so they have to be files or URLs. Save the image, and "
+            "pass its path."
+        )
+    return paths
 
 
 def open_scenes(

@@ -139,6 +139,8 @@ def test_a_url_has_to_be_named_again_and_its_secret_is_not_stored(scene, tmp_pat
 def test_other_folders_and_later_versions_are_refused(review, scene):
     with pytest.raises(SpeckDetError, match="holds other files"):
         Review(scene.parent, scene, model=squares.model())
+    with pytest.raises(SpeckDetError, match="files or URLs"):
+        Review(scene.parent / "new", FIELD.pixels, model=squares.model())
     with pytest.raises(SpeckDetError, match="holds no review"):
         Review(scene.parent)
     header = review.folder / "speckdet-review.json"

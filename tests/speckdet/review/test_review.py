@@ -10,6 +10,7 @@ import shapely
 
 import speckdet
 from speckdet import Review, SpeckDetError
+from speckdet.data.opening import open_dataset
 from speckdet.review.window import StaleWindowError
 from support import as_user, squares
 from support.squares import correct, counts, go_through
@@ -52,6 +53,18 @@ def test_plain_photos_with_each_shape(shape, tmp_path):
     assert Review(tmp_path / "review").estimate()["all"]["total"] == total
     assert as_user.accepted(tmp_path / "review")["shape"] == shape
     assert review.write()[0].name == "counts.csv"
+
+
+def test_16_bits_in_band_files(tmp_path):
+    for band, plane in zip(["red", "green", "blue"], FIELD.pixels[:96, :96].transpose(2, 0, 1)):
+        as_user.geotiff(tmp_path / f"in/site_{band}.tif", plane[..., None] * np.uint16(257))
+    Review(tmp_path / "review", tmp_path / "in", model=squares.model(), value_scale=1 / 257)
+    review = Review(tmp_path / "review")
+    assert len(review.scenes) == 1 and len(review.candidates(0)) > 5
+    truth = FIELD.truth.centred_in(shapely.box(0, 0, 96, 96))
+    go_through(review, truth)
+    assert review.estimate()["counts"] == counts(truth)
+    assert len(open_dataset(review.folder).split("train")[0].labels) == len(truth)
 
 
 def test_overlapping_tiles_and_nodata_count_each_object_once(tmp_path):
