@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from speckdet.api.areas import AreaOfInterest, areas_of
 from speckdet.api.findings import Findings
 from speckdet.api.models import runner_for
 from speckdet.counting.estimate import windows_needed
 from speckdet.data.discovery.review_record import GROUND
-from speckdet.data.formats.area_files import read_areas
 from speckdet.errors import SpeckDetError
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
@@ -61,7 +61,7 @@ class Review:
         *,
         model: str | Path | Runner | None = None,
         threshold: float | None = None,
-        aoi: str | Path | None = None,
+        aoi: AreaOfInterest | None = None,
         visits: str | None = None,
         seed: int | None = None,
         wait: bool = True,
@@ -94,7 +94,7 @@ class Review:
             overlap=overlap,
             find_scale=True,
         )
-        zones = [] if aoi is None else read_areas(Path(aoi))
+        zones = areas_of(aoi)
         runner = runner_for(model, config_file, device, mixed_precision) if model else None
         named = model_record(model, runner) if model and runner else None
         self.folder = Path(folder)

@@ -98,3 +98,19 @@ def test_an_object_without_a_class_is_named(cli, tmp_path):
     tick(layer)
     message = cli("count", review.folder, status=1).err
     assert "to-correct.gpkg, window" in message and "red, blue" in message
+
+
+def test_the_clients_files_have_the_estimate_and_the_corrected_objects(cli, tmp_path):
+    review = started(tmp_path)
+    review.submit(squares.go_through(review, FIELD.truth, 25)[0], [])
+    formats = ["--format", "html", "--format", "density", "--format", "gpkg"]
+    result = cli("count", review.folder, *formats, "--json").json["all"]
+    (row,) = as_user.count_rows(review.folder, "visit")
+    cells = [float(row[key]) for key in ("total", "total_low", "total_high")]
+    assert cells == [result["total"], result["low"], result["high"]] and row["model"] == "squares"
+    summary = review.folder / "summary"
+    page = (summary / "map.html").read_text()
+    assert f"{result['high']:.0f}" in page and "25 were drawn at random" in page
+    change = sum(len(window.labels) - len(window.proposals) for window in review.reviewed())
+    objects = pyogrio.read_info(summary / "merged.gpkg")["features"]
+    assert change and objects == result["model"] + change and any(summary.glob("density*.tif"))
