@@ -2,6 +2,8 @@ from argparse import Namespace
 from typing import Any
 
 from speckdet.cli.display import print_json, print_table
+from speckdet.counting.estimate import LEAST_WINDOWS
+from speckdet.review.layers import TO_CORRECT
 from speckdet.review.review import Review
 
 #: The precision that the last line suggests.
@@ -47,9 +49,12 @@ def run(args: Namespace) -> int:
         if len(visits) > 1:
             print(f"Visit {visit['name']}")
         _print_visit(visit, review.windows_needed(_TARGET, visit["name"]))
+    too_few = any(visit["all"] and visit["note"] for visit in visits)
+    if too_few:
+        layers = sorted(review.folder.glob(f"{TO_CORRECT}*.gpkg"))
     for layer in layers:
         print(f"In {layer}, correct the objects, tick each window as done, and run this again.")
-    if not layers and any(visit["note"] for visit in visits):
+    if too_few and not layers:
         print(
             f"To correct windows: speckdet review --output {args.output}. Or pass --draw 60 to "
             "get them as a layer for QGIS."
@@ -82,7 +87,7 @@ def _print_visit(visit: dict[str, Any], needed: int | None) -> None:
             "ticked, as done or as cant_tell."
         )
     if visit["note"]:
-        print(f"There are {visit['note']}.")
+        print(f"An interval takes {LEAST_WINDOWS} windows, or all of them.")
     elif needed:
         print(f"About {needed:,} more would bring it to within {_TARGET:.0%} either way.")
 

@@ -28,6 +28,7 @@ from speckdet.structures.kinds import Kind
 
 logger = logging.getLogger(__name__)
 
+TO_CORRECT = "to-correct"
 _FIELDS = {"windows": ["window", "done", "cant_tell"], "objects": ["class"]}
 
 
@@ -119,7 +120,7 @@ def take_back(desk: Desk) -> None:
 def _path(desk: Desk, visit: int) -> Path:
     """Visits show the same ground, so their windows can't share a layer."""
     number = f"-{visit + 1}" if len(desk.ground.visits) > 1 else ""
-    return desk.folder / f"to-correct{number}.gpkg"
+    return desk.folder / f"{TO_CORRECT}{number}.gpkg"
 
 
 def _read(path: Path) -> dict[str, GroundLayer]:
