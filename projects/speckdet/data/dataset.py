@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from speckdet.data.problems import Problems, raise_errors
+from speckdet.data.problems import Problems, in_brief, raise_errors
 from speckdet.data.splits.near_copies import thumbnail
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.footprints import outline
@@ -79,8 +79,14 @@ class Dataset:
         samples = [sample for split in names for sample in self.splits.get(split, [])]
         if not samples:
             found = ", ".join(split for split in self.splits if self.splits[split]) or "none"
-            raise SpeckDetError(f"{self.root} has no labelled {name} split. It has: {found}.")
+            message = f"{self.root} has no labelled {name} split. It has: {found}."
+            raise SpeckDetError("\n".join([message, *self.choices()]))
         return samples
+
+    def choices(self) -> list[str]:
+        """Where its splits or classes could have been read otherwise, each with the way to that."""
+        kinds = ("no-split", "split-lists", "class-field")
+        return in_brief(problem for problem in self.problems if problem.kind in kinds)
 
 
 def area_of(sample: Sample) -> shapely.Geometry:

@@ -13,6 +13,7 @@ from speckdet.data.discovery.sources import find_data
 from speckdet.data.formats import LABEL_FORMATS, reader
 from speckdet.data.formats.area_files import is_area_name, read_areas
 from speckdet.data.formats.label_file import Hints, LabelFile
+from speckdet.data.formats.table_classes import name_objects
 from speckdet.data.options import LabelOptions
 from speckdet.data.pairing.by_name import pair
 from speckdet.data.pairing.labelled_areas import take_areas, within_areas
@@ -40,8 +41,10 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
     paths = found[format]
     if kind.labels == "listed":  # The training file's classes come first.
         paths.sort(key=lambda path: index.split_of_labels(path) not in (None, "train"))
-    hints = Hints(index.class_names, options.class_field, index.keypoints)
+    hints = Hints(index.class_names, index.keypoints)
     files = [_read(path, format, hints) for path in paths]
+    if format == "csv":
+        name_objects(files, options.class_field)
     if any(file.layers for file in files):  # Such as a table of longitudes and latitudes.
         kind = LABEL_FORMATS["vector"]
     named_areas = take_areas(files, index)

@@ -139,14 +139,16 @@ def recorded_config(folder: Path) -> DictConfig:
     return completed(DictConfig(literal(settings), flags={"allow_objects": True}))
 
 
-def check_same_run(path: Path, new: dict[str, Any]) -> None:
+def check_same_run(path: Path, cfg: DictConfig, data: TrainingData) -> None:
     old = read_run_record(path)
+    new = run_record(cfg, data)
     if changed := [key for key, value in new["data"].items() if old["data"].get(key) != value]:
-        raise SpeckDetError(
+        message = (
             f"{path.parent} was started on other data, or its labels now read differently "
             f"(changed: {', '.join(changed)}). Resume with the same data, or fine-tune from it: "
             f"train into a new folder with train.init_checkpoint={path.parent}"
         )
+        raise SpeckDetError("\n".join([message, *data.dataset.choices()]))
     # A setting that the run didn't know had its default.
     defaults = describe(common("base"))
     known = {part: defaults.get(part, {}) | settings for part, settings in old["config"].items()}

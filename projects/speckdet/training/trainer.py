@@ -225,7 +225,7 @@ class Trainer(DefaultTrainer):
         refuse_overwrite(self.folder, resume, may_have_logs=True)
         self._resume = resume
         if (self.folder / RUN_RECORD).exists():
-            check_same_run(self.folder / RUN_RECORD, run_record(self.cfg, self.data))
+            check_same_run(self.folder / RUN_RECORD, self.cfg, self.data)
             self.state.restore(self.folder)
         with warnings.catch_warnings(action="ignore"):  # That the optimizer should step first.
             for _ in range(self.start_iter, self.state.steps_done):

@@ -1,9 +1,13 @@
 """Folders and lists as splits, and the layouts that sets are published in."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from speckdet.data.discovery.split_names import splits_among
+import speckdet
+from speckdet import SpeckDetError
+from speckdet.data.discovery.split_names import named_splits
 from speckdet.data.opening import open_dataset
 from support import as_user
 from support import datasets as sets
@@ -62,8 +66,9 @@ def write_lists(folder, lists, name="{}.txt"):
     ],
 )
 def test_a_name_is_a_split_as_a_whole_or_by_its_siblings(names, splits):
-    found = splits_among(names.split())
-    assert [found[n].split if n in found else "-" for n in names.split()] == splits.split()
+    paths = {Path(name): name for name in names.split()}
+    found = named_splits(paths | {Path("elsewhere/train_gardena"): "train_gardena"})
+    assert [found[path].split if path in found else "-" for path in paths] == splits.split()
 
 
 def test_a_place_name_is_no_split(tmp_path):
@@ -74,6 +79,9 @@ def test_a_place_name_is_no_split(tmp_path):
         boxes = np.add(targets(seed), [100 * seed, 0] * 2).tolist()
         as_user.polygons(tmp_path / "maps" / f"{place}_huts.geojson", boxes, [{}, {}])
     assert split_sizes(tmp_path / "folders") == split_sizes(tmp_path / "maps") == {"train": 3}
+    for name in ("folders", "maps"):
+        with pytest.raises(SpeckDetError, match=r"(?s)no labelled val.*val_gardena.*called val"):
+            open_dataset(tmp_path / name).split("val")
     (tmp_path / "folders/merano").rename(tmp_path / "folders/val")
     assert ("warning", "no-split") in sets.problems(open_dataset(tmp_path / "folders"))
 
@@ -82,6 +90,20 @@ def test_a_place_name_is_no_split(tmp_path):
 def test_lists_of_images_divide_a_set_wherever_they_lie(tmp_path, name):
     write_lists(infrared_set(tmp_path), LISTS, name)
     assert split_sizes(tmp_path) == SPLIT_SIZES
+
+
+@pytest.mark.trains
+def test_a_run_whose_images_are_now_divided_otherwise_is_told_the_way_back(tmp_path):
+    def train(**options):
+        speckdet.train(tmp_path / "set", tmp_path / "run", overrides=as_user.QUICK, **options)
+
+    infrared_set(tmp_path / "set")
+    train()
+    write_lists(tmp_path / "set", LISTS, "splits/{}.txt")
+    with pytest.raises(SpeckDetError, match=r"(?s)other data.*val\.txt.*move them out of the set"):
+        train(resume=True)
+    (tmp_path / "set/splits").rename(tmp_path / "splits")
+    train(resume=True)
 
 
 def test_of_rival_lists_those_of_the_whole_set_are_used_or_both_are_named(tmp_path):
@@ -109,6 +131,15 @@ def test_labels_go_to_the_photo_and_not_to_its_mask(tmp_path, masks):
     assert sets.problems(dataset) == [("repaired", "masks")]
 
 
+def test_a_photo_with_nodata_in_its_middle_is_no_mask(tmp_path):
+    for year in (2020, 2021):
+        pixels = as_user.noise(year, 600, 600)
+        if year == 2021:
+            pixels[30:570, 30:570] = 0
+        as_user.yolo(tmp_path / f"{year}/tile.png", pixels, targets(0))
+    assert split_sizes(tmp_path) == {"train": 2}
+
+
 @pytest.mark.parametrize(
     ("boxes", "rival"), [("annotations/bboxes", "annotations/masks"), ("labels", "labels_old")]
 )
@@ -127,8 +158,14 @@ def test_a_background_with_a_shapeless_object_is_empty(tmp_path):
     voc(labels, ["<pixels><id>0</id></pixels>"])
     summary = as_user.accepted(tmp_path)
     assert (summary["empty_images"], summary["objects"]) == (1, 16)
-    voc(labels, ["<centroid><xc>5</xc><yc>5</yc></centroid>"])
-    assert "it has no <bndbox/xmin>" in as_user.checked(tmp_path)[1]
+    for shape in (
+        "<centroid><xc>5</xc><yc>5</yc></centroid>",
+        "<rect><left>5</left><top>5</top></rect>",
+        "<pixels><id>0</id><mask>5 5 6 5</mask></pixels>",
+        '<circle col="5" row="5"/>',
+    ):
+        voc(labels, [shape])
+        assert "it has no <bndbox/xmin>" in as_user.checked(tmp_path)[1]
 
 
 def test_many_problems_of_one_kind_are_a_few_lines(cli, tmp_path):

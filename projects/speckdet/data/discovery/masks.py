@@ -49,8 +49,12 @@ def are_masks(images: Sequence[Path], scene_of: Callable[[Path], Scene]) -> bool
 
 
 def _is_mask(scene: Scene) -> bool:
+    """All of it has to look so, since a part of a photo may be nodata or cloud."""
     with scene:
-        pixels = scene.read(scene.spread_windows(1, 512)[0]).pixels
+        return all(_looks_drawn(scene.read(window).pixels) for window in scene.windows())
+
+
+def _looks_drawn(pixels: np.ndarray) -> bool:
     is_flat = (pixels[:, 1:] == pixels[:, :-1]).all(axis=2)
     if is_flat.sum() < _LEAST_FLAT * is_flat.size:
         return False

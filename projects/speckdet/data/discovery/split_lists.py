@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from speckdet.data.discovery.file_index import FileIndex
-from speckdet.data.discovery.split_names import SPLIT_WORDS, readings, splits_among
+from speckdet.data.discovery.split_names import SPLIT_WORDS, named_splits, readings
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_text
 
@@ -28,49 +28,35 @@ def find_lists(index: FileIndex) -> Division:
     }
     if usual or any(map(index.split_of, index.images)):
         return usual
-    divisions = _divisions(texts, index)
+    return _fullest_division(texts, index)
+
+
+def _fullest_division(texts: list[Path], index: FileIndex) -> Division:
+    """Lists belong together if they lie in one folder, and differ only in the split's word."""
+    divisions: dict[tuple, Division] = defaultdict(dict)
+    contents: dict[tuple, set[tuple[str, Path]]] = defaultdict(set)
+    for path, (split, before, after) in named_splits({p: p.stem for p in texts}).items():
+        images = {i for name in _names(path).values() for i in _find(index, name, path, split)}
+        if images:
+            divisions[path.parent, before, after][split] = path
+            contents[path.parent, before, after].update((split, image) for image in images)
     if not divisions:
         return {}
-    contents = [
-        {split: _images_named(index, path, split) for split, path in division.items()}
-        for division in divisions
-    ]
-    covered = [set().union(*content.values()) for content in contents]
-    best = max(range(len(divisions)), key=lambda row: len(covered[row]))
+    covered = {key: {image for _, image in content} for key, content in contents.items()}
+    best = max(covered, key=lambda key: len(covered[key]))
     chosen = max(divisions[best].values())
-    for division, content, images in zip(divisions, contents, covered):
-        if content != contents[best] and not images < covered[best]:
+    for key, division in divisions.items():
+        if contents[key] != contents[best] and not covered[key] < covered[best]:
             raise SpeckDetError(
                 f"{chosen} and {max(division.values())} belong to different divisions of the "
                 "images. Name the lists to use in a data.yaml, as `train: FILE` and `val: FILE`."
             )
-    if len(divisions) > 1:
-        message = "of several divisions, this one is used, since it has the most images."
-        index.problems.report("several-divisions", chosen, message, severity="repaired")
+    message = (
+        "it and the lists beside it divide the images. To use others, name them in a data.yaml. "
+        "To use none, move them out of the set."
+    )
+    index.problems.report("split-lists", chosen, message, severity="repaired")
     return divisions[best]
-
-
-def _divisions(texts: list[Path], index: FileIndex) -> list[Division]:
-    """Lists belong together if they lie in one folder, and differ only in the split's word."""
-    by_folder = defaultdict(list)
-    for path in texts:
-        by_folder[path.parent].append(path)
-    divisions: dict[tuple[Path, str, str], Division] = defaultdict(dict)
-    for folder, paths in by_folder.items():
-        named = splits_among(path.stem for path in paths)
-        for path in paths:
-            if path.stem in named and _lists_images(index, path):
-                split, before, after = named[path.stem]
-                divisions[folder, before, after][split] = path
-    return list(divisions.values())
-
-
-def _lists_images(index: FileIndex, path: Path) -> bool:
-    return any(_find(index, name, path, None) for name in list(_names(path).values())[:20])
-
-
-def _images_named(index: FileIndex, path: Path, split: str) -> set[Path]:
-    return {image for name in _names(path).values() for image in _find(index, name, path, split)}
 
 
 def listed_images(index: FileIndex, path: Path, split: str) -> list[Path]:

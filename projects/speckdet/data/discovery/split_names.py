@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,29 +45,26 @@ def readings(name: str) -> list[SplitName]:
     ]
 
 
-def splits_among(siblings: Iterable[str]) -> dict[str, SplitName]:
-    """The names that are a split as a whole, or that differ from a sibling only in that word.
+def named_splits(names: Mapping[Path, str]) -> dict[Path, SplitName]:
+    """Those whose name is a split as a whole, or differs only in that word from one beside it.
 
     Beside such a pair, a name of the same family is a split too: DET-test-dev beside DET-train
     and DET-val.
     """
-    by_name = {name: readings(name) for name in siblings}
     splits_in = defaultdict(set)
-    for name in by_name:
-        for reading in by_name[name]:
-            splits_in[reading.before, reading.after].add(reading.split)
-    pairs = {around for around, splits in splits_in.items() if any(around) and len(splits) > 1}
-    starts = {before for before, _ in pairs}
-    ends = {after for _, after in pairs}
-
-    def is_split(reading: SplitName) -> bool:
-        in_family = reading.is_word and (reading.before in starts or reading.after in ends)
-        return reading.is_whole or in_family or (reading.before, reading.after) in pairs
-
-    named = {}
-    for name in by_name:
-        if first := next(filter(is_split, by_name[name]), None):
-            named[name] = first
+    for path, name in names.items():
+        for split, before, after in readings(name):
+            splits_in[path.parent, before, after].add(split)
+    pairs = {key for key, splits in splits_in.items() if any(key[1:]) and len(splits) > 1}
+    starts = {(folder, before) for folder, before, _ in pairs}
+    ends = {(folder, after) for folder, _, after in pairs}
+    named: dict[Path, SplitName] = {}
+    for path, name in names.items():
+        for reading in readings(name):
+            is_paired = (path.parent, reading.before, reading.after) in pairs
+            is_kin = (path.parent, reading.before) in starts or (path.parent, reading.after) in ends
+            if reading.is_whole or is_paired or (reading.is_word and is_kin):
+                named.setdefault(path, reading)
     return named
 
 
@@ -75,35 +72,22 @@ class SplitNames:
     """The split of each file under a data set's folder, as far as names give one."""
 
     def __init__(self, root: Path, files: Sequence[Path], images: Sequence[Path]):
-        folders = {path.parent for path in files}
-        folders |= {above for folder in folders for above in folder.parents}
-        self._children = defaultdict(list)
-        for folder in sorted(folders):
-            if root in folder.parents:
-                self._children[folder.parent].append(folder)
-        #: The split of each folder. The outermost name counts.
-        self._folder_splits: dict[Path, str | None] = {root: None}
+        homes = {path.parent for path in files}
+        folders = {f for home in homes for f in (home, *home.parents) if root in f.parents}
+        split_folders = named_splits({folder: folder.name for folder in folders})
         #: The names of the folders that are splits, in lower case.
-        self.split_folders: set[str] = set()
-        #: Folders such as test_site, which are no split though they lie beside splits.
-        self.doubtful_folders: list[Path] = []
-        place_names = [image.stem for image in images]
-        for parent, children in self._children.items():
-            named = splits_among(child.name for child in children)
-            self.split_folders.update(name.lower() for name in named)
-            for child in children:
-                split = named[child.name].split if child.name in named else None
-                self._folder_splits[child] = self._folder_splits[parent] or split
-                if not split:
-                    place_names.append(child.name)
-                is_held_back = any(r.is_word and r.split != "train" for r in readings(child.name))
-                if named and is_held_back and not self._folder_splits[child]:
-                    self.doubtful_folders.append(child)
-        self._places = {_words(name) for name in place_names if _SPLIT_WORD.search(name.lower())}
-        stems = defaultdict(list)
-        for path in set(files) - set(images):
-            stems[path.parent, path.suffix].append(path.stem)
-        self._file_splits = {key: splits_among(names) for key, names in stems.items()}
+        self.split_folders = {folder.name.lower() for folder in split_folders}
+        #: The split of each folder. The outermost name counts.
+        self._folder_splits: dict[Path, str] = {}
+        for folder in sorted(folders):
+            if folder.parent in self._folder_splits:
+                self._folder_splits[folder] = self._folder_splits[folder.parent]
+            elif folder in split_folders:
+                self._folder_splits[folder] = split_folders[folder].split
+        places = [image.stem for image in images]
+        places += [folder.name for folder in folders - split_folders.keys()]
+        self._places = {_words(name) for name in places if readings(name)}
+        self._split_files = named_splits({path: path.stem for path in set(files) - set(images)})
 
     def of_folder(self, folder: Path) -> str | None:
         return self._folder_splits.get(folder)
@@ -112,7 +96,7 @@ class SplitNames:
         """Any word of its name may be the split, as in instances_val.json, unless that word is
         part of what an image or a folder is called, as in val_gardena.geojson.
         """
-        if named := self._file_splits.get((path.parent, path.suffix), {}).get(path.stem):
+        if named := self._split_files.get(path):
             return named.split
         words = _words(path.stem)
         runs = (words[start:end] for end in range(len(words) + 1) for start in range(end - 1))

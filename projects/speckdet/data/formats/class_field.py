@@ -1,7 +1,8 @@
 """Which field of vector labels, or column of a table, holds the class, told by what they hold."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from speckdet.data.formats.fields import IGNORE_FIELDS, class_text, plain
@@ -10,6 +11,8 @@ from speckdet.imagery.geo.dates import day_in
 
 #: The values of each field, by its name in lower case.
 Table = Mapping[str, Sequence[Any]]
+#: The field that holds the class, by the names of all of a table's fields.
+ClassFields = dict[tuple[str, ...], str | None]
 #: A field of one of these names is the class, unless it names each feature.
 _CERTAIN = ("class", "classname", "category", "label", "labelname", "categoryname")
 _LIKELY = re.compile(r"class|klass|categ|label|type|kind|species|name|code")
@@ -34,10 +37,19 @@ class _Field(NamedTuple):
         return all(re.fullmatch(r"[-+\d.e]+", value) for value in self.distinct)
 
 
-def choose_class_field(file: LabelFile, tables: Sequence[Table], choice: str | None) -> str | None:
-    """Of tables with the same fields, by `--class-field` or else by their values. What is
-    unclear, or worth knowing, is reported on `file`.
+def class_fields(tables: Iterable[tuple[LabelFile, Table]], choice: str | None) -> ClassFields:
+    """By `--class-field`, or else by their values. All tables with the same fields are judged
+    together. What is unclear, or worth knowing, is reported on the first one's file.
     """
+    alike = defaultdict(list)
+    first_file: dict[tuple[str, ...], LabelFile] = {}
+    for file, table in tables:
+        alike[tuple(table)].append(table)
+        first_file.setdefault(tuple(table), file)
+    return {names: _choose(first_file[names], alike[names], choice) for names in alike}
+
+
+def _choose(file: LabelFile, tables: Sequence[Table], choice: str | None) -> str | None:
     names = list(tables[0])
     if choice is not None:
         chosen = next((name for name in names if plain(name) == plain(choice)), None)
@@ -55,7 +67,7 @@ def choose_class_field(file: LabelFile, tables: Sequence[Table], choice: str | N
         naming = "go by their layer's name" if len(file.layers) > 1 else 'are all "object"'
         message = f"no field holds a class, so its shapes {naming}."
         file.report("unnamed-classes", message, severity="warning")
-    elif plain(chosen) not in _CERTAIN:
+    elif [name for name in names if plain(name) in _CERTAIN] != [chosen]:
         message = f'the class is read from its field "{chosen}". --class-field names another.'
         file.report("class-field", message, severity="repaired")
     return chosen

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from speckdet.data.formats.class_field import choose_class_field
 from speckdet.data.formats.fields import IGNORE_FIELDS, flag
 from speckdet.data.formats.label_file import Annotation, GroundLayer, Hints, ImageEntry, LabelFile
 from speckdet.data.formats.table_cells import Outline, Row, is_blank, numbers_in, outlines_in
-from speckdet.data.formats.table_header import Header, field_name, find_header
+from speckdet.data.formats.table_header import Header, find_header
 from speckdet.errors import SpeckDetError
 from speckdet.files import first_bytes, read_text
 from speckdet.imagery.geo.footprints import LONLAT
@@ -45,12 +44,12 @@ def _header_of(path: Path) -> Header | None:
 def read(path: Path, hints: Hints) -> LabelFile:
     text = read_text(path)
     header = find_header(text)
-    if not (header and header.layouts):
-        found = f" It has: {', '.join(header.titles)}." if header else ""
+    if not header:
+        first_line = text.strip().partition("\n")[0].strip()
         raise SpeckDetError(
             f"{path}: no header names an image and a box, as `filename,xmin,ymin,xmax,ymax,class` "
-            f"does, or a point, as `filename,x,y` and `longitude,latitude` do.{found} Name the "
-            "columns so, with pixels or fractions in them."
+            "does, or a point, as `filename,x,y` and `longitude,latitude` do. It begins with "
+            f"{first_line[:120]!r}. Name the columns so, with pixels or fractions in them."
         )
     file = LabelFile(path, class_names=hints.class_names)
     rows = dict(_rows(file, header, text))
@@ -58,7 +57,7 @@ def read(path: Path, hints: Hints) -> LabelFile:
     if header.is_on_ground:
         file.layers = [_layer(file, header, rows)]
     else:
-        file.images = _images(file, header, rows, _class_column(file, header, rows, hints))
+        file.images = _images(file, header, rows)
         _settle_units(file, header)
     return file
 
@@ -100,8 +99,9 @@ def _check_columns(path: Path, header: Header, rows: Rows) -> None:
             raise SpeckDetError(f"{path}: two columns are called {name}. Rename or delete one.")
     if header.is_on_ground:
         return
-    for name, title in header.unused_geometry.items():
+    for name in header.unused_geometry:
         if any(not is_blank(row[name]) and row[name].strip("-0.,") for row in rows.values()):
+            title = header.titles[header.names.index(name)]
             raise SpeckDetError(
                 f'{path}: the column "{title}" looks like a part of the shapes, but they are read '
                 f"from {header.layouts[0].replace(' ', ', ')}. If it is one, write each shape as "
@@ -109,26 +109,11 @@ def _check_columns(path: Path, header: Header, rows: Rows) -> None:
             )
 
 
-def _class_column(file: LabelFile, header: Header, rows: Rows, hints: Hints) -> str | None:
-    taken = {"", header.image, *_SPLITS, *" ".join([*header.layouts, *_SIZES]).split()}
-    shape_columns = header.layouts[0].split()
-    objects = [row for row in rows.values() if not all(is_blank(row[c]) for c in shape_columns)]
-    columns = {
-        field_name(title): name
-        for name, title in zip(header.names, header.titles)
-        if name not in taken
-    }
-    fields = {field: [row[name] for row in objects] for field, name in columns.items()}
-    chosen = choose_class_field(file, [fields], hints.class_field) if objects else None
-    return columns[chosen] if chosen else None
-
-
-def _images(
-    file: LabelFile, header: Header, rows: Rows, class_column: str | None
-) -> list[ImageEntry]:
+def _images(file: LabelFile, header: Header, rows: Rows) -> list[ImageEntry]:
     """With no column for the image, the table is for the image of its own name."""
     images = {} if header.image else {file.path.name: ImageEntry(name=file.path.name)}
-    shapeless = {}
+    taken = [header.image, *_SPLITS, *" ".join([*header.layouts, *_SIZES]).split()]
+    fields = header.fields_beside(taken)
     for where, row in rows.items():
         try:
             name = row[header.image].replace("\\", "/") if header.image else file.path.name
@@ -136,23 +121,13 @@ def _images(
                 raise ValueError("it names no image. Fill that in, or delete the row.")
             image = images.setdefault(name, ImageEntry(name=name))
             image.split = next((row[key] for key in _SPLITS if key in row), "")
-            label = re.sub(r"^(\d+)[.,]0+$", r"\1", row[class_column]) if class_column else "object"
-            outlines = _outlines(row, header)
-            if not outlines:  # An image with no objects.
-                shapeless[where] = label if class_column else ""
-                continue
-            if not label:
-                raise ValueError("its class is empty. Fill it in.")
-            image.size = _image_size(row, header, outlines[0]) or image.size
-            ignored = any(flag(row.get(column, "")) for column in IGNORE_FIELDS)
-            image.annotations += [Annotation(xy, label, ignored, where) for xy in outlines]
+            if outlines := _outlines(row, header):
+                image.size = _image_size(row, header, outlines[0]) or image.size
+                ignored = any(flag(row.get(column, "")) for column in IGNORE_FIELDS)
+                image.annotations += [Annotation(xy, "object", ignored, where) for xy in outlines]
+            file.cells[where] = {field: row[column] for field, column in fields.items()}
         except ValueError as error:
             file.report("bad-line", str(error), where)
-    classes = {row.name for image in images.values() for row in image.annotations}
-    for where, label in shapeless.items():
-        if label in classes:
-            message = "it has a class but no box. Fill that in, or clear the class."
-            file.report("bad-line", message, where)
     return list(images.values())
 
 
@@ -228,8 +203,7 @@ def _layer(file: LabelFile, header: Header, rows: Rows) -> GroundLayer:
         places.append((longitude, latitude))
         kept.append(row)
     fields = {
-        field_name(title): np.array([row[name] for row in kept], object)
-        for name, title in zip(header.names, header.titles)
-        if name and name not in columns
+        field: np.array([row[column] for row in kept], object)
+        for field, column in header.fields_beside(columns).items()
     }
     return GroundLayer(file.path.stem, LONLAT, shapely.points(np.reshape(places, (-1, 2))), fields)

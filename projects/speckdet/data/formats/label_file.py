@@ -16,7 +16,6 @@ class Hints(NamedTuple):
     """What a data set says outside its label files."""
 
     class_names: Sequence[str] = ()
-    class_field: str | None = None  # the column that has the class
     keypoints: bool = False  # YOLO lines end in keypoints, and so are no polygons
 
 
@@ -61,6 +60,8 @@ class LabelFile:
     path: Path
     images: list[ImageEntry] = field(default_factory=list)
     layers: list[GroundLayer] = field(default_factory=list)
+    #: Of a table: the cells that may hold the class, by the row's place in the file and by field.
+    cells: dict[str, dict[str, str]] = field(default_factory=dict)
     class_names: Sequence[str] = ()  # those that it declares, in order
     numbered_classes: bool = False  # its classes have no names, and are counted from 0
     #: Its own (id, name) pairs. Where a name has several ids, the last is in use.

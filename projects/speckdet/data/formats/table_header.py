@@ -66,17 +66,21 @@ class Header(NamedTuple):
 
     @property
     def has_points(self) -> bool:
-        return bool(self.layouts) and self.layouts[0] in POINTS + PLACES
+        return self.layouts[0] in POINTS + PLACES
+
+    def fields_beside(self, columns: Collection[str | None]) -> dict[str, str]:
+        """The names of the other columns, by their titles in lower case with underscores."""
+        return {
+            _field_name(title): name
+            for name, title in zip(self.names, self.titles)
+            if name and name not in columns
+        }
 
     @property
-    def unused_geometry(self) -> dict[str, str]:
-        """The columns that look like geometry and are in no layout: their titles, by name."""
-        used = " ".join(self.layouts).split()
-        return {
-            name: title
-            for name, title in zip(self.names, self.titles)
-            if name not in used and _GEOMETRY.search(field_name(title))
-        }
+    def unused_geometry(self) -> list[str]:
+        """The names of the columns that look like geometry and are in no layout."""
+        fields = self.fields_beside(" ".join(self.layouts).split())
+        return [name for field, name in fields.items() if _GEOMETRY.search(field)]
 
 
 def find_header(text: str) -> Header | None:
@@ -102,7 +106,7 @@ def _header(line: int, separator: str, titles: list[str]) -> Header | None:
         return header._replace(layouts=places[:1])
     if any(layout in POINTS for layout in header.layouts) and not has_boxes:
         return header._replace(layouts=sorted(header.layouts, key=lambda key: key not in POINTS))
-    return header if image and len(header.unused_geometry) > 1 else None
+    return None
 
 
 def layouts_in(names: Collection[str]) -> list[str]:
@@ -120,7 +124,6 @@ def column_name(title: str) -> str:
     return plain(_UNIT.sub("", title))
 
 
-def field_name(title: str) -> str:
-    """In lower case, with underscores between its words."""
+def _field_name(title: str) -> str:
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", title)
     return "_".join(re.findall(r"[^\W_]+", spaced.lower()))

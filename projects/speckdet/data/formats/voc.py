@@ -13,7 +13,6 @@ from speckdet.files import first_bytes
 
 _UPRIGHT = [f"bndbox/{tag}" for tag in ("xmin", "ymin", "xmax", "ymax")]
 _TURNED = [f"robndbox/{tag}" for tag in ("cx", "cy", "w", "h", "angle")]
-_SHAPE_TAG = re.compile("^c?[xy]|box|polygon|point")
 
 
 def recognises(path: Path) -> bool:
@@ -37,7 +36,7 @@ def read(path: Path, hints: Hints) -> LabelFile:
     )
     file = LabelFile(path, [image], class_names=hints.class_names)
     objects = list(root.iter("object"))
-    if len(objects) == 1 and not any(_SHAPE_TAG.search(child.tag) for child in objects[0].iter()):
+    if len(objects) == 1 and not _may_have_shape(objects[0]):
         # Sets of small targets mark a background image in this way.
         message = "its only object has no shape, so the image counts as showing no objects."
         file.report("shapeless-object", message, severity="warning")
@@ -48,6 +47,12 @@ def read(path: Path, hints: Hints) -> LabelFile:
         except ValueError as error:
             file.report("bad-object", str(error), f"object {number}")
     return file
+
+
+def _may_have_shape(element: Element) -> bool:
+    """Whatever its tags are called, a shape takes two numbers that are not 0."""
+    texts = [f"{tag.text} {tag.attrib}" for tag in element.iter() if tag.tag != "name"]
+    return len(re.findall(r"[1-9]\d*", " ".join(texts))) > 1
 
 
 def _annotation(element: Element, where: str) -> Annotation:

@@ -1,6 +1,5 @@
 """Pairing for labels that are on the ground: each shape goes to the scenes that it lies on."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 import shapely
 
 from speckdet.data.discovery.file_index import FileIndex
-from speckdet.data.formats.class_field import choose_class_field
+from speckdet.data.formats.class_field import ClassFields, Table, class_fields
 from speckdet.data.formats.fields import IGNORE_FIELDS, class_text, flag
 from speckdet.data.formats.label_file import Annotation, GroundLayer, ImageEntry, LabelFile
 from speckdet.data.ignored_regions import cover
@@ -23,15 +22,12 @@ from speckdet.imagery.geo.ground_shapes import GroundShapes
 from speckdet.imagery.scene import Scene
 from speckdet.structures.shapes import Shapes
 
-#: The field that holds the class, by the names of all of a layer's fields.
-ClassFields = dict[tuple[str, ...], str | None]
-
 
 def place_on_scenes(
     files: Sequence[LabelFile], index: FileIndex, class_field: str | None, problems: Problems
 ) -> list[Record]:
     scenes = _maps(index, problems)
-    fields = _class_fields(files, class_field)
+    fields = class_fields(_tables(files), class_field)
     choice = SceneChoice([file.path for file in files], scenes, index)
     groups = [group for file in files for group in label_groups(file, choice)]
     if len(groups) > len(files):
@@ -70,18 +66,11 @@ def place_on_scenes(
     return [records[image] for image in scenes]
 
 
-def _class_fields(files: Sequence[LabelFile], class_field: str | None) -> ClassFields:
-    """All layers with the same fields are judged together."""
-    tables = defaultdict(list)
-    first_file: dict[tuple[str, ...], LabelFile] = {}
+def _tables(files: Sequence[LabelFile]) -> Iterator[tuple[LabelFile, Table]]:
     for file in files:
-        for layer in (layer for layer in file.layers if len(layer.geometries)):
-            names = tuple(layer.fields)
-            tables[names].append({name: layer.fields[name].tolist() for name in names})
-            first_file.setdefault(names, file)
-    return {
-        names: choose_class_field(first_file[names], tables[names], class_field) for names in tables
-    }
+        for layer in file.layers:
+            if len(layer.geometries):
+                yield file, {name: column.tolist() for name, column in layer.fields.items()}
 
 
 def _take_split(record: Record, split: str | None, problems: Problems) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from speckdet.data.discovery.file_index import FileIndex
+from speckdet.data.discovery.split_names import readings
 from speckdet.data.formats import Format
 from speckdet.data.formats.label_file import LabelFile
 from speckdet.data.pairing.record import Record, Splits
@@ -27,8 +28,8 @@ def assign_splits(
     splits = _by_names(records, index, listed_by_file=format.labels == "listed")
     if index.listed and not divided:
         splits = _by_lists(splits, records, index, in_list_order=format.per_image)
-    elif not divided:
-        _report_doubtful_folders(splits.get("train", []), index, problems)
+    else:
+        _report_places(splits.get("train", []), index, problems)
     used = {record.image for members in splits.values() for record in members}
     for image in dict.fromkeys(record.image for record in records if record.image not in used):
         message = "left out: it is in no split. Add it to train, val or test."
@@ -80,11 +81,16 @@ def _by_lists(
     return splits
 
 
-def _report_doubtful_folders(train: Sequence[Record], index: FileIndex, problems: Problems) -> None:
-    homes = {record.image.parent for record in train if record.file}
-    for folder in index.split_names.doubtful_folders:
-        if any(home.is_relative_to(folder) for home in homes):
+def _report_places(train: Sequence[Record], index: FileIndex, problems: Problems) -> None:
+    """A folder or label file such as test_site may have been meant as a split."""
+    records = [r for r in train if r.file and not (r.label_split or index.split_of(r.image))]
+    homes = {record.image.parent for record in records}
+    paths = {f for home in homes for f in (home, *home.parents) if index.root in f.parents}
+    paths |= {record.source for record in records if record.is_on_ground}
+    for path in sorted(paths):
+        if any(name.is_word and name.split in ("val", "test") for name in readings(path.name)):
             message = (
-                "it is trained on, as its name is no split's. If it is one, call it val or test."
+                "it is trained on, as its name is no split's. If it is one, move its images and "
+                "labels to a folder called val or test."
             )
-            problems.report("no-split", folder, message, "", "train", "warning")
+            problems.report("no-split", path, message, "", "train", "warning")

@@ -155,6 +155,10 @@ def recorded_split(dataset: Dataset, record: dict[str, Any]) -> TrainValSplit:
 
     not_trained = (val_names - training_areas.keys()) | set(record.get("left_out", ()))
     train = [recorded(s, training_areas) for s in usable if _name(dataset, s) not in not_trained]
+    # Fine-tuning puts the images that are also validated on last.
+    as_tuned = sorted(train, key=lambda sample: _name(dataset, sample) in val_names)
+    if fingerprint(as_tuned) == record.get("data", {}).get("train"):
+        train = as_tuned
     val = splits.val
     if val_names:
         val_areas = held_out.get("areas", {})

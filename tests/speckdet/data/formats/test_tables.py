@@ -55,7 +55,7 @@ def test_headers_in_the_plural(tmp_path):
         ("cx,cy,w,h,Rotation (deg)", "100,100,40,8,0.5", '"Rotation (deg)" looks like'),
         ("x,y,radius", "100,100,4", '"radius" looks like'),
         ("x,y,box_w,box_h", "100,100,4,4", '"box_w" looks like'),
-        ("x (%),y (%),width (%),height (%)", "50,50,5,5", "x (%), y (%)"),
+        ("x (%),y (%),width (%),height (%)", "50,50,5,5", "x (%),y (%)"),
         ("x,y,x", "50,50,5", "two columns are called x"),
         ("xmin,ymin,xmax,ymax,cx,cy", "1,2,31,40,99,99", "give different places"),
         ("geometry", '"LINESTRING (1 1,20 20)"', "no polygon and no point"),
@@ -98,3 +98,24 @@ def test_two_columns_that_could_be_the_class_are_asked_about(tmp_path):
     with pytest.raises(SpeckDetError, match="--class-field"):
         read_table(tmp_path, *table)
     assert read_table(tmp_path, *table, class_field="Tree Species")[1] == ["elm", "oak"]
+
+
+def test_a_short_table_takes_its_class_from_the_same_column_as_the_others(tmp_path):
+    plots = {"a": ["oak", "elm", "ash", "fir"], "b": ["oak", "oak", "elm", "oak"]}
+    for seed, (plot, names) in enumerate(plots.items()):
+        as_user.picture(tmp_path / f"{plot}.jpg", as_user.noise(seed))
+        rows = [f"{20 * n},50,{name}" for n, name in enumerate(names, 1)]
+        as_user.text(tmp_path / f"{plot}.csv", "\n".join(["x,y,name", *rows]))
+    assert as_user.accepted(tmp_path)["classes"] == {"ash": 1, "elm": 2, "fir": 1, "oak": 4}
+
+
+def test_of_two_columns_named_as_the_class_the_one_that_is_read_is_said(tmp_path):
+    table = [f"{CORNERS},label,category", "a.jpg,10,10,20,20,car,vehicle"]
+    assert read_table(tmp_path, *table)[1] == ["vehicle"]
+    (choice,) = open_dataset(tmp_path).choices()
+    assert '"category". --class-field' in choice
+
+
+def test_an_index_of_the_tiles_beside_a_table_is_no_table_of_labels(tmp_path):
+    as_user.text(tmp_path / "tiles.csv", "filename,x_offset,y_offset\na.jpg,512,1024\n")
+    assert read_table(tmp_path, f"{CORNERS},class", "a.jpg,1,2,9,9,car")[0] == [[1, 2, 9, 9]]

@@ -5,7 +5,7 @@ import pytest
 import speckdet
 from speckdet.data.opening import open_dataset
 from speckdet.data.splits.hold_out import TrainAndVal
-from speckdet.data.splits.train_val import divide
+from speckdet.data.splits.train_val import describe_split, divide, fingerprint, recorded_split
 from support import as_user
 
 PLACES = as_user.grid(960, 60)
@@ -44,6 +44,19 @@ def test_more_ground_is_held_out_only_where_the_earlier_run_did_not_train(tmp_pa
     (train,), (val,), *_ = divide(dataset, earlier=TrainAndVal(first.train, first.val))
     assert val.area.covers(first.val[0].area) and 0.12 < len(val.labels) / len(PLACES) < 0.22
     assert min(val.area.distance(train.area), val.area.distance(first.train[0].area)) > 27
+
+
+def test_the_record_of_a_fine_tuned_run_gives_its_split_back(tmp_path):
+    first = divide(open_dataset(scene_with(tmp_path, PLACES)))
+    as_user.geotiff(tmp_path / "west.tif", as_user.noise(1, 64, 64), at=(-2000, 0))
+    as_user.polygons(tmp_path / "west.geojson", [(-1990, 8, -1970, 28)], [{"class": "airplane"}])
+    dataset = open_dataset(tmp_path)
+    tuned = divide(dataset, earlier=TrainAndVal(first.train, first.val))
+    assert {sample.path.stem for sample in tuned.train} == {"scene", "west"}
+    record = describe_split(dataset, tuned, "train", "val")
+    record["config"] = {"data": {"train_split": "train", "val_split": "val"}}
+    record["data"] = {"train": fingerprint(tuned.train)}
+    assert fingerprint(recorded_split(dataset, record).train) == record["data"]["train"]
 
 
 def test_more_images_are_held_out_only_among_the_new_ones(tmp_path):
