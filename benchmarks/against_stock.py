@@ -188,7 +188,7 @@ def compare_training(trainer: Trainer, stock: Any, batch: Batch) -> dict[str, fl
         (ours, our_losses, trainer.optimizer),
         (stock, their_losses, plain),
     ):
-        sum(losses.values()).backward()
+        torch.stack(list(losses.values())).sum().backward()
         weights = {name: p for name, p in model.named_parameters() if p.grad is not None}
         before = {name: weight.detach().clone() for name, weight in weights.items()}
         gradients.append({name: weight.grad.clone() for name, weight in weights.items()})

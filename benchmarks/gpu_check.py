@@ -201,7 +201,8 @@ def scene(scratch: Path) -> Rows:
         detector = speckdet.Detector.load("airplanes", device)
         detector(np.zeros((1024, 1024, 3), np.uint8))
         started = time.perf_counter()
-        counts.append(speckdet.predict(detector, path, scratch / device).counts["airplane"])
+        (visit,) = speckdet.predict(detector, path, scratch / device).visits
+        counts.append(visit["counts"]["airplane"])
         result = f"{time.perf_counter() - started:.1f} s, {counts[-1]:,} found"
         what = f"{side**2 / 1e6:g} megapixels with --device {device}"
         # The CPU's weights have 8 bits, which tips some doubtful objects.

@@ -26,7 +26,7 @@ class ClassRows(NamedTuple):
 
 def class_layers(model: nn.Module, classes: int) -> dict[str, ClassRows]:
     """By the layers' names. A module of our own lists its layers in an attribute `class_rows`."""
-    layers = {}
+    layers: dict[str, ClassRows] = {}
     for prefix, module in model.named_modules():
         found = dict(getattr(module, "class_rows", {}))
         if isinstance(module, FastRCNNOutputLayers):

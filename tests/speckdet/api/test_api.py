@@ -21,6 +21,7 @@ FUNCTIONS = [
     speckdet.check,
     speckdet.train,
     speckdet.evaluate,
+    speckdet.compare,
     speckdet.predict,
     speckdet.Detector.load,
     speckdet.Detector.__call__,
