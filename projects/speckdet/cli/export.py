@@ -21,6 +21,8 @@ def run(args: Namespace) -> None:
         compared = export_onnx(model, info, args.output)
         result = {"detections_compared": compared}
         remark = f"ONNX Runtime and torch agree on {compared} test detections."
+        if not compared:
+            remark = "The model finds nothing in the test images, so the export is unchecked."
     if args.json:
         print_json({"output": str(args.output), **result})
     else:

@@ -16,7 +16,7 @@ from speckdet.model_files.tensor_file import Tensors
 
 logger = logging.getLogger(__name__)
 _PREFIX = "hooks/"
-_NUMPY: list[Any] = [
+NUMPY_TYPES: list[Any] = [
     np.ndarray,
     np.dtype,
     np.zeros(0).__reduce__()[0],
@@ -48,5 +48,5 @@ def unpack_hook_states(tensors: Tensors) -> dict[str, Any]:
 
 
 def _load(content: bytes) -> Any:
-    with torch.serialization.safe_globals(_NUMPY):
+    with torch.serialization.safe_globals(NUMPY_TYPES):
         return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from detectron2.checkpoint import DetectionCheckpointer
 from torch import nn
 
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.header import DamagedFileError
-from speckdet.model_files.hook_states import pack_hook_states, unpack_hook_states
+from speckdet.model_files.hook_states import NUMPY_TYPES, pack_hook_states, unpack_hook_states
 from speckdet.model_files.model_file import load_weights
 from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
 from speckdet.training.average import WeightAverage
@@ -32,7 +33,7 @@ class TrainingState:
     scaler: torch.amp.GradScaler
     steps_done: int = 0
     best_score: float | None = None
-    #: What the user's hooks held at the checkpoint that was restored, by their classes' names.
+    #: What the user's hooks held at the checkpoint that was restored, by `named_hooks`.
     restored_hooks: dict[str, Any] = field(default_factory=dict)
 
     def state_dict(self) -> dict[str, Any]:
@@ -105,6 +106,18 @@ class TrainingState:
         )
         self.restored_hooks = unpack_hook_states(tensors)
         logger.info("Resuming after step %d, from %s", self.steps_done, path)
+
+
+class PthCheckpointer(DetectionCheckpointer):
+    """For Detectron2's hooks. The run itself resumes from the checkpoints of `TrainingState`."""
+
+    def save(self, name: str, **extra: Any) -> None:
+        Path(self.save_dir).mkdir(parents=True, exist_ok=True)
+        super().save(name, **extra)
+
+    def load(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        with torch.serialization.safe_globals(NUMPY_TYPES):  # A hook's state may hold them.
+            return super().load(*arguments, **options)
 
 
 def require_finite(weights: Tensors) -> None:

@@ -4,13 +4,14 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from detectron2.engine import HookBase
+from detectron2.engine import HookBase, LRScheduler
 from detectron2.evaluation.testing import flatten_results_dict
 from detectron2.utils import comm
 from omegaconf import DictConfig
@@ -153,3 +154,17 @@ class SaveCheckpoints(HookBase):
 
     def _request_stop(self, number: int, _frame: Any) -> None:
         self.trainer.stop_requested = number
+
+
+def named_hooks(hooks: Sequence[HookBase]) -> dict[str, HookBase]:
+    """By their classes' names, numbered from the second of a class on. The schedule's hook is left
+    out, since the step stands for its state.
+    """
+    seen = Counter[str]()
+    named = {}
+    for hook in hooks:
+        kind = type(hook).__qualname__
+        seen[kind] += 1
+        if not isinstance(hook, LRScheduler):
+            named[kind if seen[kind] == 1 else f"{kind} {seen[kind]}"] = hook
+    return named

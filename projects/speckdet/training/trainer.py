@@ -13,7 +13,6 @@ from weakref import proxy
 
 import numpy as np
 import torch
-from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.engine import DefaultTrainer, HookBase, TrainerBase, hooks
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.solver import LRMultiplier
@@ -38,12 +37,12 @@ from speckdet.modeling.stock import fit_for
 from speckdet.own_files import RUN_RECORD
 from speckdet.training import loaders
 from speckdet.training.average import WeightAverage
-from speckdet.training.checkpoint import TrainingState, checkpoints
+from speckdet.training.checkpoint import PthCheckpointer, TrainingState, checkpoints
 from speckdet.training.configured_model import model_as_configured
 from speckdet.training.final_model import finish, scoring_network
 from speckdet.training.fine_tuning import fine_tune
 from speckdet.training.fit_config import fit_config, is_fitted, log_fitted, model_info
-from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints
+from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints, named_hooks
 from speckdet.training.mappers import reads_whole_images
 from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
 from speckdet.training.prepare_data import log_data, prepare_data
@@ -112,8 +111,7 @@ class Trainer(DefaultTrainer):
         else:
             self.data_loader = loaders.train_loader(cfg, self.data)
         self.scheduler = self.build_lr_scheduler(cfg, self.optimizer)
-        #: For Detectron2's hooks. The run itself resumes from checkpoints of its own.
-        self.checkpointer = DetectionCheckpointer(model, str(self.folder), trainer=proxy(self))
+        self.checkpointer = PthCheckpointer(model, str(self.folder), trainer=proxy(self))
         self.keep_best = KeepBest(cfg, self.data, self.state, self.folder)
         self.keep_best.trainer = proxy(self)
         self.register_hooks(self.build_hooks())
@@ -207,19 +205,23 @@ class Trainer(DefaultTrainer):
         return has_evaluator or cls._overrides("test", "build_test_loader", "build_evaluator")
 
     def state_dict(self) -> dict[str, Any]:
-        return TrainerBase.state_dict(self) | self.state.state_dict()
+        return (
+            TrainerBase.state_dict(self)
+            | self.state.state_dict()
+            | {"hook_states": self.hook_states()}
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Training then goes on after the step that was saved."""
         TrainerBase.load_state_dict(self, state)
         # A file of Detectron2's own trainer, or of an earlier release, holds less.
         self.state.load_state_dict(self.state.state_dict() | {"steps_done": self.iter + 1} | state)
+        self.state.restored_hooks = dict(state.get("hook_states", {}))
         self.start_iter = self.state.steps_done
 
     def hook_states(self) -> dict[str, Any]:
-        """For a checkpoint. The schedule is left out, since the step stands for it."""
-        states = TrainerBase.state_dict(self).get("hooks", {})
-        return {name: state for name, state in states.items() if name != "LRScheduler"}
+        states = {name: hook.state_dict() for name, hook in named_hooks(self._hooks).items()}
+        return {name: state for name, state in states.items() if state}
 
     def resume_or_load(self, resume: bool = True) -> None:
         refuse_overwrite(self.folder, resume, may_have_logs=True)
@@ -253,9 +255,9 @@ class Trainer(DefaultTrainer):
         keep_freed_memory()
         # A checkpoint has to hold what every other hook has made of its step.
         self._hooks.sort(key=lambda hook: isinstance(hook, SaveCheckpoints))
-        TrainerBase.load_state_dict(
-            self, {"iteration": self.iter, "hooks": self.state.restored_hooks}
-        )
+        for name, hook in named_hooks(self._hooks).items():
+            if name in self.state.restored_hooks:
+                hook.load_state_dict(self.state.restored_hooks.pop(name))
         self._batches: Any = iter(self.data_loader)
         self._stepper = Stepper(self.state, self.cfg.train, not reads_whole_images(self.cfg))
         precision = str(self.half or torch.float32).removeprefix("torch.")

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from detectron2.engine import HookBase
+from detectron2.engine import HookBase, PeriodicCheckpointer
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from speckdet.config.building import resolved
 from speckdet.config.loading import load_config
+from speckdet.model_files.hook_states import pack_hook_states
 from speckdet.training.checkpoint import checkpoints
 from speckdet.training.trainer import Trainer
 from support import as_user
@@ -98,23 +99,26 @@ def test_a_hook_keeps_its_state_over_a_resume(scenes, tmp_path, caplog):
         def load_state_dict(self, state):
             self.state = state
 
-    class Unsavable(HookBase):
-        def state_dict(self):
-            return {"hook": self}
-
-    def run():
+    def run(pth=None):
         settings = ["train.checkpoint_minutes=0", "data.val_split=None"]
-        trainer = Trainer(quick_config("dcn_yolo/lite", scenes, tmp_path, *settings))
+        trainer = Trainer(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *settings))
         trainer.resume_or_load()
-        trainer.register_hooks([hook := Remembering(), Unsavable()])
+        trainer.register_hooks(twins := [Remembering(), Remembering()])
+        twins[1].state[3] += 100
+        if pth:
+            trainer.checkpointer.load(str(tmp_path / "run" / pth))
+        else:
+            trainer.checkpointer.save("untrained")
+        trainer.register_hooks([PeriodicCheckpointer(trainer.checkpointer, 1)])
         trainer.train()
-        return hook.state
+        return [(h.state["steps"], h.state["best"], h.state[3].tolist()) for h in twins]
 
-    run()
-    checkpoints(tmp_path)[-1].unlink()
-    state = run()
-    assert (state["steps"], state["best"], state[3].tolist()) == ([0, 1, 2, 3], np.inf, [4, 4])
-    assert "Unsavable is not plain data" in caplog.text
+    unbroken = run()
+    assert unbroken == [([0, 1, 2, 3], np.inf, [4, 4]), ([0, 1, 2, 3], np.inf, [104, 104])]
+    checkpoints(tmp_path / "run")[-1].unlink()
+    assert run() == unbroken == run("model_0000000.pth")
+    assert not pack_hook_states({"Odd": {"hook": Remembering()}})
+    assert "Odd is not plain data" in caplog.text
 
 
 def test_vis_period_shows_pictures_in_tensorboard(scenes, tmp_path):
