@@ -148,7 +148,7 @@ def _score_all(
         trial = prepare_trial(model, request)
         first = first or trial
         _require_same_ground(first, trial)
-        seed = trial.record and trial.record["config"]["train"]["seed"]
+        seed = trial.record["config"]["train"]["seed"] if trial.record else None
         if (key := (recipe_of(model, trial.record), seed)) in given:
             raise SpeckDetError(
                 f"{given[key]} and {model} have the same settings, data and seed, which would make "

@@ -86,4 +86,4 @@ def _markdown_text(text: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return text.translate(_LATEX_ESCAPES)
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX_ESCAPES))  # TeX joins them to a dash.

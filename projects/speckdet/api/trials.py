@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from speckdet import __version__
 from speckdet.api.models import runner_for
 from speckdet.data.class_subset import keep_classes
+from speckdet.data.classes import class_key
 from speckdet.data.dataset import Dataset, Sample, sample_views
 from speckdet.data.discovery.split_names import SPLIT_WORDS
 from speckdet.data.opening import open_dataset
@@ -68,19 +69,18 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
     settings = _run_settings(record, request.data)
     labels = replace(request.labels, model_shape=runner.info.shape).for_scoring()
     dataset = _open(request, _as_in_training(labels, settings))
-    if classes := request.classes or settings.get("classes"):
-        dataset = keep_classes(dataset, classes)
-
     as_published = request.as_published or dataset.is_benchmark
     if as_published and runner.precision != "float32":
-        runner = _load(model, request, as_published)  # Only now is the set known as a benchmark.
-    if as_published and runner.precision != "float32":
-        raise SpeckDetError(
-            f"Scores as published are in float32, and this Detector computes in "
-            f"{runner.precision}. Load it with mixed_precision=False, or pass the model's path."
-        )
-    name = request.split and SPLIT_WORDS.get(request.split.lower(), request.split)
-    split, samples = split_to_score(dataset, name, runner.info, record, as_published)
+        runner = _in_float32(model, runner, request)
+
+    # A model knows its training data by the labels of all its classes, so the others go afterwards.
+    classes = request.classes or settings.get("classes")
+    as_learned = _with_classes_of(runner, dataset, classes) if classes else dataset
+    name = SPLIT_WORDS.get(request.split.lower(), request.split) if request.split else None
+    split, samples = split_to_score(as_learned, name, runner.info, record, as_published)
+    if classes:
+        dataset = keep_classes(dataset, classes)
+        samples = keep_classes(replace(as_learned, splits={split: samples}), classes).splits[split]
     if record and record.get("left_out"):
         logger.info(
             "The run left %d image(s) out of training, as repeats or leaks. To compare with a "
@@ -109,7 +109,7 @@ def run_trial(trial: Trial) -> tuple[Evaluation, dict[str, Any]]:
         "images": len(trial.samples),
         "thresholds": dict(zip(classes, trial.thresholds)),
         "precision": trial.runner.precision,
-        "as_published": trial.as_published,
+        "as_published": trial.as_published and trial.runner.precision == "float32",
         "speckdet_version": __version__,
     }
     return evaluation, summarize(evaluation, trial.thresholds) | {"about": about}
@@ -118,6 +118,31 @@ def run_trial(trial: Trial) -> tuple[Evaluation, dict[str, Any]]:
 def _load(model: str | Path | Runner, request: Request, as_published: bool) -> Runner:
     mixed_precision = request.mixed_precision and not as_published
     return runner_for(model, request.config_file, request.device, mixed_precision, request.data)
+
+
+def _in_float32(model: str | Path | Runner, runner: Runner, request: Request) -> Runner:
+    """A benchmark is still scored where that can't be had, unless `as_published` was asked for."""
+    if request.as_published:  # A path was loaded in float32.
+        raise SpeckDetError(
+            f"Scores as published are in float32, and this Detector computes in "
+            f"{runner.precision}. Load it with mixed_precision=False, or pass the model's path."
+        )
+    with suppress(SpeckDetError):  # 8-bit weights need the training install for it.
+        runner = _load(model, request, as_published=True)
+    if runner.precision != "float32":
+        logger.warning(
+            "This benchmark is scored in %s, and papers score it in float32. For that, pass the "
+            "model's path, with the training install.",
+            runner.precision,
+        )
+    return runner
+
+
+def _with_classes_of(runner: Runner, dataset: Dataset, classes: Sequence[str]) -> Dataset:
+    """The set with `classes`, and with those that the model knows."""
+    known = set(map(class_key, runner.classes))
+    learned = [name for name in dataset.classes if class_key(name) in known]
+    return keep_classes(dataset, [*classes, *learned])
 
 
 def _record_of(model: str | Path | Runner, runner: Runner) -> dict[str, Any] | None:

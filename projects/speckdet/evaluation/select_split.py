@@ -3,12 +3,16 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import shapely
 
 from speckdet.data.dataset import Dataset, Sample, area_of
-from speckdet.data.splits.leaks import gap_for, ground_of
+from speckdet.data.problems import Problems
+from speckdet.data.splits.leaks import SLIVER, gap_for, ground_of, without_leaks
 from speckdet.data.splits.train_val import (
     TrainValSplit,
     divide,
@@ -21,9 +25,6 @@ from speckdet.imagery.geo.footprints import LONLAT, outline, to_pixels
 from speckdet.model_files.info import ModelInfo
 
 logger = logging.getLogger(__name__)
-
-#: In px. Tiles that only touch overlap by about this much, once they are reprojected.
-_SLIVER = 1.0
 
 
 def split_to_score(
@@ -54,7 +55,7 @@ def split_to_score(
             "the scores flatter it.",
             dataset.root,
         )
-    trained = [seen.trained_in(sample) for sample in samples]
+    trained = seen.trained_in(samples)
     count = sum(not area.is_empty for area in trained)
     if not count:
         return name, samples
@@ -79,41 +80,63 @@ class _SeenGround:
     """
 
     def __init__(self, dataset: Dataset, info: ModelInfo, record: dict[str, Any]):
-        self._root = dataset.image_root
+        self._dataset = dataset
         self._marks = set(info.training_images or ())
         self._training_areas = record.get("training_areas", {})
         self._held_out = record.get("held_out") or {}
         self._ground = shapely.from_wkb(record.get("training_ground"))
-        # Training keeps ground that its val split shows at another date, and so must the score.
-        val = dataset.splits.get("val", [])
-        is_its_val = bool(record) and record["data"].get("val") == fingerprint(val)
-        self._validated = {sample.path for sample in val} if is_its_val else set()
 
     def name_of(self, sample: Sample) -> str:
-        return sample.path.relative_to(self._root).as_posix()
+        return sample.path.relative_to(self._dataset.image_root).as_posix()
 
     def has_pixels_of(self, sample: Sample) -> bool:
         return image_marks([sample])[0] in self._marks
 
-    def trained_in(self, sample: Sample) -> shapely.Geometry:
-        """Empty if the model learned nothing of it."""
-        if not self.has_pixels_of(sample):
-            is_validated = sample.path in self._validated
-            return shapely.Polygon() if is_validated else self._ground_in(sample)
-        if area := self._training_areas.get(self.name_of(sample)):
-            return shapely.from_wkb(area)
-        return self._ground_in(sample) or outline(sample.scene)
+    def trained_in(self, samples: Sequence[Sample]) -> list[shapely.Geometry]:
+        """For each, empty if the model learned nothing of it.
+
+        As in training, the same ground with other objects on it is no leak. It takes all the
+        training images to tell, so without them the ground decides.
+        """
+        areas = [self._area_in(sample) for sample in samples]
+        revisits = [s for s, area in zip(samples, areas) if area and not self.has_pixels_of(s)]
+        if not revisits or not self._training or set(image_marks(self._training)) != self._marks:
+            return areas
+        unseen = {sample.path for sample in revisits} - self.leaks_among(revisits)
+        return [shapely.Polygon() if s.path in unseen else area for s, area in zip(samples, areas)]
+
+    def leaks_among(self, samples: Sequence[Sample]) -> set[Path]:
+        """Those that show the objects of a training image of this set."""
+        if not samples:
+            return set()
+        untouched = set(map(id, without_leaks(samples, self._training, Problems())))
+        return {sample.path for sample in samples if id(sample) not in untouched}
 
     def held_out_in(self, sample: Sample) -> shapely.Geometry | None:
         """The blocks that the run validated on, if it trained on the rest of the image."""
         return shapely.from_wkb(self._held_out.get("areas", {}).get(self.name_of(sample)))
+
+    @cached_property
+    def _training(self) -> list[Sample]:
+        training = []
+        for sample in filter(self.has_pixels_of, chain(*self._dataset.splits.values())):
+            area = self._training_areas.get(self.name_of(sample))
+            training.append(sample.within(shapely.from_wkb(area)) if area else sample)
+        return training
+
+    def _area_in(self, sample: Sample) -> shapely.Geometry:
+        if not self.has_pixels_of(sample):
+            return self._ground_in(sample)
+        if area := self._training_areas.get(self.name_of(sample)):
+            return shapely.from_wkb(area)
+        return self._ground_in(sample) or outline(sample.scene)
 
     def _ground_in(self, sample: Sample) -> shapely.Geometry:
         if not self._ground or not (ground := ground_of([sample])):
             return shapely.Polygon()
         shared = shapely.clip_by_rect(self._ground, *ground.bounds).buffer(0)
         area = to_pixels(shared, LONLAT, sample.scene).buffer(0).intersection(area_of(sample))
-        return shapely.Polygon() if area.buffer(-_SLIVER).is_empty else area
+        return shapely.Polygon() if area.buffer(-SLIVER).is_empty else area
 
 
 def _rest_of_training(
@@ -130,15 +153,20 @@ def _rest_of_training(
         return _held_out_again(dataset, info, record)
     samples = dataset.split(split)
     gap = gap_for(samples)
-    leaks = set(record.get("left_out", ()))
+    left_out = set(record.get("left_out", ()))
     held_out = set((record.get("held_out") or {}).get("images", ()))
+    listed = left_out | held_out
+    added = [s for s in samples if seen.name_of(s) not in listed and not seen.has_pixels_of(s)]
+    # A map loses only the ground that leaks, and a plain image has none to cut.
+    copies = seen.leaks_among([sample for sample in added if not sample.scene.ground])
     rest = []
-    for sample in samples:
+    for sample, trained in zip(samples, seen.trained_in(samples)):
         name = seen.name_of(sample)
-        if name in held_out and not seen.has_pixels_of(sample):
+        blocks = seen.held_out_in(sample)
+        if name in held_out and not blocks and not seen.has_pixels_of(sample):
             rest.append(sample)
-        elif name not in leaks:
-            unseen = _without(sample, seen.trained_in(sample), gap, seen.held_out_in(sample))
+        elif name not in left_out and sample.path not in copies:
+            unseen = _without(sample, trained, gap, blocks)
             rest += [unseen] if unseen else []
     if not _has_objects(rest):
         return []
@@ -178,7 +206,7 @@ def _without(
         return sample
     used = trained.union(held_out) if held_out else trained
     rest = area_of(sample).difference(used.buffer(gap, join_style="mitre"))
-    if rest.buffer(-_SLIVER).is_empty:
+    if rest.buffer(-SLIVER).is_empty:
         rest = shapely.Polygon()
     if held_out:
         rest = rest.union(held_out.intersection(area_of(sample)))

@@ -123,5 +123,6 @@ def test_names_stay_text():
         r'=1\textbar{}\textless{}b\textgreater{}\_a\_," '
         r"\textbackslash{}input\{x\}\%\& & 1 & $-1.2$ \\"
     )
+    assert latex([rows[0] | {"name": "a---b"}]).splitlines()[4].startswith("a-{}-{}-b &")
     _, cells = csv.reader(io.StringIO(as_csv(rows)))
     assert cells == ["'" + name.replace("\n", " "), "1", "-1.25", ""]

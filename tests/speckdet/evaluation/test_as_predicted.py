@@ -1,5 +1,8 @@
 """`eval` scores what `predict` reports."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -7,6 +10,8 @@ import speckdet
 from speckdet.data.discovery.benchmarks import BENCHMARKS
 from support import as_user
 from support.models import BrightSpots, spot_detector, spots
+
+STORED = Path(__file__).parents[2] / "files/stored"
 
 
 def found_by_both(model, folder, pixels, boxes, **options):
@@ -63,3 +68,21 @@ def test_as_published_is_in_float32_and_is_on_for_a_benchmark(name, airplanes, t
     assert about["precision"] == ("float32" if is_benchmark else "int8")
     with pytest.raises(speckdet.SpeckDetError, match="mixed_precision=False"):
         speckdet.evaluate(airplanes, data, as_published=True)
+
+
+def test_a_benchmark_is_scored_where_float32_cannot_be_had(airplanes, monkeypatch, tmp_path):
+    data = as_user.small_set(tmp_path / BENCHMARKS["usod"].folder)
+    monkeypatch.setattr("speckdet.inference.loading.has_training_install", lambda: False)
+    for model in (airplanes, "airplanes"):
+        about = speckdet.evaluate(model, data, device="cpu")["about"]
+        assert (about["precision"], about["as_published"]) == ("int8", False)
+
+
+@pytest.mark.parametrize("run", ["run-1", "run-2"])
+def test_a_stored_run_is_scored(run, tmp_path):
+    folder = shutil.copytree(STORED / run, tmp_path / "run")
+    shutil.copy(STORED / f"{run}-end.safetensors", folder / "model.safetensors")
+    scores = speckdet.evaluate(folder, STORED / "scenes", output=tmp_path / "out", device="cpu")
+    assert (scores["about"]["split"], scores["about"]["images"]) == ("val", 1)
+    (row,) = speckdet.compare(folder, STORED / "scenes", device="cpu")["rows"]
+    assert row["mean"]["AP"] == scores["AP"]

@@ -1,5 +1,8 @@
 """A model is scored on the labels that it is given, on all ground that it was not trained on."""
 
+import shutil
+
+import cv2
 import pytest
 
 import speckdet
@@ -42,7 +45,7 @@ def first_round(made_once):
 @pytest.mark.trains
 def test_a_score_from_a_few_objects_has_a_wide_interval(first_round):
     scores = speckdet.evaluate(*first_round())
-    assert scored(scores) <= len(CORNER) and "means little" in scores["caution"]
+    assert 0 < scored(scores) < len(CORNER) and "means little" in scores["caution"]
     low, high = scores["intervals"]["recall"]
     assert low <= scores["recall"] <= high and high - low > 10
 
@@ -134,3 +137,47 @@ def test_training_ground_is_left_out_of_another_image(pretend_run, cli, tmp_path
     assert scored(result.json) == len(PLACES) - len(CORNER) and "1 are scored in part" in result.err
     clip = scene_with(tmp_path / "c", CORNER[:1], pixels=spots([], 100, 100))
     assert "or on their ground" in cli("eval", run, "--data", clip).err
+
+
+def write_visit(path, places, seed):
+    """The same ground each time."""
+    as_user.yolo(path, as_user.apron(places, 240, seed), as_user.airplane_boxes(places))
+
+
+@pytest.mark.parametrize("split", ["val", "test"])
+def test_training_ground_is_scored_where_it_shows_other_objects(split, pretend_run, tmp_path):
+    data = tmp_path / "set"
+    moved = [(x + 30, y + 30) for x, y in as_user.grid(180, 60)]
+    write_visit(data / "train/monday.tif", CORNER, 0)
+    write_visit(data / split / "tuesday.tif", moved, 1)
+    as_user.yolo(data / split / "far.png", spots([], 64, 64), [(8, 8, 16, 16)])
+    run, train_val = pretend_run(data, "val" if split == "val" else None)
+    assert not train_val.left_out
+    write_visit(data / split / "monday-again.tif", CORNER, 2)
+    assert scored(speckdet.evaluate(run, data, split=split)) == len(moved) + 1
+    shutil.rmtree(data / "train")  # Now only the ground is known.
+    assert scored(speckdet.evaluate(run, data, split=split)) == 1
+
+
+def test_a_copy_of_a_training_image_that_was_labelled_since_is_left_out(pretend_run, tmp_path):
+    data = tmp_path / "set"
+    boxes = [(10, 10, 30, 30), (50, 20, 70, 40)]
+    for number in range(6):
+        as_user.yolo(data / f"{number}.png", cv2.blur(as_user.noise(number, 96, 64), (9, 9)), boxes)
+    run, train_val = pretend_run(data)
+    as_user.yolo(data / "brighter.png", as_user.read(train_val.train[0].path) + 2, boxes)
+    assert speckdet.evaluate(run, data)["about"]["images"] == len(train_val.val)
+
+
+def test_some_classes_are_scored_just_where_all_would_be(tmp_path):
+    """With no record and no digests, a model knows its data only by the labels of all classes."""
+    boxes = [(4, 8, 12, 16), (40, 8, 48, 16)]
+    for number in range(8):
+        as_user.yolo(tmp_path / f"{number}.png", as_user.noise(number, 96, 64) // 2, boxes, [0, 1])
+    as_user.text(tmp_path / "classes.txt", "car\nvan")
+    train_val = divide(open_dataset(tmp_path))
+    detector = spot_detector(
+        classes=["car", "van"], thresholds=[0.5, 0.5], trained_on=fingerprint(train_val.train)
+    )
+    scores = speckdet.evaluate(detector, tmp_path, classes=["van"])
+    assert scored(scores) == len(train_val.val) < 8 and list(scores["classes"]) == ["van"]
