@@ -53,8 +53,8 @@ _PAN = """async ([zoom, frames]) => {
 }"""
 
 
-def measure(browser: Browser, side: int, folder: Path) -> float:
-    """Prints the figures, and returns the server's peak memory before the export."""
+def measure(browser: Browser, side: int, folder: Path) -> np.ndarray:
+    """Prints the figures, and returns the server's peak memory before and after the export."""
     scene = folder / f"mosaic-{side}.tif"
     output = folder / f"review-{side}"
     page = browser.new_page(viewport={"width": 1280, "height": 680})
@@ -84,12 +84,13 @@ def measure(browser: Browser, side: int, folder: Path) -> float:
             page.wait_for_selector("#written")
             size = (output / "summary/map.html").stat().st_size / 1e6
             print(f"  the client's file: {size:.1f} MB")
-            print(f"  the server's memory, with that: {process_megabytes(server.pid):.0f} MB")
+            with_export = process_megabytes(server.pid)
+            print(f"  the server's memory, with that: {with_export:.0f} MB")
         finally:
             server.terminate()
     page.close()
     scene.unlink()
-    return megabytes
+    return np.array([megabytes, with_export])
 
 
 def time_windows(page: Page) -> None:
@@ -145,4 +146,8 @@ if __name__ == "__main__":
         usual = measure(chromium, arguments.side, Path(scratch))
         if arguments.ten_times:
             large = measure(chromium, round(arguments.side * 10**0.5), Path(scratch))
-            print(f"At ten times the area, the server's memory grows by {large / usual - 1:.0%}.")
+            before, after = large / usual - 1
+            print(
+                f"At ten times the area, the server's memory grows by {before:.0%}, and by "
+                f"{after:.0%} with the export."
+            )

@@ -209,6 +209,48 @@ def test_undo_takes_back_enter_and_a_reload_keeps_the_window_on_screen(visit, re
     assert saved(review) == objects
 
 
+def test_a_double_click_saves_no_window_unseen(visit, review):
+    tab = visit(review)
+    tab.press("c", "Enter")
+    for command in ("take", "skip"):
+        shown = tab.window
+        tab.page.hover(f"[data-command={command}]")
+        for click_count in (1, 2):
+            tab.page.mouse.down(click_count=click_count)
+            tab.page.mouse.up(click_count=click_count)
+            tab.press("0")
+        assert review.reviewed()[-1].id == shown != tab.window
+    assert saved_states(review) == ["done", "skipped"]
+
+
+def test_a_goal_is_not_called_reached_because_no_window_is_left(visit, tmp_path):
+    tab = visit(three_squares(tmp_path, "box"))
+    tab.press("c")
+    tab.shows("#needed", "1 more window until")
+    tab.press("Enter", "s")
+    tab.shows("#needed", "where you could not tell")
+    tab.press("z")
+    tab.shows("#advice", "Window 1")
+    tab.press("Enter")
+    tab.shows("#needed", "is reached")
+
+
+def test_a_visit_outside_the_zones_stops_neither_counting_nor_the_export(visit, tmp_path):
+    for name, x in [("a", 500), ("b", 0)]:
+        as_user.geotiff(tmp_path / f"scenes/{name}.tif", FIELD.pixels[:96, :96], at=(x, 0))
+    zones = as_user.areas(tmp_path / "zones.geojson", field=(0, 0, 96, 96))
+    options = {"model": squares.model(), "aoi": zones, "visits": "each"}
+    tab = visit(Review(tmp_path / "review", tmp_path / "scenes", **options))
+    tab.press("c")
+    tab.shows("#pause", "This visit has no imagery")
+    tab.press("v")
+    tab.shows("#needed", "until the first interval")
+    tab.press("e")
+    tab.shows("#export-note", "1 visit will have no interval")
+    tab.press("Enter")
+    tab.shows("#written", "map.html")
+
+
 def test_a_stale_tab_overwrites_nothing(visit, review):
     one, other = visit(review), visit(review)
     one.press("c", "Enter")

@@ -16,20 +16,21 @@ function advice() {
   if (!review.ready) return [`Detecting, ${Math.floor(100 * review.share)} %`, "Look around meanwhile: drag to move, and scroll to zoom."];
   if (page.view === "pick") return [editor.draft?.window.state === "done" ? "Correct this window again" : "Correct this window", HOW];
   if (page.view === "map") {
-    if (review.frozen) return ["Your count is under way", "Click any window to correct it, or go on counting.", "count"];
+    if (review.frozen) return ["Your count is under way", "Go on counting. The sample allows for the mistakes that you see here, so correcting them by hand now can widen the interval.", "count"];
     return ["Look, then count", "Zoom in, and set the threshold so that the marks look about right. Count then corrects the total, and gives its error.", "count"];
   }
   const others = review.visits.length > 1 ? "Choose another visit, or export." : "Export the results for your client.";
   if (counting.finished) return ["No window is left", others, "export"];
   if (page.view === "pause") return ["Ready to count", "Press Enter for the first window. You can stop and come back at any time."];
   const { visit, needed } = estimate.figures ?? {};
-  if (needed === 0) return [`${percent(estimate.precision)} is reached`, `${others} More windows would narrow the interval further.`, "export"];
+  if (needed === 0 && visit.all) return [`${percent(estimate.precision)} is reached`, `${others} More windows would narrow the interval further.`, "export"];
   return [visit ? `Window ${whole(visit.windows + 1)}` : "Correct this window", HOW];
 }
 
 function pause() {
   if (review.error) return ["Nothing to count", "Detection failed, so no windows can be drawn."];
   if (!review.ready) return ["Detection is still running", "Windows are drawn from the whole area, so counting starts once the model has seen all of it."];
+  if (estimate.figures?.visit.all === null) return ["Nothing to count", "This visit has no imagery in the area of interest."];
   if (counting.finished) return ["You have seen every window", "The total is no longer an estimate, except in windows where you could not tell."];
   const fixed = review.frozen ? "" : " Starting fixes the thresholds.";
   return ["Put the count right", `No model's count is right on new ground. Correct a few dozen windows, and you get a total with a known error.${fixed}`];

@@ -11,21 +11,24 @@ import { counting, openVisit } from "./windows.js";
 
 const PRECISIONS = [0.2, 0.15, 0.1, 0.05, 0.02];
 
-/** `figures` is the server's last answer, for the visit that is being counted. */
+/** `figures` is the server's last answer, for the visit that is being counted. One with no imagery has no `all`. */
 export const estimate = { precision: remembered.get("precision") ?? 0.1, figures: null };
 
-export const percent = (share) => `±${(100 * share).toFixed(share < 0.0995 ? 1 : 0).replace(".0", "")} %`;
+export const percent = (share) => `±${(100 * share).toFixed(share < 0.25 ? 1 : 0).replace(".0", "")} %`;
 
 const fetchFigures = coalesced(async () => {
   estimate.figures = await get("estimate", { visit: counting.visit, precision: estimate.precision });
-  showTotal(estimate.figures);
-  showGoal(estimate.figures);
+  const { all } = estimate.figures.visit;
+  for (const part of findAll("#estimate, #goal")) part.hidden = !all;
+  if (all) {
+    showTotal(estimate.figures);
+    showGoal(estimate.figures);
+  }
   showBreakdown(estimate.figures);
   emit("estimate");
 });
 
 function refresh() {
-  for (const part of findAll("#estimate, #goal, #breakdown")) part.hidden = !review.ready;
   if (review.ready && inView("pause count")) fetchFigures().catch(showError);
 }
 
@@ -40,12 +43,14 @@ function showTotal({ visit, history, least }) {
 }
 
 function showGoal({ visit, needed, least }) {
-  const more = needed ?? Math.max(0, least - visit.windows);
+  const left = visit.all_windows - visit.windows - visit.picked;
+  const more = needed ?? Math.min(least - visit.windows, left);
   Object.assign(find("#goal progress"), { max: visit.windows + more || 1, value: visit.windows });
   const goal = percent(estimate.precision);
   let text = `${goal} is reached.`;
   if (needed === null) text = `${plural(more, "more window")} until the first interval.`;
   else if (needed) text = `About ${plural(needed, "more window")} for ${goal}.`;
+  else if (visit.all.precision > estimate.precision) text = `For ${goal}, click windows on the map where you could not tell, and correct them.`;
   find("#needed").textContent = text;
 }
 
@@ -63,7 +68,7 @@ function table(heading, rows) {
 }
 
 function showBreakdown({ visit, visits }) {
-  const classes = review.classes.map(({ name }) => ({ name, all: visit.estimates[name] }));
+  const classes = review.classes.map(({ name }) => ({ name, all: visit.estimates?.[name] }));
   find("#breakdown").replaceChildren(
     ...(classes.length > 1 ? [table("Class", classes)] : []),
     ...(visit.zones.length ? [table("Zone", visit.zones)] : []),

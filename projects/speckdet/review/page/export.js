@@ -22,7 +22,7 @@ function choice(format) {
 async function open() {
   if (!review.ready) return toast("There are results to export once detection has finished.");
   const { visits, least } = await get("estimate", { visit: 0, precision: 0.1 });
-  const lacking = visits.filter(({ all }) => all.low === null).length;
+  const lacking = visits.filter(({ all }) => all?.low === null).length;
   const subject = visits.length > 1 ? `${plural(lacking, "visit")} will have` : "The total will have";
   const warning = lacking ? ` ${subject} no interval, which takes ${least} windows in Count.` : "";
   find("#export-note").textContent = `The totals are always written, as a spreadsheet.${warning}`;

@@ -23,7 +23,7 @@ function wording() {
   if (review.error) return ["bad", "Detection failed", review.error];
   if (condition.gone) {
     const kept = `Every window that you finished is saved in ${review.folder ?? "the review's folder"}. One that is still on screen may not be.`;
-    return ["bad", "Stopped", `SpeckDet has stopped. ${kept} To go on, run the same command again and open its new address.`];
+    return ["bad", "Stopped", `SpeckDet has stopped. ${kept} To go on, run speckdet review with that folder as --output, and open its new address.`];
   }
   if (condition.unsaved) return ["bad", "Not saved", condition.unsaved];
   if (condition.saving) return ["busy", "Saving"];

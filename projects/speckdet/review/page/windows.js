@@ -28,6 +28,9 @@ function exclusive(step) {
   };
 }
 
+/** The next window is there before a double click has ended, and must not be saved unseen. */
+const ignoringSecondClick = (step) => (event) => event.detail > 1 || step();
+
 async function show(window, view) {
   const bitmap = await pictureOf(window.id, contrast);
   showView(view);
@@ -150,6 +153,7 @@ const goBack = exclusive(async () => {
   const { window, undone } = reply;
   setStored(stored.slice(0, -1).map((entry) => (entry.id === window.id ? { ...entry, revision: window.revision } : entry)));
   if (undone) Draft.keep(window, undone);
+  counting.finished = false;
   await show(window, last.view);
   toast("The last window is taken back. Enter saves it again.");
   synchronize().catch(showError);
@@ -171,8 +175,8 @@ const toggleContrast = exclusive(async () => {
 
 export function setUpWindows() {
   const heading = "In a window";
-  addCommands(heading, "pick count", [{ name: "take", keys: ["Enter"], label: "Save it, and go on", run: take }]);
-  addCommands(heading, "count", [{ name: "skip", keys: ["s"], label: "Can't tell", run: skip }]);
+  addCommands(heading, "pick count", [{ name: "take", keys: ["Enter"], label: "Save it, and go on", run: ignoringSecondClick(take) }]);
+  addCommands(heading, "count", [{ name: "skip", keys: ["s"], label: "Can't tell", run: ignoringSecondClick(skip) }]);
   addCommands(heading, "map pause pick count", [{ name: "undo", keys: ["z"], label: "Undo a change, or the last window", run: undo }]);
   addCommands(heading, "pick count", [
     { keys: ["y"], label: "Redo a change", run: () => mayEdit() && editor.draft.redo() },

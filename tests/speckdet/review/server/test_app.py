@@ -113,7 +113,7 @@ def test_nothing_but_the_page_and_the_scenes_is_served(ask, review):
 def test_a_malformed_request_gets_a_message(path, body, ask, review):
     response = ask(f"api/{path}", body)
     assert response.status == 400 and json.loads(response.body)["error"]
-    assert all(window.id for window in review.reviewed())
+    assert review.window(0).state == "open"
 
 
 def test_the_maps_objects_are_those_that_count(ask, review):
