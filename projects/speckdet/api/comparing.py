@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -61,7 +62,7 @@ def compare(
     overlap: int | None = None,
     device: str = "auto",
     mixed_precision: bool = True,
-    config_file: str | Path | None = None,
+    config_file: str | Path | Sequence[str | Path] | None = None,
 ) -> dict[str, Any]:
     """Score several models on the same images. Runs that differ only in their seed share a row.
 
@@ -73,7 +74,8 @@ def compare(
         output: A folder for table.md, table.tex, table.csv, comparison.json and detections.png.
         data, split, threshold, classes, match_distance, as_published, format, class_field, aoi,
             unlabelled, shape, bands, band_names, value_scale, value_offset, unit, resolution,
-            resample, zoom, tile, overlap, device, mixed_precision, config_file: As for `evaluate`.
+            resample, zoom, tile, overlap, device, mixed_precision: As for `evaluate`.
+        config_file: The code of the runs' own blocks: one config for all, or one for each run.
 
     Returns:
         What `speckdet compare --json` prints. Each of its "rows" has a "name", its "runs", and the
@@ -111,19 +113,33 @@ def compare(
         ),
         device=device,
         mixed_precision=mixed_precision,
-        config_file=config_file,
+        config_file=None,
     )
     models = [str(runs)] if isinstance(runs, str | os.PathLike) else list(map(str, runs))
     if not models:
         raise SpeckDetError("There is nothing to compare. Pass at least one run.")
     files = _claimed(Path(output)) if output else None
-    scored, marks, views = _score_all(models, request)
+    scored, marks, views = _score_all(models, _config_files(config_file, len(models)), request)
     rows = table_rows(scored)
     result = {"rows": rows, "runs": {run.model: run.scores for run in scored}}
     if files and place_in_group()[0] == 0:
         columns = {row["name"]: marks[row["runs"][0]] for row in rows}
         _write(files, result, views, columns)
     return result
+
+
+def _config_files(given: str | Path | Sequence[str | Path] | None, runs: int) -> list[str | None]:
+    if not given:
+        return [None] * runs
+    files: list[str | None] = (
+        [str(given)] if isinstance(given, str | os.PathLike) else [*map(str, given)]
+    )
+    if len(files) not in (1, runs):
+        raise SpeckDetError(
+            f"There are {len(files)} config files for {runs} runs. Pass --config-file once for "
+            "all runs, or once for each, in their order."
+        )
+    return files * (runs // len(files))
 
 
 def _claimed(output: Path) -> OwnFiles:
@@ -134,7 +150,7 @@ def _claimed(output: Path) -> OwnFiles:
 
 
 def _score_all(
-    models: Sequence[str], request: Request
+    models: Sequence[str], config_files: Sequence[str | None], request: Request
 ) -> tuple[list[ScoredRun], dict[str, Marks], list[View]]:
     """One at a time, so that the networks need not fit into memory together. Also gives what is
     drawn of each, and the first one's views.
@@ -143,20 +159,20 @@ def _score_all(
     marks = {}
     first = None
     given: dict[object, str] = {}
-    for model in models:
+    for model, config_file in zip(models, config_files):
         logger.info("Model %d of %d: %s", len(scored) + 1, len(models), model)
-        trial = prepare_trial(model, request)
+        trial = prepare_trial(model, replace(request, config_file=config_file))
         first = first or trial
         _require_same_ground(first, trial)
         seed = trial.record["config"]["train"]["seed"] if trial.record else None
-        if (key := (recipe_of(model, trial.record), seed)) in given:
+        if (key := (recipe_of(model, trial.record), config_file, seed)) in given:
             raise SpeckDetError(
                 f"{given[key]} and {model} have the same settings, data and seed, which would make "
                 "the deviation look too small. Leave one out, or train it with another train.seed."
             )
         given[key] = model
         evaluation, scores = run_trial(trial)
-        scored.append(ScoredRun(model, trial.record, scores))
+        scored.append(ScoredRun(model, trial.record, scores, config_file))
         marks[model] = marks_of(evaluation.verdicts, trial.thresholds)
     assert first is not None
     return scored, marks, first.views

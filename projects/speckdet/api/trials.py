@@ -147,11 +147,12 @@ def _with_classes_of(runner: Runner, dataset: Dataset, classes: Sequence[str]) -
 
 def _record_of(model: str | Path | Runner, runner: Runner) -> dict[str, Any] | None:
     """That of a run folder, or of the run in whose folder its model file still lies."""
-    if isinstance(model, Runner):
+    path = model.path if isinstance(model, Runner) else Path(model)
+    if path is None:
         return None
-    if (Path(model) / RUN_RECORD).is_file():
-        return read_run_record(Path(model) / RUN_RECORD)
-    if Path(model).is_file() and (beside := Path(model).with_name(RUN_RECORD)).is_file():
+    if (path / RUN_RECORD).is_file():
+        return read_run_record(path / RUN_RECORD)
+    if path.is_file() and (beside := path.with_name(RUN_RECORD)).is_file():
         with suppress(SpeckDetError):  # Other programs write files of that name too.
             record = read_run_record(beside)
             return record if record["data"].get("train") == runner.info.trained_on else None

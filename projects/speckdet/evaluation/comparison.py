@@ -21,6 +21,8 @@ class ScoredRun(NamedTuple):
     model: str
     record: dict[str, Any] | None
     scores: dict[str, Any]
+    #: Where its own blocks came from. Two files may give one name to different code.
+    config_file: str | None = None
 
 
 def recipe_of(model: str, record: dict[str, Any] | None) -> str:
@@ -43,9 +45,9 @@ def _without(settings: Any, keys: Sequence[str]) -> Any:
 
 def table_rows(runs: Sequence[ScoredRun]) -> list[dict[str, Any]]:
     """Each has its `name`, its `runs`, and the `mean` and `deviation` of each score over them."""
-    groups: dict[str, list[ScoredRun]] = {}
+    groups: dict[tuple[str, str | None], list[ScoredRun]] = {}
     for run in runs:
-        groups.setdefault(recipe_of(run.model, run.record), []).append(run)
+        groups.setdefault((recipe_of(run.model, run.record), run.config_file), []).append(run)
     columns = POINT_COLUMNS if runs[0].scores.get("shape") == "point" else BOX_COLUMNS
     names = _row_names([[run.model for run in group] for group in groups.values()])
     rows = []

@@ -37,6 +37,8 @@ class Runner:
         self.info = info
         self.identity = identity
         self.name = name
+        #: The file that it was loaded from, if it was.
+        self.path: Path | None = None
         self._memory = Memory()
 
     @classmethod
@@ -54,7 +56,9 @@ class Runner:
             SpeckDetError: There is no such model or device, or the file is damaged.
         """
         path = Path(model) if is_exported(model) else find_model(model)
-        return cls(*load_network(path, device, mixed_precision), digest(path), Path(model).name)
+        runner = cls(*load_network(path, device, mixed_precision), digest(path), Path(model).name)
+        runner.path = path.absolute()
+        return runner
 
     def _recounting(self, options: Options) -> Network:
         network = Recalling(self.network, self._memory)

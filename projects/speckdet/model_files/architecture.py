@@ -80,7 +80,8 @@ def revive(description: Any, blocks: Blocks | None = None) -> Any:
     node = {key: revive(value, blocks) for key, value in description.items()}
     if "_target_" in node:
         if (name := block_name(node["_target_"])) not in blocks:
-            raise ValueError(f"{node['_target_']} is not a known building block")
+            shown = str(node["_target_"]).removeprefix("builtins.")  # A config file's classes.
+            raise ValueError(f"{shown} is not a known building block")
         node["_target_"] = blocks[name]
     return node
 

@@ -68,5 +68,6 @@ def finish(
     if comm.is_main_process():
         title = f"Training run {folder.name}"
         views = sample_views(data.val, info.input_spec, data.options)
-        write_report(folder / REPORT_NAME, title, evaluation, views, read_metrics(folder))
+        history = read_metrics(folder)
+        write_report(folder / REPORT_NAME, title, evaluation, views, history, info.thresholds)
     return evaluation

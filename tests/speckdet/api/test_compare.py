@@ -126,3 +126,24 @@ def test_names_stay_text():
     assert latex([rows[0] | {"name": "a---b"}]).splitlines()[4].startswith("a-{}-{}-b &")
     _, cells = csv.reader(io.StringIO(as_csv(rows)))
     assert cells == ["'" + name.replace("\n", " "), "1", "-1.25", ""]
+
+
+@pytest.mark.trains
+def test_each_run_is_scored_with_the_code_of_its_own_config(cli, tmp_path):
+    data, runs, flags = as_user.small_set(tmp_path / "set"), [], []
+    for seed, limit in enumerate((0, 1)):
+        config = as_user.text(
+            tmp_path / f"limit{limit}.py",
+            "import specknet\nfrom speckdet.config.loading import load_config\n"
+            "class Mine(specknet.SpeckNet):\n"
+            f"    def __init__(self, **a): super().__init__(**a | dict(max_detections={limit}))\n"
+            "globals().update(load_config('specknet/base'))\nmodel._target_ = Mine\n",
+        )
+        overrides = [*as_user.QUICK, f"train.seed={seed}", "model.score_threshold=0.001"]
+        run = speckdet.train(data, tmp_path / f"run{limit}", config=config, overrides=overrides)
+        runs.append(run.folder)
+        flags += ["--config-file", config]
+    result = cli("compare", *runs, "--data", data, *flags, "--threshold=0", "--json").json
+    assert len(result["rows"]) == 2
+    assert [run["hits"] + run["false_alarms"] for run in result["runs"].values()] == [0, 1]
+    assert "2 config files for 1" in cli("compare", runs[0], "--data", data, *flags, status=1).err

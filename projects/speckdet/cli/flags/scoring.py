@@ -16,7 +16,7 @@ from speckdet.cli.flags.shared import (
 )
 
 
-def _add_scoring_flags(parser: argparse.ArgumentParser) -> None:
+def _add_scoring_flags(parser: argparse.ArgumentParser, several_models: bool = False) -> None:
     parser.add_argument("--data", required=True, help=DATA_HELP)
     parser.add_argument("--split", help="default: val, else test, else all there is")
     parser.add_argument(
@@ -33,7 +33,7 @@ def _add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     add_threshold_flag(parser)
     add_match_distance_flag(parser)
     add_label_flags(parser)
-    add_running_flags(parser)
+    add_running_flags(parser, several_models)
 
 
 def scoring_arguments(args: argparse.Namespace) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="write the table in all three ways, and the detections side by side",
     )
-    _add_scoring_flags(parser)
+    _add_scoring_flags(parser, several_models=True)
 
 
 def _score(parser: argparse.ArgumentParser) -> None:

@@ -103,16 +103,17 @@ def add_threshold_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_config_file_flag(parser: argparse.ArgumentParser) -> None:
+def add_config_file_flag(parser: argparse.ArgumentParser, repeated: bool = False) -> None:
     parser.add_argument(
         "--config-file",
+        action="append" if repeated else "store",
         metavar="CONFIG",
-        help="build the model from this; MODEL may then be Detectron2's .pth or .pkl",
+        help="has the code of the model's own blocks; MODEL may then be Detectron2's .pth or .pkl",
     )
 
 
-def add_running_flags(parser: argparse.ArgumentParser) -> None:
-    add_config_file_flag(parser)
+def add_running_flags(parser: argparse.ArgumentParser, several_models: bool = False) -> None:
+    add_config_file_flag(parser, repeated=several_models)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument(
         "--float32",
