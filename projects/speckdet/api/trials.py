@@ -90,7 +90,9 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
     logger.info("Scoring the %s split: %d images", split, len(samples))
 
     options = replace(request.options, find_scale=not as_published)
-    views = runner.at_best_scale(sample_views(samples, runner.info.input_spec, options), options)
+    views = sample_views(samples, runner.info.input_spec, options)
+    views = [replace(view, finds_collar=not as_published) for view in views]
+    views = runner.at_best_scale(views, options)
     log_notes(views)
     model_name = None if isinstance(model, Runner) else str(model)
     return Trial(model_name, runner, record, dataset, split, samples, views, options, as_published)

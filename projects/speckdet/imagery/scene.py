@@ -142,6 +142,18 @@ class Scene(ABC):
         mask = nodata.without_objects(pixels, (pixels == value).all(axis=2), value)
         return mask[window._replace(x=window.x - around.x, y=window.y - around.y).slices]
 
+    def corners(self, bands: list[int]) -> np.ndarray:
+        """(4, bands): the stored values of its corner pixels, which are read only once."""
+        if tuple(bands) not in self._corners:
+            places = [(x, y) for y in (0, self.height - 1) for x in (0, self.width - 1)]
+            values = [self.read_stored(Window(x, y, 1, 1), bands).pixels[0, 0] for x, y in places]
+            self._corners[tuple(bands)] = np.array(values)
+        return self._corners[tuple(bands)]
+
+    @cached_property
+    def _corners(self) -> dict[tuple[int, ...], np.ndarray]:
+        return {}
+
     def close(self) -> None:  # noqa: B027
         """Release the files, if there are any."""
 

@@ -13,6 +13,7 @@ import shapely
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.notes import log_by_kind
 from speckdet.imagery.radiometry.band_choice import choose_bands
+from speckdet.imagery.radiometry.collar import without_collar
 from speckdet.imagery.radiometry.nodata import fill_nodata
 from speckdet.imagery.radiometry.scaling import ABSENT, Scaling
 from speckdet.imagery.radiometry.values import Conversion, UnsettledValuesError, convert_values
@@ -50,6 +51,8 @@ class View:
     notes: tuple[str, ...] = ()
     #: In the scene's pixels, the part that counts; None for all of it.
     area: shapely.Geometry | None = None
+    #: Whether `read_ground` takes an undeclared collar for nodata.
+    finds_collar: bool = True
 
     @property
     def bands_read(self) -> list[int]:
@@ -81,6 +84,13 @@ class View:
         """At the scene's own resolution."""
         stored = self.scene.read(window, self.bands_read)
         return StoredPixels(self.prepare(stored), stored.valid)
+
+    def read_ground(self, window: Window) -> StoredPixels:
+        """The stored values, and where they show ground that can be searched."""
+        stored = self.scene.read(window, self.bands_read)
+        if not self.finds_collar:
+            return stored
+        return without_collar(stored, self.scene, window, self.bands_read)
 
     def prepare(self, stored: StoredPixels) -> np.ndarray:
         """Stored values to (H, W, channels) of 0 to 255: uint8 if they came so, else float32."""
@@ -125,6 +135,8 @@ def view_of(
 def views_of(scenes: Sequence[Scene], input_spec: InputSpec, options: ReadOptions) -> list[View]:
     """Of a data set. It may well hold a dark image of open water, whose values alone say little,
     so the encoding that the other images agree on settles it, and no range is checked.
+
+    Training takes its images as they are, collars and all.
     """
     views: dict[int, View] = {}
     for row, scene in enumerate(scenes):
@@ -138,7 +150,7 @@ def views_of(scenes: Sequence[Scene], input_spec: InputSpec, options: ReadOption
     for row in sorted(set(range(len(scenes))) - views.keys()):
         with scenes[row] as scene:
             views[row] = view_of(scene, input_spec, options, check_range=False, usual=usual)
-    return [views[row] for row in range(len(scenes))]
+    return [replace(views[row], finds_collar=False) for row in range(len(scenes))]
 
 
 def log_notes(views: Iterable[View]) -> None:

@@ -48,7 +48,7 @@ def read_tile(scene_tile: SceneTile) -> StoredPixels:
     window = scene_tile.tile.window
     if window.width * window.height > MAX_WINDOW**2 and max(view.zoom) < 0.25:
         return _read_shrunk(view, window, factor=int(0.5 / max(view.zoom)))
-    return view.scene.read(window, view.bands_read)
+    return view.read_ground(window)
 
 
 def _read_shrunk(view: View, window: Window, factor: int) -> StoredPixels:
@@ -59,7 +59,7 @@ def _read_shrunk(view: View, window: Window, factor: int) -> StoredPixels:
     masks = []
     for y in range(0, window.height, rows):
         strip = window._replace(y=window.y + y, height=min(rows, window.height - y))
-        pixels, valid = view.scene.read(strip, view.bands_read)
+        pixels, valid = view.read_ground(strip)
         size = (width, -(-strip.height // factor))
         filled = fill_nodata(pixels, valid)
         strips.append(

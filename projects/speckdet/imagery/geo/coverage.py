@@ -61,7 +61,7 @@ def read_coverage(view: View) -> Coverage:
         for window in windows_over(
             outline(scene) if view.area is None else view.area, scene, _BLOCK
         ):
-            builder.add(window, scene.read(window, view.bands_read).valid)
+            builder.add(window, view.read_ground(window).valid)
     return builder.coverage()
 
 
