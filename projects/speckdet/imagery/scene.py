@@ -89,6 +89,8 @@ class Scene(ABC):
     offset_is_certain: bool = False
     #: What was decided in opening it, for the log.
     notes: tuple[str, ...] = ()
+    #: The other files and URLs that describe it, or would if they were there.
+    metadata_sources: Sequence[Path | str] = ()
 
     def band(self, number: int) -> Band:
         """What the file states of a band."""

@@ -14,6 +14,7 @@ from speckdet.imagery.io.drivers import IMAGE_SUFFIXES
 from speckdet.imagery.io.products.band_files import BandFiles, open_band_files
 from speckdet.imagery.io.products.safe import is_product, open_product
 from speckdet.imagery.io.products.sentinel2 import METADATA_NAMES
+from speckdet.imagery.io.products.side_items import dated_by_item
 from speckdet.imagery.io.products.stac import open_item
 from speckdet.imagery.io.raster import RasterScene
 from speckdet.imagery.io.sources import Source, find_sources
@@ -30,7 +31,7 @@ def open_scene(image: Image) -> Scene:
     if isinstance(image, Scene):
         return image
     if isinstance(image, BandFiles):
-        return open_band_files(*image)
+        return dated_by_item(open_band_files(*image), image.files)
     if isinstance(image, str) and is_url(image):
         suffix = file_name(image).suffix.lower()
         is_item = suffix in _ITEM_SUFFIXES or ("/items/" in image and suffix not in IMAGE_SUFFIXES)
@@ -65,7 +66,9 @@ def _open_path(path: Path) -> Scene:
         if others:
             raise SpeckDetError(f"{path} holds {1 + len(others)} scenes. Pass them one at a time.")
         return open_scene(only)
-    return open_item(path) if path.suffix.lower() in _ITEM_SUFFIXES else RasterScene(path)
+    if path.suffix.lower() in _ITEM_SUFFIXES:
+        return open_item(path)
+    return dated_by_item(RasterScene(path), [path])
 
 
 def _unread_file(image: PIL.Image.Image) -> Scene | None:

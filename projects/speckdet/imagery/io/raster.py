@@ -108,7 +108,8 @@ class RasterScene(Scene):
         if single := self._url or self._archive:  # No side files are looked for there.
             return [single]
         found = self._attempt(lambda: _sources_of(self._file, set()))
-        return list(dict.fromkeys([self.path, *possible_side_files(self.path), *found]))
+        beside = [*possible_side_files(self.path), *self.metadata_sources]
+        return list(dict.fromkeys([self.path, *beside, *found]))
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
         stored = stored_window(window, self.orientation, self.width, self.height)

@@ -27,8 +27,6 @@ class StackScene(Scene):
     def __init__(self, path: Path, name: str, layers: Sequence[Layer]):
         self.path = path
         self.name = name
-        #: The files and URLs that describe it, or would if they were there.
-        self.metadata_sources: list[Path | str] = []
         self.open_picture: Callable[[], Scene] | None = None
         self._picture: Scene | None = None
         self._layers = layers
