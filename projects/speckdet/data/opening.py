@@ -41,7 +41,7 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
     paths = found[format]
     if kind.labels == "listed":  # The training file's classes come first.
         paths.sort(key=lambda path: index.split_of_labels(path) not in (None, "train"))
-    hints = Hints(index.class_names, index.keypoints)
+    hints = Hints(index.class_names, index.keypoints, options.class_field)
     files = [_read(path, format, hints) for path in paths]
     if format == "csv":
         name_objects(files, options.class_field)

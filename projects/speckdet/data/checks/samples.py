@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 import shapely
 
+from speckdet.data.checks.percentages import doubt_about_unit
 from speckdet.data.checks.shape_choice import choose_shape
 from speckdet.data.classes import Classes
 from speckdet.data.dataset import Dataset, Sample
@@ -72,6 +73,8 @@ def check(
             )
             splits[split].append(_bounded(sample, record, split, problems))
         _check_box_convention(splits[split], split, index.root, problems)
+    if doubt := doubt_about_unit(files, [s for samples in splits.values() for s in samples]):
+        problems.report("box-convention", files[0].path, doubt)
     _check_imagery(splits, problems)
     _check_rival_labels(splits, problems)
     category_ids = {split: _category_ids(records[split], classes) for split in splits}

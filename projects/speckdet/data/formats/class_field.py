@@ -15,7 +15,7 @@ Table = Mapping[str, Sequence[Any]]
 ClassFields = dict[tuple[str, ...], str | None]
 #: A field of one of these names is the class, unless it names each feature.
 _CERTAIN = ("class", "classname", "category", "label", "labelname", "categoryname")
-_LIKELY = re.compile(r"class|klass|categ|label|type|kind|species|name|code")
+CLASS_WORDS = re.compile(r"class|klass|categ|label|type|kind|species|name|code")
 _NEVER = re.compile(
     r"(^|_)(date|time|file|filename|path|source|image|scene|tile|layer|user|author|annotator|editor"
     r"|by|notes?|comments?|description|status|split|colou?r|fill|stroke|style|styleurl|icon"
@@ -80,7 +80,7 @@ def _find(tables: Sequence[Table]) -> str | None:
     if certain := [name for name in _CERTAIN if name in usable]:
         return usable[certain[0]].name
     possible = [field for field in usable.values() if _could_be_a_class(field)]
-    likely = [field for field in possible if _LIKELY.search(field.name)]
+    likely = [field for field in possible if CLASS_WORDS.search(field.name)]
     rivals = [field for field in likely if len(field.distinct) > 1]
     # Words that divide the shapes may be classes in another language, or who drew them.
     doubtful = [f for f in possible if len(f.distinct) > 1 and not f.is_numeric and not rivals]
@@ -114,7 +114,7 @@ def _field(name: str, tables: Sequence[Table]) -> _Field:
     elif is_counted:  # car 1, car 2
         least = 1
     else:
-        least = 3 if _LIKELY.search(name) else 2
+        least = 3 if CLASS_WORDS.search(name) else 2
     names_each = pairs >= least and total - distinct <= 0.1 * pairs
     return _Field(name, [value for column in columns for value in column], names_each)
 

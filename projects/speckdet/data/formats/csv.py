@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from speckdet.data.formats.fields import IGNORE_FIELDS, flag
+from speckdet.data.formats.fields import IGNORE_FIELDS, flag, plain
 from speckdet.data.formats.label_file import Annotation, GroundLayer, Hints, ImageEntry, LabelFile
+from speckdet.data.formats.spare_columns import MOST_PIXELS, may_be_geometry
 from speckdet.data.formats.table_cells import Outline, Row, is_blank, numbers_in, outlines_in
 from speckdet.data.formats.table_header import Header, find_header
 from speckdet.errors import SpeckDetError
@@ -44,6 +45,11 @@ def _header_of(path: Path) -> Header | None:
 def read(path: Path, hints: Hints) -> LabelFile:
     text = read_text(path)
     header = find_header(text)
+    if not header and '{""' in text:
+        raise SpeckDetError(
+            f"{path}: its shapes are JSON inside its cells, which can't be read. Export the labels "
+            "again: from Label Studio as JSON, and from VIA or another tool as COCO."
+        )
     if not header:
         first_line = text.strip().partition("\n")[0].strip()
         raise SpeckDetError(
@@ -53,11 +59,14 @@ def read(path: Path, hints: Hints) -> LabelFile:
         )
     file = LabelFile(path, class_names=hints.class_names)
     rows = dict(_rows(file, header, text))
-    _check_columns(path, header, rows)
+    for name in " ".join(header.layouts).split():
+        if header.names.count(name) > 1:
+            raise SpeckDetError(f"{path}: two columns are called {name}. Rename or delete one.")
     if header.is_on_ground:
         file.layers = [_layer(file, header, rows)]
     else:
         file.images = _images(file, header, rows)
+        _check_spare_columns(file, header, hints.class_field)
         _settle_units(file, header)
     return file
 
@@ -92,28 +101,39 @@ def _rows(file: LabelFile, header: Header, text: str) -> Iterator[tuple[str, Row
             yield where, dict.fromkeys(names, "") | dict(zip(names, cells))
 
 
-def _check_columns(path: Path, header: Header, rows: Rows) -> None:
+def _check_spare_columns(file: LabelFile, header: Header, class_field: str | None) -> None:
     """No column that may change a shape is passed over."""
-    for name in " ".join(header.layouts).split():
-        if header.names.count(name) > 1:
-            raise SpeckDetError(f"{path}: two columns are called {name}. Rename or delete one.")
-    if header.is_on_ground:
-        return
-    for name in header.unused_geometry:
-        if any(not is_blank(row[name]) and row[name].strip("-0.,") for row in rows.values()):
-            title = header.titles[header.names.index(name)]
-            raise SpeckDetError(
-                f'{path}: the column "{title}" looks like a part of the shapes, but they are read '
-                f"from {header.layouts[0].replace(' ', ', ')}. If it is one, write each shape as "
-                "its corners, under x1, y1, x2, y2, x3, y3, x4, y4. If not, rename or delete it."
-            )
+    objects = [(image.name, row) for image in file.images for row in image.annotations]
+    titles = []
+    for field, column in _spare_fields(header).items():
+        if field in IGNORE_FIELDS or plain(field) == plain(class_field or ""):
+            continue
+        filled = [
+            (name, row) for name, row in objects if not is_blank(file.cells[row.where][field])
+        ]
+        cells = [file.cells[row.where][field] for _, row in filled]
+        images = [name for name, _ in filled]
+        if may_be_geometry(field, cells, images, [row.outline for _, row in filled]):
+            titles.append(f'"{header.titles[header.names.index(column)]}"')
+    if titles:
+        raise SpeckDetError(
+            f"{file.path}: its shapes are read from {header.layouts[0].replace(' ', ', ')}, but "
+            f"{' and '.join(titles)} may be a part of them, such as a size or an angle. If so, "
+            "write boxes under left, top, width, height, and turned ones as their corners, under "
+            "x1, y1, x2, y2, x3, y3, x4, y4. If not, delete each such column, or pass the one "
+            "that is the class as --class-field."
+        )
+
+
+def _spare_fields(header: Header) -> dict[str, str]:
+    taken = [header.image, *_SPLITS, *" ".join([*header.layouts, *_SIZES]).split()]
+    return header.fields_beside(taken)
 
 
 def _images(file: LabelFile, header: Header, rows: Rows) -> list[ImageEntry]:
     """With no column for the image, the table is for the image of its own name."""
     images = {} if header.image else {file.path.name: ImageEntry(name=file.path.name)}
-    taken = [header.image, *_SPLITS, *" ".join([*header.layouts, *_SIZES]).split()]
-    fields = header.fields_beside(taken)
+    fields = _spare_fields(header)
     for where, row in rows.items():
         try:
             name = row[header.image].replace("\\", "/") if header.image else file.path.name
@@ -167,6 +187,7 @@ def _settle_units(file: LabelFile, header: Header) -> None:
     relative = max(map(max, outlines)) <= 1.5
     for image in file.images:
         image.relative = relative
+    file.unit_is_unstated = not (relative or header.states_unit)
     if relative and header.layouts[0].startswith("x y "):
         raise SpeckDetError(
             f"{file.path}: its x and y are fractions, which may be centres or corners. Name the "
@@ -181,7 +202,9 @@ def _settle_units(file: LabelFile, header: Header) -> None:
         )
     corners = boxes.reshape(-1, 2)
     spread = np.ptp(corners, axis=0).max()
-    if len(set(outlines)) > 1 and (spread < (0.01 if relative else 1) or abs(corners).max() > 2e5):
+    if len(set(outlines)) > 1 and (
+        spread < (0.01 if relative else 1) or abs(corners).max() > MOST_PIXELS
+    ):
         raise SpeckDetError(
             f"{file.path}: its numbers look like places on a map, not pixels. If they are points "
             "in degrees, name the columns longitude and latitude. Else save it as a GeoPackage."

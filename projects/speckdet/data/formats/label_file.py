@@ -17,6 +17,7 @@ class Hints(NamedTuple):
 
     class_names: Sequence[str] = ()
     keypoints: bool = False  # YOLO lines end in keypoints, and so are no polygons
+    class_field: str | None = None  # as the user has named it
 
 
 class Annotation(NamedTuple):
@@ -62,6 +63,7 @@ class LabelFile:
     layers: list[GroundLayer] = field(default_factory=list)
     #: Of a table: the cells that may hold the class, by the row's place in the file and by field.
     cells: dict[str, dict[str, str]] = field(default_factory=dict)
+    unit_is_unstated: bool = False  # of a table whose numbers are taken for pixels
     class_names: Sequence[str] = ()  # those that it declares, in order
     numbered_classes: bool = False  # its classes have no names, and are counted from 0
     #: Its own (id, name) pairs. Where a name has several ids, the last is in use.

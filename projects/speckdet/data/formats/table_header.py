@@ -16,12 +16,6 @@ _IMAGE = (
     "imageid"
 )
 _UNIT = re.compile(r"(?<=\w)[\s_(\[]+(px|pixels?|deg|degrees|°)[)\]\s]*$", re.I)
-#: A header that starts with one of these words, or has an angle in it, looks like geometry.
-_GEOMETRY = re.compile(
-    r"^([xy](min|max|\d)?|(min|max|c)[xy]|left|top|right|bottom|b?box|obb|bounds|geom|geometry|wkt"
-    r"|polygon|points|segmentation|cent(er|re|roid)|radius|diameter)(_|$)(?!id|area|score|conf)"
-    r"|(^|_)(angle|rotation|rot|orientation|theta)(_|$)"
-)
 
 
 def _as_written(*values: float) -> Sequence[float]:
@@ -77,10 +71,9 @@ class Header(NamedTuple):
         }
 
     @property
-    def unused_geometry(self) -> list[str]:
-        """The names of the columns that look like geometry and are in no layout."""
-        fields = self.fields_beside(" ".join(self.layouts).split())
-        return [name for field, name in fields.items() if _GEOMETRY.search(field)]
+    def states_unit(self) -> bool:
+        columns = self.layouts[0].split()
+        return any(_UNIT.search(self.titles[self.names.index(name)]) for name in columns)
 
 
 def find_header(text: str) -> Header | None:

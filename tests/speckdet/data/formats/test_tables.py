@@ -51,10 +51,16 @@ def test_headers_in_the_plural(tmp_path):
     ("header", "row", "cause"),
     [
         ("width,height,x,y", "400,300,50,60", "image_width"),
-        ("cx,cy,w,h,angle", "100,100,40,8,90", '"angle" looks like'),
-        ("cx,cy,w,h,Rotation (deg)", "100,100,40,8,0.5", '"Rotation (deg)" looks like'),
-        ("x,y,radius", "100,100,4", '"radius" looks like'),
-        ("x,y,box_w,box_h", "100,100,4,4", '"box_w" looks like'),
+        ("cx,cy,w,h,angle", "100,100,40,8,90", '"angle" may be'),
+        ("cx,cy,w,h,Rotation (deg)", "100,100,40,8,0.5", '"Rotation (deg)" may be'),
+        ("x,y,radius", "100,100,4", '"radius" may be'),
+        ("x,y,box_w,box_h", "100,100,4,4", '"box_w" and "box_h" may be'),
+        ("x,y,dx,dy", "32,92,42,33", '"dx" and "dy" may be'),
+        ("x,y,Breite,Hoehe", "32,92,42,33", '"Breite" and "Hoehe" may be'),
+        ("cx,cy,w,h,heading", "100,100,40,8,270", '"heading" may be'),
+        ("xmin,ymin,xmax,ymax,r", "100,100,140,108,-0.7", '"r" may be'),
+        ("x,y,Umriss", '5,5,"[1, 1, 9, 1, 9, 9]"', '"Umriss" may be'),
+        ("x,y,width,height,original_width", "5.33333,15.33333,7,5.5,400", "percentages"),
         ("x (%),y (%),width (%),height (%)", "50,50,5,5", "x (%),y (%)"),
         ("x,y,x", "50,50,5", "two columns are called x"),
         ("xmin,ymin,xmax,ymax,cx,cy", "1,2,31,40,99,99", "give different places"),
@@ -119,3 +125,59 @@ def test_of_two_columns_named_as_the_class_the_one_that_is_read_is_said(tmp_path
 def test_an_index_of_the_tiles_beside_a_table_is_no_table_of_labels(tmp_path):
     as_user.text(tmp_path / "tiles.csv", "filename,x_offset,y_offset\na.jpg,512,1024\n")
     assert read_table(tmp_path, f"{CORNERS},class", "a.jpg,1,2,9,9,car")[0] == [[1, 2, 9, 9]]
+
+
+def with_column(folder, shape, values, **options):
+    """Two images with three objects each, and one more column."""
+    as_user.picture(folder / "b.jpg", as_user.noise(1))
+    rows = [f"filename,class,{'x,y' if shape == 'points' else 'x,y,w,h'},wert"]
+    for number, value in enumerate(values):
+        size = "" if shape == "points" else f",{10 + 3 * number},8"
+        rows.append(f"{'ab'[number // 3]}.jpg,car,{50 + 40 * number},60{size},{value}")
+    return read_table(folder, *rows, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "values"),
+    [
+        ("points", [1, 2, 3, 4, 5, 6]),
+        ("points", [0, 1, 2, 0, 1, 2]),
+        ("points", [0, 1, 1, 0, "", 1]),
+        ("points", [60, 60, 60, 80, 80, 80]),
+        ("points", [400] * 6),
+        ("points", ["2024-06-01 10:00:00"] * 6),
+        ("boxes", [0, 2, 1, 0, 3, 2]),
+        ("boxes", [80, 104, 128, 152, 176, 200]),
+        ("boxes", [1999, 2020, 2003, 2020, 2011, 2001]),
+    ],
+)
+def test_numbers_that_are_no_size_or_angle_raise_no_question(tmp_path, shape, values):
+    shapes, _ = with_column(tmp_path, shape, values)
+    assert [row[:2] for row in shapes] == [[50, 60], [90, 60], [130, 60]]
+
+
+@pytest.mark.parametrize("shape", ["points", "boxes"])
+@pytest.mark.parametrize("values", [[12, 30, 7, 12, 45, 9], [20] * 6, [0, 0, 0.4, 0, "", 1.2]])
+def test_numbers_that_may_be_a_size_or_angle_are_asked_about(tmp_path, shape, values):
+    with pytest.raises(SpeckDetError, match='"wert" may be a part'):
+        with_column(tmp_path, shape, values)
+    assert with_column(tmp_path, shape, [12, 30, 12] * 2, class_field="wert")[1] == ["12", "30"]
+
+
+def test_numbers_that_end_at_100_are_pixels_only_if_the_header_says_so(tmp_path):
+    rows = [f"a.jpg,{x},{90 - x},5,5" for x in range(10, 90, 5)]
+    with pytest.raises(SpeckDetError, match=r"labels.csv.*percentages.*x \(px\)"):
+        read_table(tmp_path, "image,x,y,w,h", *rows)
+    assert read_table(tmp_path, "image,x (px),y (px),w,h", *rows)[0][0] == [10, 80, 15, 85]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["image,id,label", 'a.jpg,1,"[{""x"": 5, ""y"": 9, ""width"": 7, ""height"": 5}]"'],
+        ["filename,region_id,region_shape_attributes", 'a.jpg,0,"{""name"":""rect"",""x"":3}"'],
+    ],
+)
+def test_a_labelling_tools_own_table_is_told_what_to_export(tmp_path, rows):
+    with pytest.raises(SpeckDetError, match=r"Label Studio as JSON.*VIA.*COCO"):
+        read_table(tmp_path, *rows)
