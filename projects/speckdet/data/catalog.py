@@ -108,7 +108,9 @@ def _replace(name: str, load: Callable[[], Listing]) -> None:
 
 
 def _describe(name: str, dataset: Dataset) -> None:
-    MetadataCatalog.get(name).set(thing_classes=dataset.classes, evaluator_type="coco")
+    MetadataCatalog.get(name).set(
+        thing_classes=dataset.classes, evaluator_type="coco", is_benchmark=dataset.is_benchmark
+    )
 
 
 def _open(source: str | Path, options: LabelOptions) -> Dataset:

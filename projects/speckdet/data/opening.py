@@ -5,7 +5,7 @@ from pathlib import Path
 
 from speckdet.data.checks.samples import check
 from speckdet.data.dataset import Dataset
-from speckdet.data.discovery.benchmarks import find_benchmark
+from speckdet.data.discovery.benchmarks import names_a_benchmark
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.review_record import is_review
 from speckdet.data.discovery.review_set import ReviewSet
@@ -48,7 +48,7 @@ def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dat
     if any(file.layers for file in files):  # Such as a table of longitudes and latitudes.
         kind = LABEL_FORMATS["vector"]
     named_areas = take_areas(files, index)
-    is_benchmark = find_benchmark(index.root.name) is not None
+    is_benchmark = names_a_benchmark(str(source))
     options = replace(options, ask=options.ask and not is_benchmark)
     records = pair(files, kind, index, options.class_field, problems)
     records = within_areas(records, [(None, areas)] if areas else named_areas, index, problems)

@@ -11,7 +11,6 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from speckdet.data.catalog import Listing, annotation_of
 from speckdet.data.checks.samples import check
 from speckdet.data.dataset import Dataset
-from speckdet.data.discovery.benchmarks import find_benchmark
 from speckdet.data.formats.label_file import ImageEntry, LabelFile
 from speckdet.data.options import LabelOptions
 from speckdet.data.pairing.record import Record
@@ -24,6 +23,7 @@ from speckdet.imagery.scene import Scene
 class Listed(NamedTuple):
     file: LabelFile  # with the classes; its path is for messages
     images: Listing
+    is_benchmark: bool = False
 
 
 class _Scenes:
@@ -57,7 +57,7 @@ def listed(names: str | Sequence[str]) -> list[Listed]:
         file.numbered_classes = not file.class_names
         ids = metadata.get("thing_dataset_id_to_contiguous_id") or {}
         file.category_ids = [(id_, file.class_names[k]) for id_, k in ids.items()]
-        sets.append(Listed(file, images))
+        sets.append(Listed(file, images, metadata.get("is_benchmark", False)))
     return sets
 
 
@@ -65,12 +65,13 @@ def open_listed(splits: Mapping[str, Sequence[Listed]], options: LabelOptions) -
     """Checked as any other set is. Classes are matched by name."""
     sets = [member for members in splits.values() for member in members]
     records = {
-        split: [_record(image, file) for file, images in members for image in images]
+        split: [_record(image, member.file) for member in members for image in member.images]
         for split, members in splits.items()
     }
-    scenes = _Scenes([image for _, images in sets for image in images])
-    dataset = check(records, [file for file, _ in sets], scenes, "registered", Problems(), options)
-    return replace(dataset, is_benchmark=any(map(find_benchmark, scenes.root.parts[-3:])))
+    scenes = _Scenes([image for member in sets for image in member.images])
+    files = [member.file for member in sets]
+    dataset = check(records, files, scenes, "registered", Problems(), options)
+    return replace(dataset, is_benchmark=all(member.is_benchmark for member in sets))
 
 
 def path_of(image: dict[str, Any]) -> Path:

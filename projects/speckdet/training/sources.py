@@ -46,7 +46,7 @@ def _open_whole(cfg: DictConfig, ask: bool) -> Dataset:
             return dataset
         images = listing(dataset.split(cfg.data.train_split), len(dataset.classes), training=False)
         file = LabelFile(dataset.root, class_names=dataset.classes)
-        splits = {cfg.data.train_split: [Listed(file, images)]}
+        splits = {cfg.data.train_split: [Listed(file, images, dataset.is_benchmark)]}
     if test:
         splits.setdefault(validation_split(cfg), listed(test))
     return open_listed(splits, label_options(cfg))

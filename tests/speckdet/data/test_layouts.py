@@ -62,6 +62,7 @@ def write_lists(folder, lists, name="{}.txt"):
         ("val_gardena val_di_fassa", "- -"),
         ("train_images test_images train_labels valley", "train test train -"),
         ("DET-train DET-val DET-test-dev test_site-1", "train val test -"),
+        ("01_train 02_val 03_test", "train val test"),
         ("TrainSet TestSet", "train test"),
     ],
 )
@@ -84,6 +85,24 @@ def test_a_place_name_is_no_split(tmp_path):
             open_dataset(tmp_path / name).split("val")
     (tmp_path / "folders/merano").rename(tmp_path / "folders/val")
     assert ("warning", "no-split") in sets.problems(open_dataset(tmp_path / "folders"))
+
+
+@pytest.mark.parametrize("name", ["eval", "dev", "test-dev", "test_set", "Prüfung"])
+def test_a_labelled_folder_beside_train_is_asked_about(tmp_path, name):
+    for seed, folder in enumerate(["train", "train_aug", name, "background"]):
+        boxes = [] if folder == "background" else targets(seed)
+        as_user.yolo(tmp_path / folder / f"{seed}.png", as_user.noise(seed, 64, 64), boxes)
+    (question,) = as_user.checked(tmp_path)[1].splitlines()
+    assert as_user.says(question, f"^/{name}: .*training or for scoring.*data.yaml")
+    as_user.text(tmp_path / "data.yaml", f"train: [train, train_aug, background]\nval: {name}")
+    assert split_sizes(tmp_path) == {"train": 3, "val": 1}
+
+
+def test_an_unknown_split_in_a_table_is_asked_about(tmp_path):
+    for seed, stem in enumerate("ab"):
+        as_user.picture(tmp_path / f"{stem}.png", as_user.noise(seed, 64, 64))
+    as_user.text(tmp_path / "labels.csv", "image,x,y,split\na.png,5,9,train\nb.png,30,20,dev")
+    assert as_user.says(as_user.checked(tmp_path)[1], "b.png.*is in no split")
 
 
 @pytest.mark.parametrize("name", ["{}.txt", "Splits/{}.txt", "idx/{}_SIRST.txt", "a/b/{}2017.txt"])
@@ -190,9 +209,17 @@ def test_a_split_whose_labels_cant_be_read_is_not_taken_for_unlabelled(tmp_path,
     assert as_user.says(as_user.checked(tmp_path)[1], f"{path.name}.*Save it as UTF-8")
 
 
-def test_a_number_in_a_name_takes_no_scenes_labels_away_in_silence(tmp_path):
+@pytest.mark.parametrize(
+    "names", [["huts_2021"], ["huts_2021", "barns_2022"], ["huts_2021", "barns"], ["sheet_2021"]]
+)
+def test_a_number_in_a_name_takes_no_scenes_labels_away_in_silence(tmp_path, names):
     for number in range(2):
         pixels = as_user.noise(number, 64, 64)
         as_user.geotiff(tmp_path / f"sheet_{2021 + number}.tif", pixels, at=(64 * number, 0))
-    as_user.polygons(tmp_path / "huts_2021.geojson", [(5, 5, 9, 9), (75, 5, 79, 9)], [{}, {}])
-    assert "scenes of another, such as sheet_2022.tif" in as_user.checked(tmp_path)[1]
+    for name, y in zip(names, (5, 30)):
+        boxes = [(5, y, 9, y + 4), (75, y, 79, y + 4)]
+        as_user.polygons(tmp_path / f"{name}.geojson", boxes, [{}, {}])
+    assert "lie only on others, such as sheet_2022.tif" in as_user.checked(tmp_path)[1]
+    for number, name in enumerate(names):
+        (tmp_path / f"{name}.geojson").rename(tmp_path / f"{'ab'[number]}-labels.geojson")
+    assert as_user.accepted(tmp_path)["objects"] == 2 * len(names)

@@ -345,7 +345,7 @@ def test_folders_split_a_coco_file_that_names_no_split(name, folders, splits, tm
 
 @pytest.mark.parametrize("format", ["coco", "yolo", "dota", "visdrone", "vector"])
 def test_a_folder_that_names_no_split_is_trained_on(format, tmp_path):
-    scenes = {"extra": {"a": BOX}, "train": {"b": BOX}, "val": {"c": BOX}}
+    scenes = {"extra": {"a": BOX}, "test": {"b": BOX}, "val": {"c": BOX}}
     if format == "coco":
         stems = [f"{folder}/{stem}" for folder, held in scenes.items() for stem in held]
         write(tmp_path / "labels.json", sets.coco_document(dict.fromkeys(stems, BOX)))
@@ -353,7 +353,8 @@ def test_a_folder_that_names_no_split_is_trained_on(format, tmp_path):
             write_image(tmp_path / f"{stem}.png")
     else:
         getattr(sets, f"write_{format}")(tmp_path, scenes)
-    assert contents(open_dataset(tmp_path)) == {"train": {"a": BOX, "b": BOX}, "val": {"c": BOX}}
+    expected = {"train": {"a": BOX}, "val": {"c": BOX}, "test": {"b": BOX}}
+    assert contents(open_dataset(tmp_path)) == expected
 
 
 @pytest.mark.parametrize("format", ["yolo", "vector"])

@@ -60,8 +60,12 @@ def test_only_reported_detections_make_a_crowd(threshold, tiles, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["mine", BENCHMARKS["usod"].folder])
-def test_as_published_is_in_float32_and_is_on_for_a_benchmark(name, airplanes, tmp_path):
-    data = as_user.small_set(tmp_path / name)
+def test_as_published_is_in_float32_and_is_on_for_a_benchmark(
+    name, airplanes, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    data = as_user.small_set(tmp_path / name).name
     is_benchmark = name != "mine"
     about = speckdet.evaluate("airplanes", data, device="cpu")["about"]
     assert about["as_published"] == is_benchmark

@@ -41,6 +41,12 @@ def find_benchmark(name: str) -> Benchmark | None:
     return BENCHMARKS.get(_plain(name).removesuffix("v1"))
 
 
+def names_a_benchmark(source: str) -> bool:
+    """By its name alone. A path leads to the user's own set, whatever its folder is called."""
+    is_path = Path(source).exists() and Path.cwd() != datasets_folder()
+    return find_benchmark(source) is not None and not is_path
+
+
 def benchmark_folder(benchmark: Benchmark) -> Path:
     for folder in sorted(datasets_folder().glob("*")):
         if folder.is_dir() and _plain(folder.name) == _plain(benchmark.folder):

@@ -28,8 +28,8 @@ class SplitName(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """As val and val2017 are."""
-        return not self.before and re.fullmatch(r"[-_ ]?\d*", self.after) is not None
+        """With no other word beside it, as in val, val2017 and 02_val."""
+        return not any(map(str.isalpha, self.before + self.after))
 
     @property
     def is_word(self) -> bool:

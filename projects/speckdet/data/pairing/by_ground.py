@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from rasterio.crs import CRS
 
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.formats.class_field import ClassFields, Table, class_fields
@@ -21,6 +22,9 @@ from speckdet.imagery.geo.footprints import SceneIndex
 from speckdet.imagery.geo.ground_shapes import GroundShapes
 from speckdet.imagery.scene import Scene
 from speckdet.structures.shapes import Shapes
+
+#: Shapes that lie on none of their file's scenes.
+Unplaced = list[tuple[shapely.Geometry, CRS]]
 
 
 def place_on_scenes(
@@ -39,14 +43,15 @@ def place_on_scenes(
 
     records: dict[Path, Record] = {}
     owners: dict[Path, LabelFile] = {}  # the first file that could have labelled each scene
-    dated_files = []
+    leftovers = []
     for path, file in groups:
         named = choice.named(path)
         candidates = named or choice.candidates(path, file)
         if candidates is None:
             continue
         placed = {image: list[Annotation]() for image in named}
-        placed |= _place_file(file, index_of(*candidates), fields)
+        on_scenes, unplaced = _place_file(file, index_of(*candidates), fields)
+        placed |= on_scenes
         for image, annotations in placed.items():
             record = records.setdefault(image, Record(image, file))
             _check_second_copy(record, file, annotations)
@@ -55,11 +60,12 @@ def place_on_scenes(
                 _take_split(record, index.split_of_labels(file.path), problems)
         for image in candidates:
             owners.setdefault(image, file)
-        if not named and choice.date_of(path):
-            dated_files.append(file)
-    unclaimed = index_of(*(image for image in scenes if image not in owners))
-    for file in dated_files:
-        _check_date(file, unclaimed)
+        if unplaced and (named or choice.date_of(path)):
+            leftovers.append((file, unplaced, set(candidates), bool(named)))
+    # A scene's own file may reach over to its neighbours, if those have their own.
+    unclaimed = [image for image in scenes if image not in owners]
+    for file, unplaced, chosen, is_namesake in leftovers:
+        _check_unplaced(file, unplaced, index_of(*(unclaimed if is_namesake else scenes)), chosen)
     for image in scenes.keys() - records.keys():
         reason = NoLabels.BEYOND_SHAPES if image in owners else NoLabels.NO_VECTOR_FILE
         records[image] = Record(image, owners.get(image), ImageEntry(), no_labels=reason)
@@ -81,18 +87,19 @@ def _take_split(record: Record, split: str | None, problems: Problems) -> None:
         problems.report("two-splits", record.image, message)
 
 
-def _check_date(file: LabelFile, unclaimed: SceneIndex) -> None:
-    """The number in a name may be no date. Then its shapes run on over scenes with no labels."""
-    if not any(problem.kind == "outside" for problem in file.problems):
-        return
-    for layer in file.layers:
-        if scenes := unclaimed.under(shapely.GeometryCollection([*layer.geometries]), layer.crs):
+def _check_unplaced(
+    file: LabelFile, unplaced: Unplaced, index: SceneIndex, chosen: set[Path]
+) -> None:
+    """Its name has chosen its scenes, but a name may mislead: a number need not be a date."""
+    for shape, crs in unplaced:
+        if others := [scene for scene in index.under(shape, crs) if scene.path not in chosen]:
             message = (
-                f"its name has a date, but some of its shapes lie only on scenes of another, such "
-                f"as {scenes[0].path.name}. Take the date out of its name if it labels them too, "
-                "or delete those shapes."
+                "its name ties it to certain scenes, but some of its shapes lie only on others, "
+                f"such as {others[0].path.name}. If it labels those too, give it a name with no "
+                "date and no scene's name in it. If not, delete those shapes."
             )
             file.report("unclear-scene", message)
+            return
 
 
 def _check_second_copy(record: Record, file: LabelFile, annotations: Sequence[Annotation]) -> None:
@@ -155,8 +162,9 @@ def _annotations(
 
 def _place_file(
     file: LabelFile, scenes: SceneIndex, fields: ClassFields
-) -> dict[Path, list[Annotation]]:
+) -> tuple[dict[Path, list[Annotation]], Unplaced]:
     """The annotations of each scene that lies under the box around the file's shapes."""
+    unplaced: Unplaced = []
     by_image: dict[Path, list[Annotation]] = {}
     for layer in file.layers:
         if not (by_row := _annotations(file, layer, fields.get(tuple(layer.fields)))):
@@ -170,6 +178,7 @@ def _place_file(
             for row, outline, rings in _outlines(shapes, annotations, scene):
                 on_scene.append(annotations[row]._replace(outline=outline, rings=rings))
                 placed[row] = True
+        unplaced += [(shape, shapes.crs) for shape in shapes.polygons[~placed]]
         if placed.any():
             for row in np.flatnonzero(~placed).tolist():
                 file.report(
@@ -182,7 +191,7 @@ def _place_file(
                 f"({layer.crs.to_string()[:60]}) is the one it was drawn in, that x and y are not "
                 "swapped, and that the scenes are in the same folder.",
             )
-    return by_image
+    return by_image, unplaced
 
 
 def _outlines(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from speckdet.data.discovery.file_index import FileIndex
 from speckdet.data.discovery.split_names import readings
@@ -29,7 +30,7 @@ def assign_splits(
     if index.listed and not divided:
         splits = _by_lists(splits, records, index, in_list_order=format.per_image)
     else:
-        _report_places(splits.get("train", []), index, problems)
+        _report_unnamed(splits.get("train", []), index, problems)
     used = {record.image for members in splits.values() for record in members}
     for image in dict.fromkeys(record.image for record in records if record.image not in used):
         message = "left out: it is in no split. Add it to train, val or test."
@@ -81,11 +82,32 @@ def _by_lists(
     return splits
 
 
-def _report_places(train: Sequence[Record], index: FileIndex, problems: Problems) -> None:
+def _report_unnamed(train: Sequence[Record], index: FileIndex, problems: Problems) -> None:
+    """Images in no split are for training, unless the set says of others that they are. Then these
+    may be meant for anything, as eval beside train is.
+    """
+    labelled = [record for record in train if record.entry.annotations]
+    unnamed = [r for r in labelled if not (r.label_split or index.split_of(r.image))]
+    if len(unnamed) == len(labelled):
+        _report_places(unnamed, index, problems)
+        return
+    asked = set()
+    for record in unnamed:
+        names = [name for folder in _folders(record.image, index) for name in readings(folder.name)]
+        if record.image.parent in asked or any(n.is_word and n.split == "train" for n in names):
+            continue
+        asked.add(record.image.parent)
+        message = (
+            f"{record.image.name}, which {record.source.name} labels, is in no split, though other "
+            "images are in train. It may be for training or for scoring. Put it and those like it "
+            "in train, val or test, or name the folders of each split in a data.yaml."
+        )
+        problems.report("unclear-split", record.image.parent, message, split="train")
+
+
+def _report_places(records: Sequence[Record], index: FileIndex, problems: Problems) -> None:
     """A folder or label file such as test_site may have been meant as a split."""
-    records = [r for r in train if r.file and not (r.label_split or index.split_of(r.image))]
-    homes = {record.image.parent for record in records}
-    paths = {f for home in homes for f in (home, *home.parents) if index.root in f.parents}
+    paths = {folder for record in records for folder in _folders(record.image, index)}
     paths |= {record.source for record in records if record.is_on_ground}
     for path in sorted(paths):
         if any(name.is_word and name.split in ("val", "test") for name in readings(path.name)):
@@ -94,3 +116,8 @@ def _report_places(train: Sequence[Record], index: FileIndex, problems: Problems
                 "labels to a folder called val or test."
             )
             problems.report("no-split", path, message, "", "train", "warning")
+
+
+def _folders(image: Path, index: FileIndex) -> list[Path]:
+    """Those between the set's folder and the image."""
+    return list(image.parents[: len(image.parts) - len(index.root.parts) - 1])

@@ -183,7 +183,7 @@ def test_nothing_outside_the_area_is_learned_or_scored(preset, cli, tmp_path, mo
     assert (scores["hits"], scores["false_alarms"], scores["misses"]) == (len(inside), 0, 0)
 
 
-def test_most_label_files_missing(cli, tmp_path):
+def test_most_label_files_missing(cli, tmp_path, monkeypatch):
     for number in range(10):
         write_image(tmp_path / f"set/images/{number}.png")
     write(tmp_path / "set/labels/0.txt", "0 .5 .5 .1 .1\n")
@@ -196,7 +196,9 @@ def test_most_label_files_missing(cli, tmp_path):
     assert [
         len(per_scene(tmp_path / "set", unlabelled=choice)) for choice in ("empty", "skip")
     ] == [10, 1]
-    assert len(per_scene((tmp_path / "set").rename(tmp_path / "LEVIR-Ship"))) == 10
+    (tmp_path / "set").rename(tmp_path / "LEVIR-Ship")
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    assert len(per_scene("levir-ship")) == 10
 
 
 def test_scenes_that_the_shapes_never_reach_are_unlabelled(tmp_path):

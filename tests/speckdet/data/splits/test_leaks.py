@@ -10,7 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio import Affine
 
+from speckdet.data.catalog import register
 from speckdet.data.opening import open_dataset
+from speckdet.data.options import LabelOptions
+from speckdet.data.registered import listed, open_listed
 from speckdet.data.splits.near_copies import near_copies, thumbnail, thumbnail_strip
 from speckdet.data.splits.train_val import divide
 from speckdet.imagery.scene import StoredPixels
@@ -115,10 +118,15 @@ def test_validation_is_a_resaved_copy(cli, tmp_path):
     assert "near copy" not in cli("check", tmp_path, "--no-leak-search").out
 
 
-def test_a_benchmark_keeps_its_published_splits(tmp_path):
+def test_a_benchmark_keeps_its_published_splits_only_when_asked_for_by_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    labelled(tmp_path / "USOD", "train/other.jpg", ground(1))
     for split, quality in (("train", 95), ("val", 85)):
         labelled(tmp_path / "USOD", f"{split}/{quality}.jpg", ground(0), quality=quality)
-    assert len(divide(open_dataset(tmp_path / "USOD")).train) == 1
+    for source, kept in (("usod", 2), (tmp_path / "USOD", 1)):
+        assert len(divide(open_dataset(source)).train) == kept
+        (name, _) = register("by_source", source)
+        assert open_listed({"train": listed(name)}, LabelOptions()).is_benchmark == (kept == 2)
 
 
 def test_a_sequence_is_held_out_whole(tmp_path):
