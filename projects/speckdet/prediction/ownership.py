@@ -35,14 +35,14 @@ def owned_ground(
     for row, others in enumerate(neighbours_of_each(scenes)):
         scene = scenes[row]
         ground = inputs[row].data
+        ours = _centres(found[row], scene, scene, thresholds) if found else None
         # Earlier inputs have taken theirs, and the last to show a place takes what they all left.
         for other in others:
             if other < row:
                 lost = moved(owned[other], scenes[other], scene)
             else:
                 lost = _shown_better(inputs[other], inputs[row])
-                if found:
-                    ours = _centres(found[row], scene, scene, thresholds)
+                if ours is not None:
                     theirs = _centres(found[other], scenes[other], scene, thresholds)
                     lost = _after_cloud(lost, inputs[row], inputs[other], ours, theirs)
             ground = polygons_of(ground.difference(polygons_of(lost), grid_size=0.01))
@@ -52,17 +52,13 @@ def owned_ground(
     return owned
 
 
-def _shared(coverage: Coverage, other: Coverage) -> shapely.Geometry:
-    theirs = moved(other.data, other.view.scene, coverage.view.scene)
-    return polygons_of(coverage.data.intersection(theirs))
-
-
 def _shown_better(other: Coverage, coverage: Coverage) -> shapely.Geometry:
     """In our pixels: the shared ground that lies further from the other's edge than from ours.
 
     Only those edges count that the other input goes on beyond, so a common border ties nothing.
     """
-    shared = _shared(coverage, other)
+    other_data = moved(other.data, other.view.scene, coverage.view.scene)
+    shared = polygons_of(coverage.data.intersection(other_data))
     if shared.is_empty:
         return shared
     left, top, right, bottom = shared.bounds
@@ -71,7 +67,7 @@ def _shown_better(other: Coverage, coverage: Coverage) -> shapely.Geometry:
     shape = (math.ceil((bottom - top) / cell) + 4, math.ceil((right - left) / cell) + 4)
     ours, theirs = (
         rasterio.features.geometry_mask([data], shape, place, invert=True)
-        for data in (coverage.data, moved(other.data, other.view.scene, coverage.view.scene))
+        for data in (coverage.data, other_data)
     )
     if (ours == theirs).all():
         is_finer = _metres(other.view.scene) < 0.99 * _metres(coverage.view.scene)
@@ -110,7 +106,8 @@ def _after_cloud(
 ) -> shapely.Geometry:
     """The ground that is `lost` to the other, once each has given up where it sees too little."""
     longest = _LONGEST_PIECE / min(1, *coverage.view.zoom)
-    kept = polygons_of(_shared(coverage, other).difference(lost))
+    other_data = moved(other.data, other.view.scene, coverage.view.scene)
+    kept = polygons_of(polygons_of(coverage.data.intersection(other_data)).difference(lost))
     given = shapely.union_all(_hidden(kept, ours, theirs, longest))
     taken = shapely.union_all(_hidden(lost, theirs, ours, longest))
     return polygons_of(lost.difference(taken)).union(given)

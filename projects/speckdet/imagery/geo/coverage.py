@@ -1,12 +1,14 @@
 """Where in a scene there is data."""
 
 import math
+from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-import rasterio.features
 import shapely
+import shapely.affinity
 from rasterio import Affine
 
 from speckdet.imagery.geo.footprints import outline, polygons_of
@@ -16,6 +18,8 @@ from speckdet.imagery.view import View
 #: In px. Smaller specks of nodata hide no object, and would make an outline endless.
 _SPECK_AREA = 32
 _BLOCK = 1024
+#: A mask with more patches and holes than this is speckled, and is traced in larger cells.
+_MOST_RINGS = 200
 
 
 class Coverage(NamedTuple):
@@ -44,9 +48,7 @@ class CoverageBuilder:
             return
         rows, columns = valid.shape
         place = Affine(window.width / columns, 0, window.x, 0, window.height / rows, window.y)
-        if valid.size > _SPECK_AREA:
-            valid = rasterio.features.sieve(valid.astype(np.uint8), _SPECK_AREA) > 0
-        self._polygons.append(mask_outline(valid, place))
+        self._polygons.append(mask_outline(valid, place, _SPECK_AREA))
 
     def coverage(self) -> Coverage:
         view = self._view
@@ -85,7 +87,32 @@ def windows_over(area: shapely.Geometry, scene: Scene, side: int) -> list[Window
     return [window for window in windows if area.intersects(shapely.box(*window.bounds))]
 
 
-def mask_outline(mask: np.ndarray, place: Affine) -> shapely.Geometry:
-    """Of the cells that are True. `place` takes their columns and rows to x and y."""
-    patches = rasterio.features.shapes(mask.astype(np.uint8), mask, transform=place)
-    return polygons_of(shapely.MultiPolygon([shapely.geometry.shape(ring) for ring, _ in patches]))
+def mask_outline(mask: np.ndarray, place: Affine, least_area: int = 0) -> shapely.Geometry:
+    """Of the cells that are True, to within a cell, without patches and holes under `least_area`.
+
+    `place` takes columns and rows to x and y. GDAL's exact outline would take half as long as the
+    network does for the same tile.
+    """
+    # OpenCV traces through the elements of an array, so give it one of the cells' corners.
+    corners = cv2.dilate(np.pad(mask, (0, 1)).astype(np.uint8), np.ones((2, 2), np.uint8))
+    rings, nesting = cv2.findContours(corners, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    if len(rings) > _MOST_RINGS:
+        height, width = mask.shape
+        size = math.ceil(width / 2), math.ceil(height / 2)
+        coarse = cv2.resize(mask * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
+        place = Affine(*np.multiply(place[:6], [width / size[0], height / size[1], 1] * 2))
+        return mask_outline(coarse, place, least_area // 4)
+    shells = {}
+    holes = defaultdict(list)
+    for number, ring in enumerate(rings):
+        if cv2.contourArea(ring) <= least_area:
+            continue
+        # Each by itself, since a hole may run along its shell.
+        polygon = polygons_of(shapely.Polygon(ring[:, 0]))
+        if (parent := nesting[0, number, 3]) < 0:
+            shells[number] = polygon
+        else:
+            holes[parent].append(polygon)
+    patches = [shell.difference(shapely.union_all(holes[key])) for key, shell in shells.items()]
+    whole = polygons_of(shapely.union_all(patches))
+    return shapely.affinity.affine_transform(whole, place.to_shapely())

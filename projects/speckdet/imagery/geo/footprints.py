@@ -148,14 +148,16 @@ def neighbours(
 ) -> list[list[int]]:
     """The rows in each of the pairs of maps whose ground meets, in order."""
 
-    def parts(scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray]:
+    def footprints(scenes: Sequence[Scene]) -> np.ndarray:
         shapes = [footprint(scene, LONLAT, margin) if scene.ground else None for scene in scenes]
-        return shapely.get_parts(np.array(shapes, object), return_index=True)
+        return np.array(shapes, object)
 
-    first_parts, first_rows = parts(first)
-    second_parts, second_rows = (first_parts, first_rows) if second is first else parts(second)
-    rows, columns = shapely.STRtree(second_parts).query(first_parts, "intersects")
-    pairs = np.unique(first_rows[rows] * len(second) + second_rows[columns])
+    ours = footprints(first)
+    theirs = ours if second is first else footprints(second)
+    parts, owners = shapely.get_parts(theirs, return_index=True)
+    # Theirs stand at each turn of the globe, so ours need only stand at the middle one.
+    rows, columns = shapely.STRtree(parts).query(shapely.get_geometry(ours, 1), "intersects")
+    pairs = np.unique(rows * len(second) + owners[columns])
     return np.column_stack(np.divmod(pairs, max(len(second), 1))).tolist()
 
 
