@@ -77,13 +77,15 @@ def check_visits(visits: str | None) -> None:
 
 def _repeat_visits(inputs: Sequence[Coverage]) -> list[Visit]:
     """Of maps. There are none if they are one mosaic."""
+    if len(inputs) < 2:
+        return []
     scenes = [coverage.view.scene for coverage in inputs]
-    surveys = _surveys(scenes)
+    grounds = [ground_under(coverage.data, coverage.view.scene) for coverage in inputs]
+    surveys = _surveys(scenes, grounds)
     dates = dates_of(scenes)
-    changed, agreeing = _compare(inputs, surveys, dates)
+    changed, agreeing = _compare(inputs, shapely.bounds(grounds), surveys, dates)
     if not changed:
         return []
-    grounds = [ground_under(coverage.data, coverage.view.scene) for coverage in inputs]
     folders = [scene.path.parent.absolute() for scene in scenes]
     years = [date and date[:4] for date in dates]
     keys: list[Key] = [folders, years, dates, surveys]
@@ -108,7 +110,7 @@ def _repeat_visits(inputs: Sequence[Coverage]) -> list[Visit]:
     return []
 
 
-def _surveys(scenes: Sequence[Scene]) -> list[Hashable]:
+def _surveys(scenes: Sequence[Scene], grounds: Sequence[shapely.Geometry]) -> list[Hashable]:
     """The same for frames that are stated minutes apart. Any other input stands alone, also beside
     one of the very same time: that is how a file states no more than its day.
     """
@@ -117,11 +119,24 @@ def _surveys(scenes: Sequence[Scene]) -> list[Hashable]:
     for earlier, later in pairwise(sorted(set(filter(None, times)))):
         if later - earlier <= _SURVEY_GAP:
             starts[later] = starts.setdefault(earlier, earlier)
-    return [starts.get(time, row) if time else row for row, time in enumerate(times)]
+    surveys: list[Hashable] = list(range(len(scenes)))
+    chains = defaultdict(list)
+    for row, time in enumerate(times):
+        if time in starts:
+            chains[starts[time]].append(row)
+    for start, rows in chains.items():
+        # A survey moves on. Frames of one spot are a time series, unless they state that they are
+        # a short burst: in a name, the digits may as well be a serial number.
+        stated = [scenes[row].time for row in rows]
+        is_burst = all(time and time - start <= _SURVEY_GAP for time in stated)
+        if is_burst or not all(_same_ground(grounds[rows[0]], grounds[row]) for row in rows):
+            for row in rows:
+                surveys[row] = start
+    return surveys
 
 
 def _compare(
-    inputs: Sequence[Coverage], surveys: Key, dates: Sequence[str | None]
+    inputs: Sequence[Coverage], bounds: np.ndarray, surveys: Key, dates: Sequence[str | None]
 ) -> tuple[list[Pair], list[Pair]]:
     """The pairs that show their shared ground differently, and those that agree, closest first."""
     scenes = [coverage.view.scene for coverage in inputs]
@@ -132,7 +147,7 @@ def _compare(
     agreeing = [(0.0, firsts.setdefault(survey, row), row) for row, survey in enumerate(surveys)]
     for a, others in enumerate(neighbours_of_each(scenes)):
         later = [b for b in others if b > a and surveys[b] != surveys[a]]
-        for b in later[:: max(1, math.ceil(len(later) / _MOST_COMPARED))]:
+        for b in _most_telling(a, later, bounds):
             levels = difference(inputs[a], inputs[b])
             if levels is None:
                 continue
@@ -141,6 +156,15 @@ def _compare(
             elif levels <= _EQUAL or not _other_days(dates[a], dates[b]):
                 agreeing.append((levels, a, b))
     return changed, [(a, b) for _, a, b in sorted(agreeing)]
+
+
+def _most_telling(row: int, others: list[int], bounds: np.ndarray) -> list[int]:
+    """Those that show most of this input come first: a mere rim may agree between two visits."""
+    starts = np.maximum(bounds[others, :2], bounds[row, :2])
+    ends = np.minimum(bounds[others, 2:], bounds[row, 2:])
+    shared = (ends - starts).clip(0).prod(axis=1)
+    is_rim = shared <= (bounds[row, 2:] - bounds[row, :2]).prod() / 2
+    return [others[place] for place in np.argsort(is_rim, kind="stable")[:_MOST_COMPARED]]
 
 
 def _other_days(first: str | None, second: str | None) -> bool:
@@ -154,27 +178,47 @@ def _parts(key: Key, pairs: Sequence[Pair]) -> bool:
 def _joined(key: Key, agreeing: Sequence[Pair], changed: Sequence[Pair]) -> list[int]:
     """Each input's group. Two groups whose pixels agree are one, unless they also differ."""
     numbers = {label: number for number, label in enumerate(dict.fromkeys(key))}
-    groups = np.array([numbers[label] for label in key])
-    first, second = np.reshape([(a, b) for a, b in changed if key[a] != key[b]], (-1, 2)).T
+    groups = [numbers[label] for label in key]
+    members = _rows_by(groups)
+    differing = defaultdict(set)  # by group, the inputs that differ from one of its own
+    for a, b in changed:
+        differing[groups[a]].add(b)
+        differing[groups[b]].add(a)
     for a, b in agreeing:
-        if groups[a] != groups[b]:
-            joined = np.where(groups == groups[b], groups[a], groups)
-            if not len(first) or (joined[first] != joined[second]).all():
-                groups = joined
-    return groups.tolist()
+        small, large = sorted([groups[a], groups[b]], key=lambda group: len(members[group]))
+        if small != large and differing[large].isdisjoint(members[small]):
+            for row in members[small]:
+                groups[row] = large
+            members[large] += members.pop(small)
+            differing[large] |= differing[small]
+    return groups
 
 
 def _repeats(
     groups: Sequence[int], changed: Sequence[Pair], grounds: Sequence[shapely.Geometry]
 ) -> list[Pair]:
-    """A changed pair of inputs for each two groups that share over half of the larger's ground."""
+    """A changed pair of inputs for each two groups that share over half of the larger's ground,
+    or of which one has nothing but the other's inputs over again.
+    """
     footprints = _footprints(groups, grounds)
+    twins = defaultdict(list)  # by two groups, the first's grounds that the second repeats
+    for a, b in changed:
+        if _same_ground(grounds[a], grounds[b]):
+            twins[groups[a], groups[b]].append(grounds[a])
+            twins[groups[b], groups[a]].append(grounds[b])
+    repeated = {
+        frozenset(two)
+        for two, pieces in twins.items()
+        if _same_ground(shapely.union_all(pieces), footprints[two[0]])
+    }
     examples = {frozenset((groups[a], groups[b])): (a, b) for a, b in changed}
     repeats = []
-    for a, b in examples.values():
+    for two, (a, b) in examples.items():
         first = footprints[groups[a]]
         second = footprints[groups[b]]
-        if groups[a] != groups[b] and _covers_most(first, second) and _covers_most(second, first):
+        if len(two) == 1:
+            continue
+        if two in repeated or (_covers_most(first, second) and _covers_most(second, first)):
             repeats.append((a, b))
     return repeats
 
@@ -184,6 +228,10 @@ def _one_site(groups: Sequence[int], grounds: Sequence[shapely.Geometry]) -> boo
     footprints = _footprints(groups, grounds).values()
     largest = max(footprints, key=shapely.area)
     return all(_covers_most(largest, footprint) for footprint in footprints if footprint.area)
+
+
+def _same_ground(first: shapely.Geometry, second: shapely.Geometry) -> bool:
+    return first.intersection(second).area > 0.9 * max(first.area, second.area)
 
 
 def _covers_most(cover: shapely.Geometry, ground: shapely.Geometry) -> bool:
@@ -210,8 +258,9 @@ def _rows_by(groups: Sequence[int]) -> dict[int, list[int]]:
 def _name(rows: Sequence[int], scenes: Sequence[Scene], labels: Sequence[str | None] | None) -> str:
     """The folder or date that its inputs have in common, else what their names do."""
     stems = [scenes[row].path.stem for row in rows]
-    label = _common_start([labels[row] or "" for row in rows]) if labels else ""
-    return label or _common_start(stems) or f"{stems[0]} and {len(stems) - 1} more"
+    known = list(dict.fromkeys(filter(None, (labels[row] for row in rows)))) if labels else []
+    first, *others = known or stems
+    return _common_start(known) or _common_start(stems) or f"{first} and {len(others)} more"
 
 
 def _common_start(names: Sequence[str]) -> str:

@@ -176,3 +176,46 @@ def test_the_comparisons_of_a_time_series_grow_with_its_length(tmp_path, monkeyp
     for number in range(30):
         as_user.geotiff(tmp_path / f"in/{number}.tif", spots([], 16, 16))
     assert len(run(tmp_path).visits) == 30 and len(compared) <= 12 * 30 < 30 * 29 / 2
+
+
+def test_many_visits_are_not_joined_by_the_empty_rims_of_their_tiles(tmp_path):
+    years = range(2010, 2019)
+    corner = [(x, y, x + 5, y + 5) for x in (5, 16, 27) for y in (5, 16, 27)]
+    for number, year in enumerate(years):
+        pixels = spots(corner[: number + 1], 80, 80, dark=20 + number)
+        for x, y in [(0, 0), (36, 0), (0, 36), (36, 36)]:
+            tile = pixels[y : y + 44, x : x + 44]
+            as_user.geotiff(tmp_path / f"in/{year}/{x}_{y}.tif", tile, (x, y))
+    assert totals(run(tmp_path)) == {str(year): year - 2009 for year in years}
+
+
+def test_a_serial_number_makes_no_survey(tmp_path):
+    for moment in range(2):
+        shown(tmp_path / f"in/ortho_20240601_000{moment + 1}", moment)
+    assert list(totals(run(tmp_path)).values()) == COUNTS[:2]
+
+
+def test_frames_that_move_on_are_a_survey_by_their_names(tmp_path):
+    for moment, left in enumerate([0, 30, 60]):
+        shown(tmp_path / f"in/20240601T10{15 * moment:02}", moment, (left, 0, left + 140, 200))
+    assert list(totals(run(tmp_path))) == ["all"]
+
+
+def test_a_fixed_camera_is_no_survey(tmp_path):
+    items = []
+    for moment in range(3):
+        assets = {"image": {"href": shown(tmp_path / f"{moment}", moment).name}}
+        properties = {"datetime": f"2023-06-10T10:{15 * moment:02}:00Z"}
+        items.append(as_user.stac_item(tmp_path / f"{moment}.json", assets, properties))
+    assert list(totals(run(tmp_path, items)).values()) == COUNTS
+
+
+def test_other_sites_hide_no_repeat_visit(tmp_path):
+    shown(tmp_path / "in/lax_2023", 0)
+    shown(tmp_path / "in/lax_2024", 1)
+    shown(tmp_path / "in/chip", 0, (0, 0, 80, 80))
+    for left in (1000, 2000):
+        as_user.geotiff(
+            tmp_path / f"in/far{left // 1000}_2024.tif", spots(GRID, 200, 200), (left, 0)
+        )
+    assert totals(run(tmp_path)) == {"2023": COUNTS[0], "2024": COUNTS[1] + 2 * len(GRID)}
