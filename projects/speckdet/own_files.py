@@ -1,5 +1,6 @@
 """Telling SpeckDet's own output from a user's files, so that neither is taken for the other."""
 
+import errno
 import json
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
@@ -21,6 +22,8 @@ PREVIEW_SUFFIX = ".preview.jpg"
 SUMMARY = "summary"
 # No image's record has this name, since `predict` gives no input a name that ends so.
 _COMMANDS = "commands.coco"
+#: How a file system without locks answers, as some network drives do.
+_NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
 Writer = Callable[[Path], object]
 
@@ -34,7 +37,10 @@ def make_output_folder(folder: Path) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes an output folder, and keeps other runs out of it until this one ends or dies."""
+    """Makes an output folder, and keeps other runs out of it until this one ends or dies.
+
+    On a file system without locks, the run goes ahead unguarded.
+    """
     from filelock import FileLock, Timeout  # `--help` needn't wait for it.
 
     lock = FileLock(folder / RECORDS / ".lock", timeout=0)
@@ -46,10 +52,13 @@ def locked(folder: Path) -> Iterator[None]:
         raise SpeckDetError(
             f"{folder} is in use by another run. Wait for that, or choose another output folder."
         ) from None
+    except NotImplementedError:  # What older releases of filelock make of ENOSYS.
+        pass
     except OSError as error:
-        raise SpeckDetError(
-            f"{folder} can't be written to: {error.strerror}. Choose another output folder."
-        ) from error
+        if error.errno not in _NO_LOCKS:
+            raise SpeckDetError(
+                f"{folder} can't be written to: {error.strerror}. Choose another output folder."
+            ) from error
     try:
         yield
     finally:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from speckdet.imagery.io.arrays import ArrayScene
 from speckdet.imagery.io.sources import Source, source_name, source_path
 from speckdet.own_files import PREVIEW_SUFFIX, OwnFiles, Writer
 from speckdet.prediction.formats import INPUT_FORMATS
@@ -84,6 +85,8 @@ class Ledger:
 
 
 def _identity(source: Source) -> str:
+    if isinstance(source, ArrayScene):
+        return source.digest
     if not isinstance(source, str):
         return str(source_path(source).resolve())
     # A query may choose the image, and may hold a secret.

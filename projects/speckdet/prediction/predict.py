@@ -1,6 +1,8 @@
 """Run a model over files and folders, and write what it finds."""
 
 import logging
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -10,7 +12,10 @@ from typing import Any, NamedTuple
 from speckdet import progress
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.areas import Area
+from speckdet.imagery.io.products.safe import is_product
 from speckdet.imagery.io.sources import find_sources
+from speckdet.imagery.io.urls import is_url
+from speckdet.imagery.notes import log_by_kind
 from speckdet.imagery.scene import Scene
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
@@ -26,6 +31,7 @@ from speckdet.threads import ordered_map
 
 logger = logging.getLogger(__name__)
 
+_EXAMPLES = 3
 _METHOD = [
     "A neural network searched the imagery tile by tile, and gave each object that it found a "
     "score from 0 to 1. Those that reach their class's threshold are counted.",
@@ -69,16 +75,25 @@ def predict_all(
         outcomes = _run_all(job, tasks, runner.network.threads)
         entries = [outcome.entry for outcome in outcomes]
         is_first = place_in_group()[0] == 0
+        if is_first:
+            log_by_kind((e["input"], note) for e in entries for note in e.get("notes", ()))
         if summary and is_first:
             survey = _survey(runner, job, outcomes, areas, visits)
             summary.write(survey, _input_rows(outcomes, survey))
             return _predictions(entries, survey)
-        if is_first and job.ledger.changed_a_result:
+        # A folder that now has a single image may have had more when its summary was written.
+        if is_first and (job.ledger.changed_a_result or any(map(_is_folder, inputs))):
             withdraw_summary(outputs.folder)
     counts = dict.fromkeys(runner.classes, 0)
     if entries and not summary:
         counts = entries[0].get("counts", counts)
     return Predictions(entries, counts, [{"name": ONLY_VISIT, "counts": counts}], [])
+
+
+def _is_folder(name: str | Path | Scene) -> bool:
+    if isinstance(name, Scene) or is_url(name):
+        return False
+    return Path(name).is_dir() and not is_product(Path(name))
 
 
 @contextmanager
@@ -99,28 +114,30 @@ def _locked_by_first(folder: Path) -> Iterator[None]:
 def _run_all(job: Job, tasks: list[Task], threads: int) -> list[Outcome]:
     rank, world = place_in_group()
     rows = range(rank, len(tasks), world)
-    said = set[str]()
+    failures = Counter[str]()
     alone = threads < 2 or len(rows) < 2 * threads
     results = ordered_map(
         partial(job.run, alone=alone), tasks[rank::world], 0 if alone else threads
     )
     share = {}
     for outcome, row in zip(progress.track(results, "Images", len(rows)), rows):
-        share[row] = _logged(outcome, said)
+        share[row] = _logged(outcome, failures)
     outcomes = {row: each for share in from_all_processes(share) for row, each in share.items()}
     for row in sorted(row for row, outcome in outcomes.items() if outcome is None):
-        outcomes[row] = _logged(job.run_together(tasks[row]), said)
+        outcomes[row] = _logged(job.run_together(tasks[row]), failures)
+    if more := sum(max(0, count - _EXAMPLES) for count in failures.values()):
+        logger.error("%s more input(s) failed likewise. --json has every error.", f"{more:,}")
     return [outcome for _, outcome in sorted(outcomes.items()) if outcome]
 
 
-def _logged(outcome: Outcome | None, said: set[str]) -> Outcome | None:
-    """A note is logged for the first input that has it."""
-    entry = outcome.entry if outcome else {}
-    if "error" in entry:
-        logger.error("%s", entry["error"])
-    for note in (note for note in entry.get("notes", ()) if note not in said):
-        logger.info("%s: %s.", entry["input"], note)
-        said.add(note)
+def _logged(outcome: Outcome | None, failures: Counter[str]) -> Outcome | None:
+    """Counts `failures` by kind, and logs the first few of each as they happen."""
+    if outcome and (error := outcome.entry.get("error")):
+        name = outcome.entry["input"]
+        kind = re.sub(r"\d", "", error.replace(name, "").replace(Path(name).name, ""))
+        failures[kind] += 1
+        if failures[kind] <= _EXAMPLES:
+            logger.error("%s", error)
     return outcome
 
 

@@ -40,8 +40,7 @@ class Summary:
             if name in INPUT_FORMATS
         }
         names = [_COUNTS, *self._layers, *([_ZONES] if has_zones else [])]
-        for name in SUMMARY_FORMATS.keys() & formats:
-            names += [path.name for path in self._files.folder.glob(writer(name).FILES)]
+        names += [writer(name).FILE for name in SUMMARY_FORMATS.keys() & formats]
         self._files.claim(names)
 
     def write(self, survey: Survey, inputs: Sequence[InputRow] = ()) -> list[Path]:

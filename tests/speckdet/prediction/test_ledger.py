@@ -1,7 +1,10 @@
 """Results that are kept from an earlier run, and a folder that is in use."""
 
+import errno
+import json
 import os
 import shutil
+from unittest.mock import Mock
 
 import pytest
 import rasterio
@@ -75,3 +78,24 @@ def test_a_folder_is_locked_for_as_long_as_a_run_lasts(tmp_path):
     assert str(tmp_path / "out") in refusals[0]
     with locked(tmp_path / "out"):
         assert [path.name for path in tmp_path.glob("out/*json")] == ["scene.geojson"]
+
+
+def test_a_password_goes_to_the_server_and_nowhere_else(server, tmp_path):
+    as_user.geotiff(server.folder / "scene.tif", TWO)
+    url = f"{server.url}/tagged/scene.tif".replace("://", "://me:secret@")
+    assert [run(url, tmp_path), run(url, tmp_path)] == [(False, 2), (True, 2)]
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert not any(b"secret" in path.read_bytes() for path in files)
+
+
+def test_another_array_replaces_no_result(tmp_path):
+    for pixels in (TWO, ONE, TWO.copy()):
+        run(pixels, tmp_path)
+    results = [json.loads(path.read_text()) for path in tmp_path.glob("out/*.json")]
+    assert sorted(result["counts"]["spot"] for result in results) == [1, 2]
+
+
+@pytest.mark.parametrize("error", [OSError(errno.ENOLCK, "No locks"), NotImplementedError()])
+def test_a_drive_without_locks_is_still_written_to(error, tmp_path, monkeypatch):
+    monkeypatch.setattr("filelock.FileLock.acquire", Mock(side_effect=error))
+    assert run(TWO, tmp_path) == (False, 2)

@@ -279,5 +279,7 @@ def test_corrected_predictions_are_labels(tmp_path):
 def test_a_scene_is_opened_once(tmp_path, monkeypatch):
     path, opened, real = write_raster(tmp_path / "a.tif", IMAGE), [], raster.open_raster_file
     monkeypatch.setattr(raster, "open_raster_file", lambda *a: opened.append(a[0]) or real(*a))
-    run([path], tmp_path / "out", formats=list(OUTPUT_FORMATS))
+    run([path], tmp_path / "out", formats=sorted(OUTPUT_FORMATS.keys() - {"html"}))
     assert opened == [path]
+    run([path], tmp_path / "page", formats=list(OUTPUT_FORMATS))
+    assert opened == [path] * 3  # The page reads its imagery once all inputs are merged.

@@ -158,3 +158,32 @@ def test_nodata_is_not_seen(left, seen, skipped, tmp_path):
     rows = {row["name"]: row for row in table(tmp_path)}
     assert [rows[name]["percent_seen"] for name in ("west", "east")] == ["100", str(seen)]
     assert (rows["east"]["total"] == "") == (seen == 0)
+
+
+def test_a_users_copy_of_the_density_is_in_nobodys_way(tmp_path):
+    cut(tmp_path / "in", spots([], 64, 64), [0, 64])
+    mine = write(tmp_path / "out/summary/density_clipped.tif", "mine")
+    run(tmp_path, formats=["density"])
+    assert mine.read_text() == "mine" and mine.with_name("density.tif").exists()
+
+
+def test_each_kind_of_note_or_failure_has_three_examples(tmp_path, caplog):
+    for number, name in enumerate("vwxyz"):
+        as_user.picture(tmp_path / f"in/photo{number}.png", spots([], 32, 32))
+        write(tmp_path / f"in/broken_{name}.tif", "no image")
+    with caplog.at_level("INFO", "speckdet"):
+        images = run(tmp_path).images
+    (note,) = [line for line in caplog.messages if "not on a map" in line]
+    assert "photo2.png and 2 more" in note
+    assert sum("broken_" in line for line in caplog.messages) == 3
+    assert "2 more input(s) failed" in caplog.text
+    assert sum("error" in image for image in images) == 5
+
+
+def test_no_summary_lists_an_image_that_has_left_the_folder(tmp_path):
+    paths = [as_user.picture(tmp_path / f"in/{name}.png", spots([], 32, 32)) for name in "xy"]
+    run(tmp_path)
+    assert len(table(tmp_path)) == 2
+    paths[1].unlink()
+    run(tmp_path, skip_finished=True)
+    assert not (tmp_path / "out/summary/counts.csv").exists()

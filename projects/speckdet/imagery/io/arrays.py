@@ -1,5 +1,7 @@
 """Scenes whose pixels are already in memory."""
 
+import hashlib
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +42,14 @@ class ArrayScene(Scene):
         self.dtype = pixels.dtype.name
         self.height, self.width, self.count = self._pixels.shape
         self.bands = list(range(1, self.count + 1))
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its pixels and its place, since it has no path to be known by."""
+        state = hashlib.sha256(repr((self._pixels.shape, self.ground)).encode())
+        for window in self.windows():
+            state.update(self._pixels[window.slices].tobytes())
+        return state.hexdigest()
 
     def band(self, number: int) -> Band:
         return Band(self._names[number - 1] if self._names else None, self._encoding)

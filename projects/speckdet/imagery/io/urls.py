@@ -1,5 +1,6 @@
 """Files that the user names by URL."""
 
+import base64
 import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit, urlunsplit
@@ -37,9 +38,15 @@ def version_on_server(url: str) -> list[str] | None:
     from http.client import HTTPException  # These take a while to import.
     from urllib.request import Request, urlopen
 
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
     try:
         # A signed URL is good for GET alone, so this asks for one byte and not for HEAD.
-        with urlopen(Request(url, headers={"Range": "bytes=0-0"}), timeout=60) as reply:
+        request = Request(parts._replace(netloc=host).geturl(), headers={"Range": "bytes=0-0"})
+        if login:  # Left in the URL, urllib would look it up as a part of the host's name.
+            token = base64.b64encode(unquote(login).encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {token}")
+        with urlopen(request, timeout=60) as reply:
             headers = reply.headers
     except (OSError, HTTPException, ValueError):
         return None

@@ -1,8 +1,8 @@
 """The output formats, each in the module of its name.
 
 One for a single input has a function `write(path, result)`. One that is made of all inputs together
-has `writers(survey)`, which gives a function to write each of its files, by name, and a
-pattern `FILES` for those names.
+has `writers(survey)`, which gives a function to write each of its files, by name, and the name
+of its usual `FILE`.
 """
 
 from importlib import import_module

@@ -18,7 +18,7 @@ from speckdet.imagery.geo.footprints import metric_crs, points_to_ground, to_gro
 from speckdet.own_files import Writer
 from speckdet.prediction.survey import CountedInput, Survey
 
-FILES = "density*.tif"
+FILE = "density.tif"
 #: A cell is at least so many pixels wide, and the grid at most so many cells.
 _LEAST_PIXELS, _MOST_CELLS = 32, 2048
 _NODATA = -1
@@ -39,7 +39,7 @@ def writers(survey: Survey) -> dict[str, Writer]:
     found: dict[str, Writer] = {}
     for number, (visit, inputs) in enumerate(survey.visits.items(), start=1):
         words = re.sub(r"\W+", "-", visit)[:40].strip("-")
-        name = f"density-{number}-{words}.tif" if len(survey.visits) > 1 else "density.tif"
+        name = f"density-{number}-{words}.tif" if len(survey.visits) > 1 else FILE
         if inputs := list(filter(_is_mapped, inputs)):
             found[name] = partial(_write, inputs=inputs, grid=grid, survey=survey)
     return found

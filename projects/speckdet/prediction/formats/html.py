@@ -20,7 +20,7 @@ from speckdet.prediction.web_map.sheets import (
 )
 from speckdet.visualization.drawing import class_colour
 
-FILES = "map.html"
+FILE = "map.html"
 #: So that it can be sent by e-mail. The imagery gets what the rest leaves.
 MOST_BYTES = 24_000_000
 #: The page shows no more than this. Its totals count everything.
@@ -28,7 +28,7 @@ MOST_OBJECTS, MOST_INPUTS, MOST_ZONE_ROWS = 1_000_000, 5000, 5000
 
 
 def writers(survey: Survey) -> dict[str, Writer]:
-    return {FILES: partial(_write, survey=survey)}
+    return {FILE: partial(_write, survey=survey)}
 
 
 def _write(path: Path, survey: Survey) -> None:
