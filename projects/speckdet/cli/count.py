@@ -1,4 +1,5 @@
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from speckdet.cli.display import print_json, print_table
@@ -39,12 +40,19 @@ def open_review(args: Namespace, wait: bool = True) -> Review:
 def run(args: Namespace) -> int:
     review = open_review(args)
     layers = review.draw_for_qgis(args.draw) if args.draw else []
-    files = review.write(args.formats)
     figures = review.estimate()
+    # The totals come first, so that a file that can't be written doesn't hide them.
     if args.json:
         print_json(figures)
-        return 0
-    visits = figures["visits"]
+    else:
+        _print_totals(review, figures["visits"], layers)
+    files = review.write(args.formats)
+    if not args.json:
+        print(f"Results: {files[0].parent}")
+    return 0
+
+
+def _print_totals(review: Review, visits: list[dict[str, Any]], layers: list[Path]) -> None:
     for visit in visits:
         if len(visits) > 1:
             print(f"Visit {visit['name']}")
@@ -56,11 +64,9 @@ def run(args: Namespace) -> int:
         print(f"In {layer}, correct the objects, tick each window as done, and run this again.")
     if too_few and not layers:
         print(
-            f"To correct windows: speckdet review --output {args.output}. Or pass --draw 60 to "
+            f"To correct windows: speckdet review --output {review.folder}. Or pass --draw 60 to "
             "get them as a layer for QGIS."
         )
-    print(f"Results: {files[0].parent}")
-    return 0
 
 
 def _print_visit(visit: dict[str, Any], needed: int | None) -> None:

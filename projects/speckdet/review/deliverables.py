@@ -1,5 +1,6 @@
 """What goes to a client: a review's objects and estimates, through the writers of `predict`."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +17,9 @@ from speckdet.prediction.provenance import Provenance, as_unicode
 from speckdet.prediction.summary import Summary
 from speckdet.prediction.survey import CountedInput, Figure, Survey, Total
 from speckdet.review.desk import Desk
-from speckdet.review.layers import write_windows
+from speckdet.review.layers import TO_CORRECT, write_windows
+
+logger = logging.getLogger(__name__)
 
 _REVIEWED = "reviewed.gpkg"
 _METHOD = [
@@ -80,9 +83,18 @@ def write_reviewed(desk: Desk) -> list[Path]:
     if not windows:
         files.remove_all_but(())
         return []
+    path = desk.folder / _REVIEWED
+    if path.exists() and not files.untouched(_REVIEWED):
+        logger.warning(
+            "%s has been edited, so it is left as it is. Its edits are not counted: make them on "
+            "the page, or in %s.gpkg, which --draw writes. Move it to get a new one.",
+            path,
+            TO_CORRECT,
+        )
+        return []
     write = partial(write_windows, desk=desk, windows=windows, provenance=provenance_of(desk))
     files.write({_REVIEWED: write})
-    return [desk.folder / _REVIEWED]
+    return [path]
 
 
 def _total(visit: str, zone: int | None, row: dict[str, Any]) -> Total:

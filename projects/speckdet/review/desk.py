@@ -21,14 +21,11 @@ from speckdet.structures.detections import Detections
 class Desk:
     """One thread uses it at a time."""
 
-    def __init__(
-        self, folder: Path, header: Header, ground: Ground, journal: Journal, seed: int | None
-    ):
+    def __init__(self, folder: Path, header: Header, ground: Ground, journal: Journal):
         self.folder = folder
         self.header = header
         self.ground = ground
         self.journal = journal
-        self._seed = seed
         self._tallies: list[Tally] = []
 
     @property
@@ -55,7 +52,7 @@ class Desk:
             return
         with self.journal.changing():
             if not self.journal.drawn:
-                draw_windows(self.folder, self.ground, self.journal.thresholds, self._seed)
+                draw_windows(self.folder, self.ground, self.journal.thresholds, self.header.seed)
                 self.journal.append(Drawn())
 
     def coming(self, count: int, visit: int | str | None) -> list[int]:
@@ -137,6 +134,12 @@ class Desk:
         purpose = self._purpose(number, was_drawn=imported is not None)
         drawn_before = self.tallies[scene.visit].size if purpose == "picked" else 0
         if before and before.state == "done":
+            if objects is None and purpose == "picked":
+                # The draw may have passed over it, and the sample would then end there.
+                raise SpeckDetError(
+                    "This window was picked by hand and is finished, so it can't be skipped. "
+                    "Correct it again, or undo it."
+                )
             drawn_before = before.drawn_before
         kept = Detections() if objects is None else self.inside(number, objects)
         area = ground.area_of(number)
@@ -183,7 +186,7 @@ class Desk:
 
     def _purpose(self, number: int, was_drawn: bool = False) -> Purpose:
         entry = self.journal.entries.get(number)
-        if entry and (entry.purpose == "count" or entry.state == "done"):
+        if entry and entry.is_settled:
             return entry.purpose
         if was_drawn or self.tallies[self.ground.visit_of[number]].current() == number:
             return "count"

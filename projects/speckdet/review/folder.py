@@ -69,11 +69,13 @@ def model_record(model: str | Path | Runner, runner: Runner) -> ModelRecord:
 def stored_model(folder: Path, header: Header, device: str, mixed_precision: bool) -> Runner:
     """For a review whose detection was cut short."""
     model = header.model
-    runner = Runner.load(model.path, device, mixed_precision) if model.path else None
+    runner = None
+    if model.path and not record.is_on_another_share(model.path, folder):
+        runner = Runner.load(model.path, device, mixed_precision)
     if runner is None or runner.identity != model.identity:
         raise SpeckDetError(
             f"{folder}: detection has not ended, and its model, {model.path or model.name}, has "
-            "changed or is no file. Pass --model."
+            "changed or is no file on this computer. Pass --model."
         )
     return runner
 
@@ -108,15 +110,19 @@ def open_folder(folder: Path, request: Request) -> Subject:
     return subject
 
 
-def copy_without_work(folder: Path, target: Path, header: Header) -> None:
+def copy_without_work(folder: Path, target: Path, subject: Subject) -> Subject:
+    """The copy is another review, with an id of its own and no seed."""
     if target.is_file() or any(target.glob("[!.]*")):
         raise SpeckDetError(f"{target} is not empty. Choose a new folder for the review.")
+    header = msgspec.structs.replace(subject.header, id=uuid.uuid4().hex, seed=None)
     make_output_folder(target)
     with writing(target):
         start_journal(target, header.id)
-        for name in (CANDIDATES, record.GROUND, record.HEADER):
+        for name in (CANDIDATES, record.GROUND):
             with whole_file(target / name) as partial:
                 shutil.copyfile(folder / name, partial)
+        record.write_record(target / record.HEADER, header)
+    return subject._replace(header=header)
 
 
 def _check_new(folder: Path, is_complete: bool) -> None:
@@ -139,6 +145,10 @@ def _subject(folder: Path, request: Request, stored: Header | None, inherit: boo
     visits = request.visits
     if stored and inherit:
         model = model or stored.model
+        try:
+            Options(**stored.options)
+        except (TypeError, SpeckDetError) as error:
+            raise record.damaged(folder / record.HEADER, error) from error
         options = stored.options | options
         zones = zones or [_zone(zone, folder) for zone in stored.zones]
         visits = visits or stored.visits

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -75,19 +75,12 @@ class Journal:
 
     def refresh(self) -> None:
         """Reads the lines that were added since the last time."""
-        try:
-            with self._path.open("rb") as file:
-                is_ours = file.readline() == self._first_line
-                file.seek(self._length)
-                lines = file.read()
-        except OSError as error:
-            raise SpeckDetError(f"{self._path}: {error.strerror}. Put it back.") from error
-        if not is_ours:
-            raise SpeckDetError(
-                f"{self._folder} has been started again, with other scenes or another model. "
-                "Open it again."
-            )
-        events, length = decode_events(lines, self._folder)
+        if not self._new_lines():
+            return
+        # A writer takes its line back if the disk fails, so only what is read under the lock holds.
+        # A folder that is read-only can't be locked.
+        with writing(self._folder) if os.access(self._folder, os.W_OK) else nullcontext():
+            events, length = decode_events(self._new_lines(), self._folder)
         self._length += length
         for event in events:
             self._apply(event)
@@ -115,6 +108,26 @@ class Journal:
             raise
         self._length += len(line)
         self._apply(event)
+
+    def _new_lines(self) -> bytes:
+        try:
+            with self._path.open("rb") as file:
+                is_ours = file.readline() == self._first_line
+                size = file.seek(0, os.SEEK_END)
+                file.seek(self._length)
+                lines = file.read()
+        except OSError as error:
+            raise SpeckDetError(f"{self._path}: {error.strerror}. Put it back.") from error
+        if not is_ours:
+            raise SpeckDetError(
+                f"{self._folder} has been started again, with other scenes or another model. "
+                "Open it again."
+            )
+        if size < self._length:
+            raise SpeckDetError(
+                f"{self._path} has lost lines since it was read. Open the review again."
+            )
+        return lines
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, Thresholds):

@@ -29,7 +29,7 @@ from speckdet.structures.kinds import Kind
 logger = logging.getLogger(__name__)
 
 TO_CORRECT = "to-correct"
-_FIELDS = {"windows": ["window", "done", "cant_tell"], "objects": ["class"]}
+_FIELDS = {"windows": ["window", "done", "cant_tell", "review"], "objects": ["class"]}
 
 
 def hand_out(desk: Desk, size: int, provenance: Provenance) -> list[Path]:
@@ -45,7 +45,7 @@ def hand_out(desk: Desk, size: int, provenance: Provenance) -> list[Path]:
     paths = []
     for tally in desk.tallies:
         path = _path(desk, tally.visit)
-        layers = _read(path) if path.exists() else {}
+        layers = _read(desk, path) if path.exists() else {}
         listed = set(layers["windows"].fields["window"].tolist()) if layers else set()
         if windows := [window for window in tally.to_reach(size) if window not in listed]:
             if path.with_name(f"{path.name}-wal").exists():
@@ -84,13 +84,15 @@ def write_windows(
         rings = points_to_ground(pixel_rings(objects), scene.view.scene, crs)
         shapes += [shapely.Point(r[0]) if len(r) == 1 else shapely.Polygon(r) for r in rings]
         names += [desk.header.classes[number] for number in objects.classes]
-    states = [entry.state if (entry := desk.journal.entries.get(w)) else "open" for w in windows]
+    entries = map(desk.journal.entries.get, windows)
+    states = [entry.state if entry and entry.is_settled else "open" for entry in entries]
     columns = {
         "done": np.array(states) == "done",
         "cant_tell": np.array(states) == "skipped",
         "window": np.array(windows),
         "source": np.array([scene.name for scene in scenes], object),
         "visit": np.array([ground.visits[scene.visit] for scene in scenes], object),
+        "review": np.full(len(windows), desk.header.id, object),
     }
     append = bool(present)
     write_layer(
@@ -102,7 +104,11 @@ def write_windows(
 
 
 def take_back(desk: Desk) -> None:
-    """Saves the windows that are ticked, and that differ from when their file was last read."""
+    """Saves the windows that are ticked, and that differ from when their file was last read.
+
+    Only open windows are handed out. So if one has an answer that came from no file, the file has
+    never shown that answer, and may not replace it.
+    """
     for visit in range(len(desk.ground.visits)):
         path = _path(desk, visit)
         if not (desk.journal.drawn and path.exists()):
@@ -110,11 +116,23 @@ def take_back(desk: Desk) -> None:
         answers = _answers(desk, path)
         digests = {window: _digest(objects) for window, objects in answers.items()}
         changed = [w for w in answers if desk.journal.imported.get(w) != digests[w]]
+        kept = []
         for window in changed:
             with desk.journal.changing():
-                desk.save(window, answers[window], imported=digests[window])
-        if changed:
-            logger.info("%s: %d window(s) read.", path, len(changed))
+                entry = desk.journal.entries.get(window)
+                if entry and entry.is_settled and not entry.imported:
+                    kept.append(window)
+                else:
+                    desk.save(window, answers[window], imported=digests[window])
+        if len(changed) > len(kept):
+            logger.info("%s: %d window(s) read.", path, len(changed) - len(kept))
+        if kept:
+            logger.warning(
+                "%s: window(s) %s are not read, since they were also answered on the page or in "
+                "Python. Those answers hold. Untick them here, and make any change on the page.",
+                path,
+                ", ".join(map(str, kept)),
+            )
 
 
 def _path(desk: Desk, visit: int) -> Path:
@@ -123,7 +141,7 @@ def _path(desk: Desk, visit: int) -> Path:
     return desk.folder / f"{TO_CORRECT}{number}.gpkg"
 
 
-def _read(path: Path) -> dict[str, GroundLayer]:
+def _read(desk: Desk, path: Path) -> dict[str, GroundLayer]:
     try:
         layers = {layer.name: layer for layer in reader("vector").read(path, Hints()).layers}
     except SpeckDetError as error:
@@ -134,17 +152,23 @@ def _read(path: Path) -> dict[str, GroundLayer]:
                 f"{path} needs its layer {name}, with the field(s) {', '.join(fields)}. Put that "
                 "back, or delete the file and pass --draw again."
             )
+    windows = layers["windows"].fields
+    if (windows["review"][np.isfinite(windows["window"])] != desk.header.id).any():
+        raise SpeckDetError(
+            f"{path} holds windows of another review. Move it back to that review's folder."
+        )
     return layers
 
 
 def _answers(desk: Desk, path: Path) -> dict[int, Detections | None]:
     """By window: its objects, or None if the person can't tell."""
-    layers = _read(path)
+    layers = _read(desk, path)
     layer = layers["objects"]
     shapes, features = shapely.get_parts(layer.geometries, return_index=True)
     tree = shapely.STRtree(shapes)
     answers: dict[int, Detections | None] = {}
-    for number, done, cant_tell in zip(*(layers["windows"].fields[f] for f in _FIELDS["windows"])):
+    ticks = layers["windows"].fields
+    for number, done, cant_tell in zip(ticks["window"], ticks["done"], ticks["cant_tell"]):
         if not np.isfinite(number) or 1 not in (done, cant_tell):
             continue
         window = int(number)

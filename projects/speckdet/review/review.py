@@ -105,9 +105,8 @@ class Review:
         self.shape = subject.header.shape
         self.model_name = subject.header.model.name
         self.lowest_score = subject.header.lowest_score
-        self._session = Session(self.folder, subject, seed)
-        if threshold is not None:
-            self.set_threshold(threshold)
+        self._session = Session(self.folder, subject)
+        self._session.start_with(threshold, seed)
         if (self.folder / GROUND).exists():
             self._session.begin(Ground.read(self.folder, self.scenes))
         else:
@@ -251,8 +250,9 @@ class Review:
         other = copy.copy(self)
         other.folder = Path(folder)
         with self._session.desk() as desk:
-            copy_without_work(self.folder, other.folder, desk.header)
-            other._session = Session(other.folder, self._session.subject, seed)
+            subject = copy_without_work(self.folder, other.folder, self._session.subject)
+            other._session = Session(other.folder, subject)
+            other._session.start_with(None, seed)
             other._session.begin(desk.ground)
             other.set_threshold(dict(zip(self.classes, desk.journal.thresholds)))
         return other

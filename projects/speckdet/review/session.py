@@ -4,10 +4,12 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 
-from speckdet.data.discovery.review_record import Thresholds
+import msgspec
+
+from speckdet.data.discovery.review_record import HEADER, Thresholds, write_record
 from speckdet.errors import SpeckDetError
 from speckdet.review.deliverables import write_reviewed
 from speckdet.review.desk import Desk
@@ -28,21 +30,35 @@ _STOP_SECONDS = 10
 
 
 class Session:
-    def __init__(self, folder: Path, subject: Subject, seed: int | None):
+    def __init__(self, folder: Path, subject: Subject):
         self.folder = folder
         self.subject = subject
         self.ground: Ground | None = None
         self._journal = Journal(folder, subject.header.id, subject.info.thresholds)
         self._revisions_at_start = self._journal.revisions.total()
-        self._seed = seed
         self._lock = threading.RLock()
         self._ended = threading.Event()
         self._detection: Detection | None = None
         self._error: Exception | None = None
 
+    def start_with(self, threshold: float | None, seed: int | None) -> None:
+        """Both are stored. So the same command again keeps a threshold that was set since."""
+        header = self.subject.header
+        if threshold is not None and threshold != header.threshold:
+            self.set_threshold(threshold)
+            header = msgspec.structs.replace(header, threshold=float(threshold))
+        if seed is not None:
+            if not isinstance(seed, Integral) or seed < 0:
+                raise SpeckDetError(f"seed is {seed!r}. Pass a whole number from 0 up.")
+            header = msgspec.structs.replace(header, seed=int(seed))
+        if header != self.subject.header and not self._journal.drawn:
+            with self._journal.changing():
+                write_record(self.folder / HEADER, header)
+            self.subject = self.subject._replace(header=header)
+
     def begin(self, ground: Ground) -> None:
         """With detection done."""
-        self._desk = Desk(self.folder, self.subject.header, ground, self._journal, self._seed)
+        self._desk = Desk(self.folder, self.subject.header, ground, self._journal)
         self.zones = ZoneCounter(self.subject.zones, ground, self.subject.header)
         take_back(self._desk)
         self.ground = ground

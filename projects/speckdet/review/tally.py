@@ -121,7 +121,10 @@ class Tally:
         if not is_latest:
             others = [e for e in others if e.purpose == "picked" and e.drawn_before <= len(places)]
         before = np.array([entry.drawn_before for entry in others])
-        picks = Picks(*self._table(others), np.minimum(before / max(len(places), 1), 1))
+        lateness = np.minimum(before / max(len(places), 1), 1)
+        # All of the sample stands for a window that was drawn, and answered out of turn.
+        lateness[[entry.purpose == "count" for entry in others]] = 1
+        picks = Picks(*self._table(others), lateness)
         return drawn, sample, others, picks
 
     def estimate(self, size: int | None = None) -> Estimate:
@@ -130,9 +133,8 @@ class Tally:
         return estimate(self.clues, sample, picks, fit(sample), whole)
 
     def _is_settled(self, window: int) -> bool:
-        """A window that was skipped on the map can still be drawn."""
         entry = self._journal.entries.get(window)
-        return entry is not None and (entry.purpose == "count" or entry.state == "done")
+        return entry is not None and entry.is_settled
 
     def _advance(self) -> None:
         if self._rewrites != self._journal.rewrites:

@@ -5,16 +5,19 @@ import json
 import os
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 
 import speckdet
 from speckdet import Review, SpeckDetError
 from speckdet.data.opening import open_dataset
+from speckdet.review.journal import writing
 from support import as_user, squares
 from support.squares import correct, go_through
 
@@ -134,6 +137,101 @@ def test_a_url_has_to_be_named_again_and_its_secret_is_not_stored(scene, tmp_pat
         assert Review(review.folder, url.replace("secret", "new")).estimate()["windows"] == 1
     files = [path for path in review.folder.rglob("*") if path.is_file()]
     assert not [path for path in files if b"secret" in path.read_bytes()]
+
+
+def edit_header(review, edit):
+    path = review.folder / "speckdet-review.json"
+    header = json.loads(path.read_text())
+    edit(header)
+    path.write_text(json.dumps(header))
+
+
+@pytest.mark.parametrize("name", ["item.json", "mosaic.vrt"])
+def test_a_file_that_names_a_url_has_to_be_named_again(name, scene, tmp_path):
+    requests = []
+    with as_user.serving(scene.parent, requests.append) as address:
+        url = f"{address}/scene.tif"
+        source = tmp_path / name
+        if name == "item.json":
+            source.write_text(json.dumps({"assets": {"visual": {"href": url}}}))
+        else:
+            rasterio.shutil.copy(f"/vsicurl/{url}", source, driver="VRT")
+        review = Review(tmp_path / "review", source, model=squares.model())
+        go_through(review, FIELD.truth, 1)
+        requests.clear()
+        for opener in (Review, open_dataset):
+            with pytest.raises(SpeckDetError, match="Pass the inputs again"):
+                opener(review.folder)
+        assert not requests
+        assert Review(review.folder, source).estimate()["windows"] == 1
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Only elsewhere do two slashes name a local file.")
+@pytest.mark.parametrize("field", ["relative_path", "path", "band_files"])
+def test_a_stored_network_share_is_refused(review, scene, field):
+    share = f"/{scene}"
+    change = {"relative_path": "gone.tif", field: [share] if field == "band_files" else share}
+    edit_header(review, lambda header: header["scenes"][0].update(change))
+    with pytest.raises(SpeckDetError, match="Pass the inputs again"):
+        Review(review.folder)
+
+
+@pytest.mark.parametrize("option", [{"colour": 1}, {"zoom": "twice"}])
+def test_a_damaged_option_is_reported(review, option):
+    edit_header(review, lambda header: header["options"].update(option))
+    with pytest.raises(SpeckDetError, match=r"speckdet-review\.json is damaged"):
+        Review(review.folder)
+
+
+def test_the_same_command_again_keeps_a_threshold_that_was_set_since(scene):
+    def command(threshold):
+        return Review(scene.parent / "review", scene, model=squares.model(), threshold=threshold)
+
+    command(0.4).set_threshold(0.7)
+    assert command(0.4).thresholds == [0.7, 0.7]
+    review = command(0.6)
+    assert review.thresholds == [0.6, 0.6]
+    review.set_threshold(0.8)
+    review.next()
+    assert command(0.8).thresholds == command(0.6).thresholds == [0.8, 0.8]
+    with pytest.raises(SpeckDetError, match="counting has begun"):
+        command(0.4)
+
+
+def test_the_seed_is_kept_until_the_draw_and_a_copy_has_its_own(review, scene, tmp_path):
+    def order(folder):
+        return [window.id for window in go_through(Review(folder), FIELD.truth, 5)]
+
+    Review(tmp_path / "closed", scene, model=squares.model(), seed=0).close()
+    review.fresh_copy(tmp_path / "twin", seed=0)
+    review.fresh_copy(tmp_path / "other")
+    expected = [window.id for window in review.reviewed()]
+    assert order(tmp_path / "closed") == order(tmp_path / "twin") == expected
+    assert order(tmp_path / "other") != expected
+    with pytest.raises(SpeckDetError, match="seed is -1"):
+        Review(review.folder, seed=-1)
+
+
+def test_a_line_that_its_writer_takes_back_is_never_read(review):
+    journal = review.folder / "journal.jsonl"
+    before = journal.read_bytes()
+    go_through(Review(review.folder), FIELD.truth, 1)
+    with ThreadPoolExecutor(1) as pool:
+        with writing(review.folder):
+            reading = pool.submit(review.reviewed)
+            wait([reading], timeout=0.2)
+            journal.write_bytes(before)
+        assert len(reading.result()) == 5
+
+
+def test_a_journal_that_has_lost_lines_is_not_written_to(review):
+    window = review.next()
+    journal = review.folder / "journal.jsonl"
+    shorter = b"".join(journal.read_bytes().splitlines(keepends=True)[:-1])
+    journal.write_bytes(shorter)
+    with pytest.raises(SpeckDetError, match="has lost lines"):
+        review.skip(window)
+    assert journal.read_bytes() == shorter and Review(review.folder).estimate()["windows"] == 4
 
 
 def test_other_folders_and_later_versions_are_refused(review, scene):

@@ -1,5 +1,6 @@
 """`speckdet count`, and correcting the windows in QGIS."""
 
+import shutil
 import sqlite3
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyogrio.raw
 import pytest
 import shapely
 
-from speckdet import Review
+from speckdet import Review, SpeckDetError
 from support import as_user, squares
 
 FIELD = squares.field()
@@ -89,6 +90,59 @@ def test_leaving_out_a_window_holds_the_sample_up(cli, tmp_path):
         f"{result['all']['low']:.0f} to {result['all']['high']:.0f}"
         in cli("count", review.folder).out
     )
+
+
+def test_a_tick_never_replaces_an_answer_from_the_page(cli, tmp_path):
+    review = started(tmp_path)
+    (layer,) = review.draw_for_qgis(3)
+    first = review.submit(review.next(), [])
+    tick(layer)
+    done = cli("count", review.folder, "--json")
+    assert done.json["windows"] == 3 and f"window(s) {first.id} are not read" in done.err
+    _, second, third = review.reviewed()
+    review.submit(second, [])
+    tick(layer, field="cant_tell")
+    assert f"window(s) {first.id}, {second.id} are not read" in cli("count", review.folder).err
+    assert [len(review.window(each.id).labels) for each in (first, second)] == [0, 0]
+    assert len(first.proposals) and review.window(third.id).state == "skipped"
+
+
+def test_another_reviews_layer_is_refused(tmp_path):
+    review = started(tmp_path)
+    (layer,) = review.fresh_copy(tmp_path / "other").draw_for_qgis(3)
+    tick(layer)
+    review.next()
+    shutil.copy(layer, review.folder)
+    with pytest.raises(SpeckDetError, match=r"to-correct\.gpkg holds windows of another review"):
+        Review(review.folder)
+    assert review.reviewed() == []
+
+
+def test_windows_out_of_turn_widen_the_interval_like_late_picks(tmp_path):
+    review = started(tmp_path)
+    twin = review.fresh_copy(tmp_path / "twin", seed=0)
+    squares.go_through(twin, FIELD.truth, 20)
+    for window in twin.upcoming(19):
+        squares.correct(twin, window, FIELD.truth)
+    (layer,) = review.draw_for_qgis(40)
+    draw_objects(layer, FIELD.truth)
+    tick(layer, "fid != 21")
+    result = Review(review.folder).estimate()
+    assert result["visits"][0]["out_of_turn"] == twin.estimate()["picked"] == 19
+    assert result["estimates"] == twin.estimate()["estimates"]
+
+
+def test_edited_results_do_not_hide_the_totals(cli, tmp_path):
+    review = started(tmp_path)
+    squares.go_through(review, FIELD.truth, 2)
+    table, *_, reviewed = review.write()
+    tick(reviewed, field="cant_tell")
+    edited = reviewed.read_bytes()
+    done = cli("count", review.folder)
+    assert "2 of 100 windows" in done.out and "to-correct.gpkg" in done.err
+    assert reviewed.read_bytes() == edited
+    table.write_text("mine")
+    assert "2 of 100 windows" in cli("count", review.folder, status=1).out
 
 
 def test_an_object_without_a_class_is_named(cli, tmp_path):

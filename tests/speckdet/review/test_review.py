@@ -140,6 +140,15 @@ def test_cant_tell_keeps_the_models_count_and_widens_the_interval(review, tmp_pa
     assert unsure["low"] < sure["low"] and unsure["high"] > sure["high"]
 
 
+def test_a_finished_picked_window_cannot_be_skipped(review):
+    review.next("count")
+    picked = review.submit(review.upcoming()[0], [])
+    go_through(review, FIELD.truth, 5)
+    with pytest.raises(SpeckDetError, match="picked by hand"):
+        review.skip(picked)
+    assert review.estimate()["windows"] == 5
+
+
 def test_undo_and_correcting_again(review):
     first, second = go_through(review, FIELD.truth, 2)
     before = review.estimate()

@@ -6,19 +6,22 @@ docs/counting.md describes the files. Every later release has to read each versi
 import hashlib
 import json
 import os
-from pathlib import Path
-from typing import Any, Literal, TypeVar
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
 import shapely
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json, write_json
 from speckdet.imagery.geo.footprints import outline
+from speckdet.imagery.io.drivers import IMAGE_SUFFIXES
 from speckdet.imagery.io.products.band_files import BandFiles
-from speckdet.imagery.io.sources import Source, fingerprint
+from speckdet.imagery.io.products.sentinel2 import METADATA_NAMES
+from speckdet.imagery.io.sources import Source, fingerprint, is_scene
 from speckdet.imagery.scene import Scene, Window
 from speckdet.structures.kinds import Kind
 
@@ -27,6 +30,8 @@ HEADER = "speckdet-review.json"
 GROUND = "ground.json"
 JOURNAL = "journal.jsonl"
 _BLOCK = 1024
+#: How the paths start by which Windows reaches another computer.
+_SHARE = re.compile(r"[\\/]([\\/]|\?\?)")
 
 T = TypeVar("T")
 State = Literal["open", "done", "skipped"]
@@ -73,6 +78,9 @@ class Header(Struct):
     model: ModelRecord
     options: dict[str, Any]
     lowest_score: float
+    #: The last that was passed on opening it. The journal has the thresholds that hold.
+    threshold: float | None = None
+    seed: Annotated[int, Meta(ge=0)] | None = None
 
 
 class SceneGround(Struct):
@@ -122,6 +130,11 @@ class Entry(Struct, tag="window", tag_field="event", omit_defaults=True):
     #: If it came from a GeoPackage: a digest of what that said.
     imported: str | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        """A window that was skipped on the map can still be drawn."""
+        return self.purpose == "count" or self.state == "done"
+
 
 Event = Started | Thresholds | Drawn | Entry
 _EVENTS = msgspec.json.Decoder(Event)
@@ -161,21 +174,38 @@ def damaged(path: Path, cause: object) -> SpeckDetError:
 
 
 def source_of(record: SceneRecord, folder: Path) -> Source:
-    """Only the user can name a URL, so one that is stored is never opened."""
+    """Only the user can make SpeckDet use the network. So a stored URL or network share is never
+    opened, and nor is a file that may name one, such as a STAC item or a VRT.
+    """
+    refusal = SpeckDetError(
+        f"{folder} is a review of {record.path}, and a file can't make SpeckDet open what may use "
+        "the network. Pass the inputs again to `review` or `count`."
+    )
     if record.relative_path is None:
-        raise SpeckDetError(
-            f"{folder} is a review of {record.path}, and a file can't make SpeckDet use the "
-            "network. Pass the inputs again to `review` or `count`, as URLs or as copies on disk."
-        )
+        raise refusal
     beside = Path(os.path.normpath(folder.resolve() / record.relative_path))
     for path in (beside, Path(record.path)):
         files = tuple(path.parent / name for name in record.band_files)
+        if any(is_on_another_share(file, folder) for file in (path, *files)):
+            raise refusal
         if all(file.exists() for file in files or [path]):
-            return BandFiles(path, files) if files else path
+            if files and all(file.suffix.lower() in IMAGE_SUFFIXES for file in files):
+                return BandFiles(path, files)
+            if not files and (is_scene(path) or path.name in METADATA_NAMES):
+                return path
+            raise refusal
     raise SpeckDetError(
         f"{record.path}, which {folder} is a review of, is not there. Put it back, or pass the "
         "inputs from their new place to `review` or `count`."
     )
+
+
+def is_on_another_share(path: str | Path, folder: Path) -> bool:
+    """Whether it is a UNC path outside the folder's own share. Even a look at one connects."""
+    if not _SHARE.match(str(path)):
+        return False
+    drive = PureWindowsPath(path).drive
+    return not drive or drive != PureWindowsPath(folder.resolve()).drive
 
 
 def pixel_digest(scene: Scene, bands: list[int], area: str | None) -> str:
