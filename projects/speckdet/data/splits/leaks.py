@@ -4,6 +4,7 @@ A training image is a leak if it has a scored image's pixels, or shows its objec
 places. The same background with other objects is none. Names and dates play no part.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -12,6 +13,7 @@ import shapely
 
 from speckdet.data.dataset import Sample, area_of
 from speckdet.data.problems import Problems
+from speckdet.data.splits.crops import likely_overlaps
 from speckdet.data.splits.near_copies import Alignment, near_copies
 from speckdet.data.splits.same_objects import ObjectMatcher, may_share_objects
 from speckdet.imagery.geo.footprints import (
@@ -70,7 +72,7 @@ def same_views(
 def without_leaks(
     train: Sequence[Sample], scored: Sequence[Sample], problems: Problems
 ) -> list[Sample]:
-    """A plain image that leaks is left out whole. A map loses only the ground that does."""
+    """A near copy is left out whole. A map or a crop loses only the ground that leaks."""
     matcher = ObjectMatcher()
     kept = dict(enumerate(train))
     for a, b, alignment in same_views(train, scored):
@@ -78,9 +80,17 @@ def without_leaks(
             del kept[a]
             message = f"left out of training: it is a near copy of {scored[b].path}."
             _report(problems, train[a], message)
-    maps = _ScoredMaps(scored, matcher, gap_for(train))
+    gap = gap_for(train)
+    maps = _ScoredMaps(scored, matcher, gap)
+    overlaps = defaultdict(list)
+    for a, b, overlap in likely_overlaps(train, scored):
+        overlaps[a].append((scored[b], overlap))
     for row, sample in list(kept.items()):
         rest, sources = maps.cut_from(sample)
+        for other, overlap in overlaps[row]:
+            if not rest.is_empty and matcher.same_in_crops(sample, other, overlap):
+                sources.append(other)
+                rest = _without(rest, shapely.transform(area_of(other), overlap.to_first), gap)
         if not sources:
             continue
         others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
@@ -92,6 +102,12 @@ def without_leaks(
             kept[row] = sample.within(rest)
             _report(problems, sample, f"a part is left out of training: {cause}")
     return list(kept.values())
+
+
+def _without(area: shapely.Geometry, scored: shapely.Geometry, gap: float) -> shapely.Geometry:
+    """Empty, if only slivers are left."""
+    rest = area.difference(scored.buffer(gap, join_style="mitre"))
+    return shapely.Polygon() if rest.buffer(-max(gap / 2, SLIVER)).is_empty else rest
 
 
 def _report(problems: Problems, sample: Sample, message: str) -> None:
@@ -137,9 +153,9 @@ class _ScoredMaps:
                 continue
             sources.append(self._maps[row])
             ground = moved(area_of(self._maps[row]), self._maps[row].scene, sample.scene)
-            rest = rest.difference(ground.buffer(self._gap, join_style="mitre"))
-            if rest.buffer(-max(self._gap / 2, SLIVER)).is_empty:
-                return shapely.Polygon(), sources
+            rest = _without(rest, ground, self._gap)
+            if rest.is_empty:
+                break
             remaining = owners[shapely.intersects_xy(rest, *points.T)]
             is_open &= np.bincount(remaining, minlength=len(self._maps)) > 0
         return rest, sources

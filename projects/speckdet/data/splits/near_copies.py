@@ -20,6 +20,8 @@ _CANDIDATES, _LEAST_LIKENESS = 4, 0.3
 #: The textures' least correlation, and by how much it has to fall when one is moved. Stripes and
 #: straight roads match at many shifts.
 _LEAST_CORRELATION, _LEAST_PEAK = 0.5, 0.25
+#: The least correlation where nothing but the textures rules out chance.
+_SAME_VIEW = 0.8
 #: About the share of a thumbnail that has to show texture.
 _LEAST_SPREAD = 0.035
 #: Candidates are looked for among at most this many images at once, in so many random groupings.
@@ -87,6 +89,11 @@ def near_copies(
     for a, b in _candidates(_descriptors(everything), is_first, is_second):
         if alignment := _align(spectrum(a), _texture(everything[b])):
             yield a, b if second is first else b - len(first), alignment
+
+
+def is_same_view(first: np.ndarray, second: np.ndarray, turn: int) -> bool:
+    """For two thumbnails that need no shift, once the first is turned."""
+    return bool((turns(_texture(first))[turn] * _texture(second)).sum() > _SAME_VIEW)
 
 
 def _texture(thumbnail: np.ndarray) -> np.ndarray:

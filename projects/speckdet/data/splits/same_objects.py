@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from speckdet.data.dataset import Sample, area_of
+from speckdet.data.splits.crops import Overlap, same_pixels
 from speckdet.data.splits.near_copies import SIDE, Alignment, turns
 from speckdet.imagery.geo.footprints import between, moved
 from speckdet.imagery.scene import Scene
@@ -69,6 +70,22 @@ class ObjectMatcher:
         view = shapely.transform(area_of(second), to_first)
         rows, other_rows, count = _pairs(first, points, view, first_size.max() / SIDE)
         return self._look_alike(first, second, rows, other_rows, count, alignment.turn)
+
+    def same_in_crops(self, first: Sample, second: Sample, overlap: Overlap) -> bool:
+        """For two plain images whose labels suggest that they overlap."""
+        points = overlap.to_first(second.labels.objects.centres)
+        view = shapely.transform(area_of(second), overlap.to_first)
+        rows, _, count = _pairs(first, points, view, _MAP_SLACK)
+        labels_agree = len(rows) >= max(_BEYOND_CHANCE, _LEAST_SHARE * count)
+        if not (labels_agree and same_pixels(first, second, overlap)):
+            return False
+        # Both looks are of the first's boxes, since points have no size of their own.
+        boxes = _objects(first)[rows]
+        corners = overlap.to_second(boxes.corners.reshape(-1, 2))
+        other_boxes = Shapes.from_outlines(corners.reshape(-1, 8).tolist())
+        looks = turns(_looks(first.scene, boxes))[overlap.turn]
+        differences = _differences(looks, _looks(second.scene, other_boxes))
+        return bool((differences < _SAME_OBJECT).sum() >= _LEAST_SHARE * count)
 
     def same_on_ground(self, first: Sample, second: Sample) -> bool:
         """For two maps that overlap."""

@@ -173,3 +173,44 @@ def test_a_record_lists_all_that_is_left_out_and_gives_the_split_back(leaking, o
     assert record["left_out"] == left_out
     record["config"] = {"data": {"train_split": "train", "val_split": "val"}}
     assert recorded_split(dataset, record).train == train_val.train
+
+
+def cut(pixels, boxes, x, y, side):
+    moved = np.subtract(boxes, [x, y, x, y])
+    return pixels[y : y + side, x : x + side], moved[((moved > 0) & (moved < side)).all(axis=1)]
+
+
+def harbour(seed, background=other_ground):
+    pixels = background(seed)
+    rng = np.random.default_rng(seed)
+    return pixels, [box for _ in range(5) for box in with_boats(pixels, rng)[1]]
+
+
+@pytest.mark.parametrize("shape", ["box", "point"])
+def test_crops_and_padded_copies_leak(tmp_path, shape):
+    pixels, boxes = harbour(0, fixed_camera)
+    as_user.yolo(tmp_path / "val/scored.png", pixels, boxes)
+    as_user.yolo(tmp_path / "train/later.png", *cut(*harbour(1, fixed_camera), 0, 0, 300))
+    as_user.yolo(tmp_path / "train/same-layout.png", *cut(other_ground(2), boxes, 0, 0, 300))
+    as_user.yolo(tmp_path / "train/padded.png", np.pad(pixels, 12), np.add(boxes, 12))
+    for number in range(8):
+        crop, inside = cut(pixels, boxes, 200 * (number % 2), 25 * number, 200)
+        corners = inside.reshape(-1, 2, 2)
+        if number >= 4:
+            crop, corners = crop.T, corners[..., ::-1]
+        for _ in range(number):
+            crop = np.rot90(crop)
+            corners = np.stack([corners[..., 1], 200 - corners[..., 0]], axis=2)
+        turned = np.sort(corners, axis=1).reshape(-1, 4).tolist()
+        as_user.yolo(tmp_path / f"train/{number}.jpg", crop.copy(), turned)
+    expected = [*(f"{number}.jpg" for number in range(8)), "padded.png"]
+    assert sorted(leaks(tmp_path, shape=shape)) == expected
+
+
+def test_a_plain_scene_loses_only_the_part_that_was_cut_out_for_scoring(tmp_path):
+    pixels, boxes = harbour(0)
+    as_user.yolo(tmp_path / "train/scene.png", pixels, boxes)
+    as_user.yolo(tmp_path / "val/chip.png", *cut(pixels, boxes, 200, 200, 200))
+    (sample,) = divide(open_dataset(tmp_path)).train
+    assert sample.area.area == pytest.approx(400**2 - 210**2, abs=5)
+    assert 0 < len(sample.labels) == sum(min(x0 + 5, y0 + 3) <= 190 for x0, y0, _, _ in boxes)
