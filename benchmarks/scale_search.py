@@ -69,6 +69,25 @@ def trees(folder: Path) -> None:
     print(f"{len(paths)} tiles, {resized_tiles} resized; most F1 lost: {max(losses):.1f}")
 
 
+def finer_trees(folder: Path) -> None:
+    """Every fifth held-out tile, enlarged as if it had pixels of 30 and 15 cm."""
+    runner = Runner.load("urban-trees", "cpu")
+    samples = samples_of("urban-trees", "val", "test")[::5]
+    for size in (2, 4):
+        truth = [sample.truth.scale(size, size) for sample in samples]
+        images = [colours(sample.path, size) for sample in samples]
+        rivals = {
+            "own size": Options(),
+            "search": Options(find_scale=True),
+            "stated": Options(zoom=1 / size),
+        }
+        for name, options in rivals.items():
+            found = [detect(runner, image, options)[0] for image in images]
+            wrong = sum(abs(len(points) - len(labels)) for points, labels in zip(found, truth))
+            error = wrong / sum(map(len, truth))
+            print(f"{len(images)} tiles at {size} times the size, {name}: count off by {error:.0%}")
+
+
 def airport(folder: Path) -> None:
     runner = Runner.load("airplanes", "cpu")
     samples = samples_of("airport", "test")
@@ -97,7 +116,7 @@ def cost(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"trees": trees, "airport": airport, "cost": cost}
+    parts = {"trees": trees, "finer_trees": finer_trees, "airport": airport, "cost": cost}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for part in parser.parse_args().parts:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 logger = logging.getLogger(__name__)
 
+#: A note that starts so says that a result may be wrong, and is logged as a warning.
+IN_DOUBT = "check the result:"
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _EXAMPLES = 3
 
@@ -20,7 +22,8 @@ def log_by_kind(notes: Iterable[tuple[str, str]]) -> None:
     for image, note in notes:
         kinds[_NUMBER.sub("#", note)].append((image, note))
     for members in sorted(kinds.values(), key=len, reverse=True):
-        logger.info("%s", _line(members))
+        level = logging.WARNING if members[0][1].startswith(IN_DOUBT) else logging.INFO
+        logger.log(level, "%s", _line(members))
 
 
 def _line(members: list[tuple[str, str]]) -> str:

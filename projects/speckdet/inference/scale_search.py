@@ -1,7 +1,7 @@
 """Finding the scale of an image that states no resolution, from its own pixels alone.
 
 The model looks at the same ground at several sizes. The image keeps its own size unless another
-shows clearly more sure objects.
+shows clearly more sure objects or, for a model of points, far clearer ones.
 """
 
 from collections import Counter
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from speckdet.imagery.notes import IN_DOUBT
 from speckdet.imagery.scene import StoredPixels
 from speckdet.imagery.view import View, resized, resolution_of
 from speckdet.inference.backends import Network
@@ -36,6 +37,14 @@ _SURE = 0.35
 #: In the model's px: the side of an object that enlarging may help, and of the ground tried.
 _SMALL_SIDE = 16
 _ENLARGED_SIDE = 256
+#: Points with this much evidence per hint are at a size that suits the model.
+_CLEAR_ALREADY = 0.03
+#: Clarity is reckoned as if there were so many more hints, so that a few can't decide.
+_EXTRA_HINTS = 160
+#: So many times the clarity of its own size change an image's size.
+_CLEAR_GAIN = 1.5
+#: The largest size with this share of the best clarity is taken.
+_LEVELLED_OFF = 0.9
 
 
 class _Look(NamedTuple):
@@ -44,6 +53,7 @@ class _Look(NamedTuple):
     pixels: np.ndarray
     found: Detections  # at its own size, down to hints
     evidence: dict[float, float]  # by zoom
+    hints: dict[float, int]  # by zoom, with the detections
 
 
 def needs_search(view: View, info: ModelInfo, options: Options) -> bool:
@@ -54,23 +64,51 @@ def needs_search(view: View, info: ModelInfo, options: Options) -> bool:
 def search_scale(view: View, network: Network, info: ModelInfo, memory: Memory) -> View:
     """The view at its best size, with a note. `memory` gets what was found at its own size."""
     evidence: Counter = Counter()
+    hints: Counter = Counter()
     most_doubtful = None
     for look in _looks(view, network, info, memory):
         evidence.update(look.evidence)
+        hints.update(look.hints)
         most_doubtful = max(most_doubtful or look, look, key=lambda each: _doubt(each.found, info))
         if max(evidence.values()) >= _ENOUGH_EVIDENCE:
             break
     zoom = max(SMALLER, key=lambda smaller: evidence[smaller])
-    if not _clearly_more(evidence[zoom], evidence[1]):
+    if info.shape == "point" and (clearer := _clearer_size(evidence, hints)):
+        zoom = clearer
+    elif not _clearly_more(evidence[zoom], evidence[1]):
         zoom = LARGER if most_doubtful and _enlarging_helps(most_doubtful, network, info) else 1
-    if zoom != 1:
-        note = f"it states no resolution, and suits the model best at {zoom:g} times its size"
-    elif evidence[1]:
-        note = "it states no resolution, and keeps its size"
-    else:
-        note = "its scale is unknown, and no sure objects were found at any size"
-    note += " (--resolution states the metres per pixel)"
+    note = f"{_note(zoom, evidence[zoom], info)} (--resolution states the metres per pixel)"
     return replace(view.enlarged(zoom), notes=(*view.notes, note))
+
+
+def _note(zoom: float, evidence: float, info: ModelInfo) -> str:
+    if zoom == 1 and not evidence:
+        return "its scale is unknown, and no sure objects were found at any size"
+    if info.shape == "point" and info.resolution:
+        return (
+            f"{IN_DOUBT} it states no resolution, and is counted as if its pixels were "
+            f"{zoom * info.resolution:.2g} m. That is a rough guess. If they are half or twice "
+            "as large, the count may be twice too high or too low"
+        )
+    if zoom == 1:
+        return "it states no resolution, and keeps its size"
+    return f"it states no resolution, and suits the model best at {zoom:g} times its size"
+
+
+def _clearer_size(evidence: Counter, hints: Counter) -> float | None:
+    """A smaller size at which points are far clearer than at the image's own, if there is one.
+
+    A crown that is too large is found several times, so a count is no evidence of the size. But
+    each of those points is unsure, and has many hints around it. Clarity, the evidence per hint,
+    rises as the image shrinks to the model's scale, and levels off from there.
+    """
+    if evidence[1] >= _CLEAR_ALREADY * hints[1]:
+        return None
+    clarity = {zoom: evidence[zoom] / (hints[zoom] + _EXTRA_HINTS) for zoom in (1, *SMALLER)}
+    best = max(clarity[zoom] for zoom in SMALLER)
+    largest = max(zoom for zoom in SMALLER if clarity[zoom] >= _LEVELLED_OFF * best)
+    # A few stray points are for `_clearly_more` to judge.
+    return largest if best > _CLEAR_GAIN * clarity[1] and evidence[largest] >= 1 else None
 
 
 def _looks(view: View, network: Network, info: ModelInfo, memory: Memory) -> Iterator[_Look]:
@@ -96,9 +134,12 @@ def _look(
     for zoom in SMALLER:
         size = max(1, round(width * zoom)), max(1, round(height * zoom))
         smaller.append(resized(smaller[-1], *size))
-    results = [found, *network(smaller[1:], min(info.thresholds))]
-    evidence = {zoom: _evidence(each, info) for zoom, each in zip((1, *SMALLER), results)}
-    return _Look(pixels, found, evidence)
+    # Only points are judged by their hints, which cost time to decode.
+    least_of_smaller = least_score if info.shape == "point" else min(info.thresholds)
+    results = dict(zip((1, *SMALLER), [found, *network(smaller[1:], least_of_smaller)]))
+    evidence = {zoom: _evidence(each, info) for zoom, each in results.items()}
+    hints = {zoom: len(_hints(each, info)) for zoom, each in results.items()}
+    return _Look(pixels, found, evidence, hints)
 
 
 def _enlarging_helps(look: _Look, network: Network, info: ModelInfo) -> bool:
@@ -139,8 +180,12 @@ def _clearly_more(evidence: float, at_own_size: float) -> bool:
     return evidence > _CLEAR_FACTOR * at_own_size + _CLEAR_MARGIN
 
 
+def _hints(found: Detections, info: ModelInfo) -> Detections:
+    return found.above([_HINT * threshold for threshold in info.thresholds])
+
+
 def _small_and_doubtful(found: Detections, info: ModelInfo) -> Detections:
-    hints = found.above([_HINT * threshold for threshold in info.thresholds])
+    hints = _hints(found, info)
     return hints[(_sureness(hints, info) < _SURE) & (hints.areas < _SMALL_SIDE**2)]
 
 

@@ -84,6 +84,36 @@ def test_small_doubtful_boxes_are_enlarged_and_points_are_not(shape, count):
     assert len(detector(image)) == count
 
 
+@pytest.mark.parametrize("factor", [1, 2, 5])
+def test_a_crown_that_is_found_several_times_is_counted_once(factor, caplog):
+    """Too large a crown gives 3 unsure points and 20 hints, with more evidence than 1 sure one."""
+    detector = spot_detector(resolution=0.6, shape="point")
+    find = detector.network._find
+
+    def split_when_large(tile):
+        found = find(tile)
+        side = np.sqrt(found.areas.max(initial=0))
+        if side < 12:
+            return found.with_fields(scores=np.full(len(found), 0.65 if side > 6 else 0.3))
+        scores = np.tile([0.56] * 3 + [0.3] * 20, len(found))
+        return found[np.repeat(np.arange(len(found)), 23)].with_fields(scores=scores)
+
+    detector.network._find = split_when_large
+    boxes = [(x, y, x + 8, y + 8) for x in range(10, 190, 30) for y in range(10, 190, 30)]
+    image = spots(np.array(boxes) * factor, 200 * factor, 200 * factor)
+    assert len(detector(image)) == len(boxes)
+    (warning,) = (record.message for record in caplog.records if record.levelname == "WARNING")
+    assert f"were {0.6 / factor:.2g} m" in warning and "--resolution" in warning
+
+
+def test_real_trees_at_15_cm_are_not_counted_several_times():
+    pixels = as_user.read(as_user.real("urban-trees/*/claremont_2020_15.tif"))[..., :3]
+    image, detector = enlarged(4, np.ascontiguousarray(pixels)), as_user.model("urban-trees")
+    stated = len(detector(image, resolution=0.15))
+    assert len(detector(image)) == pytest.approx(stated, rel=0.35)
+    assert len(detector(image, zoom=1)) > 1.5 * stated
+
+
 def test_eval_searches_unless_it_scores_as_published(cli, tmp_path):
     write_image(tmp_path / "a.png", enlarged(6))
     write(
