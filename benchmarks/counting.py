@@ -1,6 +1,6 @@
 """How right a review's total and its interval are, with the true labels in place of the person.
 
-    python benchmarks/counting.py RUN [--repeats 500] [--sets NAME...]
+    python benchmarks/counting.py RUN [--repeats 500] [--sets NAME...] [--most N]
 
 RUN is a model for `hit-uav-tiny`. The other sets use shipped models, on images that those have
 not learned from.
@@ -22,13 +22,15 @@ from speckdet.structures.labels import Labels
 SIZES = (30, 60)
 #: The impatient person stops at this half-width, as a share of the total.
 STOP_AT = 0.15
+#: Past the last of SIZES, they look at the interval only after every so many windows.
+LOOK_EVERY = 5
 MOSAIC_SIDE = 6000
 #: For each set: how the good model is run, and how one that is far off is.
 SETS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "urban-trees": ({}, {"zoom": 1.5}),
     "airport-tiny": ({"zoom": 2}, {"zoom": 1}),
     "hit-uav-tiny": ({}, {"zoom": 0.6}),
-    "mosaic": ({"zoom": 2}, {"zoom": 2, "threshold": 0.45}),
+    "mosaic": ({"zoom": 2}, {"zoom": 1}),
 }
 #: Saving a window waits for the disk, and memory has none.
 SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
@@ -81,7 +83,8 @@ def one_review(review: Review, answers: list[Answer], most: int) -> list[list[li
         assert window is not None
         review.submit(window, *answers[window.id])
         done += 1
-        if done not in SIZES and (at_stop or done < 20):
+        looks = 20 <= done <= max(SIZES) or (done > max(SIZES) and done % LOOK_EVERY == 0)
+        if done not in SIZES and (at_stop or not (looks or done == most)):
             continue
         result = review.estimate()
         figures = [*result["estimates"].values(), result["all"]]
@@ -93,13 +96,15 @@ def one_review(review: Review, answers: list[Answer], most: int) -> list[list[li
     return [*at_sizes, at_stop]
 
 
-def measure(review: Review, labels: list[Labels], repeats: int, most: int) -> list[list[str]]:
+def measure(
+    review: Review, labels: list[Labels], repeats: int, most: int | None
+) -> list[list[str]]:
     """A row for all classes, and one for each if there are several."""
     answers = true_answers(review, labels)
     results = []
     for seed in range(repeats):
         copy = review.fresh_copy(review.folder.with_name("copy"), seed)
-        results.append(one_review(copy, answers, most))
+        results.append(one_review(copy, answers, min(most or len(answers), len(answers))))
         shutil.rmtree(copy.folder)
     by_class = [[answer.names.count(name) for name in review.classes] for answer in answers]
     counts = np.column_stack([by_class, np.sum(by_class, axis=1)])
@@ -141,8 +146,19 @@ def main() -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("--repeats", type=int, default=500)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--most", type=int, default=60, help="where even the impatient stop")
+    parser.add_argument("--most", type=int, help="stop at so many windows; by default no limit")
+    parser.add_argument(
+        "--mosaic-threshold",
+        type=float,
+        help="for the mosaic's bad model, in place of a wrong zoom",
+    )
     args = parser.parse_args()
+    if args.most is not None and args.most < 20:
+        parser.error("--most has to be at least 20, since there is no interval before.")
+    sets = dict(SETS)
+    if args.mosaic_threshold is not None:
+        good, _ = sets["mosaic"]
+        sets["mosaic"] = good, good | {"threshold": args.mosaic_threshold}
     header = [
         *["Set", "Options", "Class", "Objects", "The model alone", "Coverage at 30, 60"],
         *["Bias at 30, 60", "Stopping: coverage, median windows", "Error at 60", "With no model"],
@@ -153,7 +169,7 @@ def main() -> None:
     for name in args.sets:
         with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
             model, images, labels = subject_of(name, args.run, Path(scratch))
-            for options in SETS[name]:
+            for options in sets[name]:
                 review = Review(
                     Path(scratch, "review"), images, model=model, visits="one", **options
                 )

@@ -96,6 +96,8 @@ def _print_visit(visit: dict[str, Any], needed: int | None) -> None:
         print(f"An interval takes {LEAST_WINDOWS} windows, or all of them.")
     elif needed:
         print(f"About {needed:,} more would bring it to within {_TARGET:.0%} either way.")
+    elif visit["all"]["precision"] > _TARGET:
+        print(f"To bring it to within {_TARGET:.0%}, answer the windows marked as can't tell.")
 
 
 def _zone_rows(zone: dict[str, Any]) -> list[list[Any]]:

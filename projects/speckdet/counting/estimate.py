@@ -20,7 +20,7 @@ _LEAST_RISK = 0.3
 _REACH = np.array([[2.05], [2.25]])
 #: Below and above: the spread allows for one window that is wrong by so many times its share.
 _UNMET = np.array([[0.7], [1.9]])
-#: Below and above: a skipped window is wrong by up to so many times what is usual at its risk.
+#: Below and above: a skipped window is wrong by up to so many times what is expected of it.
 _SKIPPED_REACH = np.array([[1.0], [2.5]])
 
 
@@ -57,20 +57,24 @@ class Estimate(NamedTuple):
     high: np.ndarray | None
     model: np.ndarray
     windows: int
+    #: How much of the interval's half-width, over all classes, is for skipped windows.
+    skipped_margin: float = 0
 
 
 def fit(sample: Sample) -> Fit:
-    """A ridge regression for each class. With no corrections, all its rates are 0."""
+    """A ridge regression for each class, on the windows that were answered. With no corrections,
+    all its rates are 0.
+    """
+    answered = ~sample.skipped
     clues = sample.clues
     corrections = sample.counts - clues[..., FOUND]
     risks = risk(clues) + _LEAST_RISK
-    weighted = clues / risks[..., None]
+    weighted = np.where(answered[:, None, None], clues / risks[..., None], 0)
     inverse = np.linalg.inv(np.einsum("nkf,nkg->kfg", weighted, clues) + np.diag(_RATE_SPREADS**-2))
     pulls = np.einsum("kfg,nkg->nkf", inverse, weighted)
     rates = (pulls * corrections[..., None]).sum(axis=0)
     leverages = (pulls * clues).sum(axis=2)
     surprises = (corrections - (clues * rates).sum(axis=2)) / (1 - leverages)
-    answered = ~sample.skipped
     # The 3 and the 2 hold it high until some windows are answered.
     mistakes = (abs(corrections[answered]).sum(axis=0) + 3) / (risks[answered].sum(axis=0) + 2)
     return Fit(rates, rates - pulls * surprises[..., None], mistakes)
@@ -97,13 +101,14 @@ def estimate(clues: np.ndarray, sample: Sample, picks: Picks, fit: Fit, whole: b
     residuals = sample.counts - _expected(sample.clues, fit.rates_without)
     rest = _with_sum(np.maximum(rest + (1 / sample.inclusion - 1) @ residuals, 0))
     total = _with_sum(reviewed) + rest
-    below, above = _margins(sample, residuals, rest) + _skipped_margins(sample, fit)
+    for_skipped = _skipped_margins(sample, fit)
+    below, above = _margins(sample, residuals, rest) + for_skipped
     # What was corrected by hand after a draw may be in the total twice: by itself, and through
     # drawn windows with the same kind of mistake. The interval holds both readings.
     twice = _with_sum(picks.lateness @ (picks.counts - _expected(picks.clues, fit.rates)))
     low = total - below - np.maximum(twice, 0)
     high = total + above - np.minimum(twice, 0)
-    return Estimate(total, np.maximum(low, seen), high, model, count)
+    return Estimate(total, np.maximum(low, seen), high, model, count, for_skipped[:, -1].mean())
 
 
 def precision(estimate: Estimate) -> float | None:
@@ -114,16 +119,22 @@ def precision(estimate: Estimate) -> float | None:
 
 
 def windows_needed(estimate: Estimate, target: float, left: int) -> int | None:
-    """About how many more bring the precision to `target`, when `left` are not yet reviewed."""
+    """About how many more bring the precision to `target`, when `left` are not yet reviewed.
+
+    It is 0 if that is reached, and also if no number of windows would reach it.
+    """
     if (reached := precision(estimate)) is None:
         return None
-    if reached <= target or not left:
+    # The person goes on skipping as they have, so that part of the interval stays.
+    floor = float(estimate.skipped_margin) / max(float(estimate.total[-1]), 1)
+    if reached <= target or floor > target or not left:
         return 0
     # The variance falls as 1 / drawn - 1 / all. The interval's allowances for a small sample fall
     # faster, so the power is under 2.
     drawn = estimate.windows
     everything = drawn + left
-    needed = 1 / ((target / reached) ** 1.5 * (1 / drawn - 1 / everything) + 1 / everything)
+    ratio = (target - floor) / (reached - floor)
+    needed = 1 / (ratio**1.5 * (1 / drawn - 1 / everything) + 1 / everything)
     return min(max(round(needed) - drawn, 1), left)
 
 
@@ -155,7 +166,10 @@ def _skipped_margins(sample: Sample, fit: Fit) -> np.ndarray:
     corrections = abs(sample.counts - sample.clues[..., FOUND]) / sample.inclusion[:, None]
     usual = (corrections[answered].sum(axis=0) + 1) / (answered.sum() + 1)
     by_risk = risk(sample.clues) * fit.mistakes_per_risk / sample.inclusion[:, None]
-    return _SKIPPED_REACH * _with_sum(np.maximum(by_risk, usual)[sample.skipped].sum(axis=0))
+    mistakes = np.maximum(by_risk, usual)[sample.skipped].sum(axis=0)
+    # They count by the model, so the total also lacks the correction that their clues call for.
+    fitted = (sample.skipped / sample.inclusion) @ (sample.clues * fit.rates).sum(axis=2)
+    return _SKIPPED_REACH * _with_sum(mistakes + abs(fitted))
 
 
 def _with_sum(by_class: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from speckdet.counting.estimate import LEAST_WINDOWS
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.areas import Area
 from speckdet.imagery.geo.footprints import outline
@@ -22,16 +23,29 @@ from speckdet.review.layers import TO_CORRECT, write_windows
 logger = logging.getLogger(__name__)
 
 _REVIEWED = "reviewed.gpkg"
-_METHOD = [
-    "A neural network searched the imagery. The ground was then divided into {all_windows:,} small "
-    "windows, of which {windows:,} were drawn at random, and a person corrected the objects in "
-    "those. Every window had a chance, and it was higher where mistakes were more likely.",
+_DRAW = (
+    "The ground was then divided into {all_windows:,} small windows, of which {windows:,} were "
+    "drawn at random, and a person corrected the objects in those. Every window had a chance, and "
+    "it was higher where mistakes were more likely."
+)
+_INTERVAL = (
     "Corrected windows count exactly. The others count by the model, adjusted for the mistakes in "
     "the drawn windows, each weighted by its chance of being drawn. The true count lies within the "
-    "interval about 95 times in 100, if the corrections themselves are right.",
+    "interval about 95 times in 100, if the corrections themselves are right."
+)
+_NO_INTERVAL = (
+    f"An interval takes {LEAST_WINDOWS} drawn windows, or all that there are. A total without one "
+    "is only the model's count, adjusted for any mistakes seen so far, and its error is unknown."
+)
+_ZONES = (
+    "Each zone is estimated by itself, so the zones need not add up to the total. A zone without "
+    "an interval has too few drawn windows. Its figure is only the model's count, adjusted for "
+    "the mistakes seen anywhere, and its error is unknown."
+)
+_MAP = (
     "The map and its density show the model's detections, with the person's corrections where "
-    "there are any. So the objects on the map don't add up to the estimated totals.",
-]
+    "there are any. So the objects on the map need not add up to the estimated totals."
+)
 
 
 def provenance_of(desk: Desk) -> Provenance:
@@ -109,15 +123,18 @@ def _figure(figure: dict[str, Any]) -> Figure:
 
 
 def _method(figures: dict[str, Any]) -> list[str]:
-    all_windows = sum(visit["all_windows"] for visit in figures["visits"])
-    paragraphs = [
-        text.format(windows=figures["windows"], all_windows=all_windows) for text in _METHOD
-    ]
-    if not figures["windows"]:
-        paragraphs = [
-            "A neural network searched the imagery. No windows have been drawn and corrected, so "
-            "these are the model's counts, and their error is unknown."
-        ]
+    visits = [visit for visit in figures["visits"] if visit["all"]]
+    all_windows = sum(visit["all_windows"] for visit in visits)
+    draw = "No windows have been drawn at random and corrected."
+    if figures["windows"]:
+        draw = _DRAW.format(windows=figures["windows"], all_windows=all_windows)
+    paragraphs = [f"A neural network searched the imagery. {draw}"]
+    if any(visit["all"]["low"] is not None for visit in visits):
+        paragraphs.append(_INTERVAL)
+    if any(visit["all"]["low"] is None for visit in visits):
+        paragraphs.append(_NO_INTERVAL)
+    if any(visit["zones"] for visit in visits):
+        paragraphs.append(_ZONES)
     if figures["skipped"]:
         paragraphs.append(
             f"In {figures['skipped']:,} of the drawn windows the person could not tell. Those "
@@ -128,4 +145,9 @@ def _method(figures: dict[str, Any]) -> list[str]:
             f"{figures['picked']:,} window(s) were chosen by hand and corrected. They count "
             "exactly, and are no part of the random sample."
         )
-    return paragraphs
+    if out_of_turn := sum(visit["out_of_turn"] for visit in visits):
+        paragraphs.append(
+            f"{out_of_turn:,} more drawn window(s) were answered out of turn, and are not yet part "
+            "of the random sample."
+        )
+    return [*paragraphs, _MAP]

@@ -212,7 +212,10 @@ class Review:
             return figures.figures(session.subject, self.visits, desk.tallies, counter)
 
     def windows_needed(self, precision: float = 0.1, visit: int | str | None = None) -> int | None:
-        """About how many more it takes for ±`precision` of the total. None without an interval."""
+        """About how many more it takes for ±`precision` of the total. None without an interval.
+
+        It is 0 if that is reached, or if skipped windows alone keep the interval wider.
+        """
         if not precision >= 0:
             raise SpeckDetError(f"precision is {precision}. Pass a share, such as 0.1 for 10 %.")
         with self._session.desk() as desk:

@@ -92,6 +92,21 @@ def test_the_interval_holds_when_the_crowded_windows_are_skipped():
     assert np.mean((lows <= counts.sum()) & (counts.sum() <= highs)) >= 0.92
 
 
+def test_a_skipped_window_is_no_part_of_the_fit():
+    sample = sample_of(*ground(missed=0.4), 40, seed=0, skips=lambda counts: counts > 8)
+    answered = Sample(*(column[~sample.skipped] for column in sample))
+    assert sample.skipped.any()
+    np.testing.assert_allclose(fit(sample).rates, fit(answered).rates)
+
+
+def test_the_interval_holds_when_the_skipped_windows_are_those_with_most_misses():
+    clues, counts = ground(missed=0.2)
+    crowded = counts[:, 0] > 8
+    clues[crowded] *= 0.5
+    _, lows, highs = repeated(clues, counts, 60, skips=lambda counts: counts > 12)
+    assert np.mean((lows <= counts.sum()) & (counts.sum() <= highs)) >= 0.92
+
+
 def test_the_interval_holds_when_all_other_mistakes_are_then_corrected_by_hand():
     clues, counts = ground(unseen=1.0)
     clues[:, 0, 2] += np.arange(len(clues)) * 1e-9  # It tells the windows apart.
@@ -108,3 +123,17 @@ def test_the_windows_needed_bring_about_that_precision():
         more = windows_needed(estimated(clues, sample_of(clues, counts, 40, seed)), 0.07, 1460)
         reached.append(precision(estimated(clues, sample_of(clues, counts, 40 + more, seed))))
     assert np.median(reached) == pytest.approx(0.07, rel=0.2)
+
+
+def test_the_windows_needed_allow_for_skipping_that_goes_on():
+    clues, counts = ground()
+
+    def after(size, seed):
+        return estimated(clues, sample_of(clues, counts, size, seed, lambda counts: counts > 13))
+
+    floor = precision(after(1200, 0))
+    starts = [after(60, seed) for seed in range(30)]
+    assert np.median([windows_needed(start, floor / 3, 1440) for start in starts]) == 0
+    more = [windows_needed(start, floor + 0.03, 1440) for start in starts]
+    reached = [precision(after(60 + count, seed)) for seed, count in enumerate(more) if count]
+    assert np.median(reached) == pytest.approx(floor + 0.03, rel=0.2)

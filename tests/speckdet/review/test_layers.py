@@ -168,3 +168,29 @@ def test_the_clients_files_have_the_estimate_and_the_corrected_objects(cli, tmp_
     change = sum(len(window.labels) - len(window.proposals) for window in review.reviewed())
     objects = pyogrio.read_info(summary / "merged.gpkg")["features"]
     assert change and objects == result["model"] + change and any(summary.glob("density*.tif"))
+
+
+def test_the_method_says_only_what_was_done(tmp_path):
+    def method(review):
+        review.write("html")
+        return (review.folder / "summary/map.html").read_text()
+
+    scene = as_user.geotiff(tmp_path / "scene.tif", FIELD.pixels)
+    aoi = as_user.areas(tmp_path / "zones.geojson", a=(0, 0, 400, 470), b=(400, 0, 475, 100))
+    review = Review(tmp_path / "review", scene, model=squares.model(), aoi=aoi, seed=0)
+    squares.go_through(review, FIELD.truth, 19)
+    page = method(review)
+    assert "A total without one" in page and "95 times in 100" not in page
+    squares.go_through(review, FIELD.truth, 1)
+    page = method(review)
+    assert "A total without one" not in page and "95 times in 100" in page
+    assert "zones need not add up" in page and "A zone without an interval" in page
+
+
+def test_count_says_when_only_the_skipped_windows_can_narrow_it(cli, tmp_path):
+    review = started(tmp_path)
+    squares.go_through(review, FIELD.truth, 10)
+    for _ in range(15):
+        review.skip(review.next())
+    out = cli("count", review.folder).out
+    assert "answer the windows marked as can't tell" in out and "more would bring" not in out

@@ -136,7 +136,8 @@ def test_cant_tell_keeps_the_models_count_and_widens_the_interval(review, tmp_pa
     review.submit(window, window.proposals.geometry, window.proposals.names)
     assert other.skip(other.next("count")).state == "skipped"
     sure, unsure = review.estimate()["all"], other.estimate()["all"]
-    assert (sure["total"], sure["windows"]) == (unsure["total"], unsure["windows"])
+    assert unsure["total"] == pytest.approx(sure["total"], rel=0.01)
+    assert unsure["windows"] == sure["windows"]
     assert unsure["low"] < sure["low"] and unsure["high"] > sure["high"]
 
 

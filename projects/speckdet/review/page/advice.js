@@ -23,7 +23,7 @@ function advice() {
   if (counting.finished) return ["No window is left", others, "export"];
   if (page.view === "pause") return ["Ready to count", "Press Enter for the first window. You can stop and come back at any time."];
   const { visit, needed } = estimate.figures ?? {};
-  if (needed === 0 && visit.all) return [`${percent(estimate.precision)} is reached`, `${others} More windows would narrow the interval further.`, "export"];
+  if (needed === 0 && visit.all?.precision <= estimate.precision) return [`${percent(estimate.precision)} is reached`, `${others} More windows would narrow the interval further.`, "export"];
   return [visit ? `Window ${whole(visit.windows + 1)}` : "Correct this window", HOW];
 }
 
