@@ -6,7 +6,7 @@ The pixels there then decide.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -35,6 +35,8 @@ _CANDIDATES, _ENOUGH_VOTES = 3, 3
 #: In px: the most, and the least, of the shared ground that is compared.
 _LONGEST_SIDE, _SHORTEST_SIDE = 192, 32
 Key = tuple[int, ...]
+#: The objects that have each key: the row of the image, and the centre.
+Known = dict[Key, list[tuple[int, list[float]]]]
 
 
 class Overlap(NamedTuple):
@@ -58,7 +60,7 @@ def likely_overlaps(
     """Rows in each whose labels suggest an overlap. Two maps go by their footprints instead."""
     if all(sample.scene.ground for sample in (*first, *second)):
         return
-    known = defaultdict(list)
+    known: Known = defaultdict(list)
     for b, sample in enumerate(second):
         centres, ways, sides = _neighbourhoods(sample)
         for key, centre in zip(_keys(ways, sides), centres.tolist()):
@@ -87,10 +89,7 @@ def same_pixels(first: Sample, second: Sample, overlap: Overlap) -> bool:
     )
 
 
-def _votes(
-    sample: Sample, known: Mapping[Key, list[tuple[int, list[float]]]]
-) -> Counter[tuple[int, Overlap]]:
-    """`known` has the row of the image, and the centre, of the objects that have each key."""
+def _votes(sample: Sample, known: Known) -> Counter[tuple[int, Overlap]]:
     centres, ways, sides = _neighbourhoods(sample)
     votes = Counter[tuple[int, Overlap]]()
     for turn, matrix in enumerate(_TURNS):
@@ -109,7 +108,11 @@ def _neighbourhoods(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     centres = objects.centres
     places = centres.astype(np.float32)
     _, nearest = cv2.batchDistance(places, places, cv2.CV_32F, normType=cv2.NORM_L2, K=3)
-    return centres, centres[nearest[:, 1:]] - centres[:, None], objects.sides.max(axis=1)
+    return (
+        centres,
+        centres[nearest[:, 1:].astype(int)] - centres[:, None],
+        objects.sides.max(axis=1),
+    )
 
 
 def _keys(ways: np.ndarray, sides: np.ndarray) -> Iterator[Key]:
