@@ -30,7 +30,7 @@ SETS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "urban-trees": ({}, {"zoom": 1.5}),
     "airport-tiny": ({"zoom": 2}, {"zoom": 1}),
     "hit-uav-tiny": ({}, {"zoom": 0.6}),
-    "mosaic": ({"zoom": 2}, {"zoom": 1}),
+    "mosaic": ({"zoom": 2}, {"zoom": 0.7}),
 }
 #: Saving a window waits for the disk, and memory has none.
 SCRATCH = "/dev/shm" if Path("/dev/shm").is_dir() else None
