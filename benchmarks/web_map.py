@@ -63,7 +63,7 @@ def write_page(path: Path, folder: Path, large: bool) -> None:
     totals = tally(inputs, ["airplane"], [])
     survey = Survey(inputs, ["airplane"], [], totals, Provenance("labels", "", {"airplane": 0}), [])
     started = time.process_time()
-    html.writers(survey)[html.FILES](path)
+    html.writers(survey)[html.FILE](path)
     print(
         f"{scene.width * scene.height / 1e6:,.0f} megapixels, {len(found):,} objects: "
         f"{path.stat().st_size / 1e6:.1f} MB in {time.process_time() - started:.0f} s, "

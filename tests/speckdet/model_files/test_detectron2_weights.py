@@ -16,7 +16,8 @@ from speckdet import SpeckDetError
 from speckdet.config.loading import load_config
 from speckdet.model_files.detectron2_weights import read_weights
 from speckdet.profiling import untrained_model
-from speckdet.training.starting_weights import fine_tune, load_imagenet
+from speckdet.training.fine_tuning import fine_tune
+from speckdet.training.starting_weights import load_imagenet
 from support.models import training_input
 
 

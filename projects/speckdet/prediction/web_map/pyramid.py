@@ -162,7 +162,8 @@ def _read_strip(each: CountedInput, extent: Window, row: int) -> np.ndarray:
             pixels, valid = view.read(window)
             block = cv2.cvtColor(np.ascontiguousarray(to_rgb(pixels)), cv2.COLOR_RGB2RGBA)
             if view.area is not None:
-                block[~_mask(view.area, window), :3] //= 2
+                outside = ~_mask(view.area, window)
+                block[outside, :3] = block[outside, :3] // 2
             block[..., 3] = np.where(mask if valid is None else mask & valid, np.uint8(255), 0)
         blocks.append(block)
     return np.hstack(blocks)
