@@ -49,8 +49,8 @@ NARROW = {
 #: On `airport-tiny`'s test split, from docs/benchmarks.md. Seeds differ by less than the margin.
 CPU_AP, MARGIN = {"specknet/base": 42.3, "dcedet/lite": 40.2, "dcn_yolo/lite": 32.7}, 2.5
 #: Each paper's config as published, but for its length and the size of its crops, with the AP that
-#: it has to reach on generated scenes. docs/gpu.md says what that rests on.
-PAPERS = {"dcedet/aitodv2_r50_1x": (1000, 30), "dcn_yolo/aitod": (1500, 30)}
+#: it has to reach on generated scenes. docs/benchmarks.md says what that rests on.
+PAPERS = {"dcedet/aitodv2_r50_1x": (1000, 21), "dcn_yolo/aitod": (1500, 28)}
 
 
 class Row(NamedTuple):

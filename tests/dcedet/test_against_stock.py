@@ -25,7 +25,7 @@ def resnet18(tmp_path_factory):
 @pytest.mark.trains
 @pytest.mark.parametrize("name", against_stock.CONFIGS)
 def test_a_batch_of_eight_gives_what_stock_detectron2_gives(name, scenes, resnet18):
-    narrow = ["model.backbone.bottom_up.depth=18", "model.backbone.out_channels=32"]
+    narrow = ["model.backbone.bottom_up.depth=18", "model.backbone.out_channels=64"]
     narrow += [f"train.backbone_weights={resnet18}"]
     if name.startswith("dcn_yolo"):
         narrow = ["model.backbone.bottom_up.width=0.125"]

@@ -57,7 +57,7 @@ def test_train_says_what_it_repaired_and_stops_on_errors(cli, tmp_path):
         *QUICK[3:],
         "--json",
     )
-    assert re.search(r"Repaired: .*a.txt, line 1: clipped", result.err)
+    assert re.search(r"repaired: .*a.txt, line 1: clipped", result.err)
     assert Path(result.json["model"]).exists() and Path(result.json["report"]).exists()
     sets.write(data / "images/train/a.png", "")
     assert (
