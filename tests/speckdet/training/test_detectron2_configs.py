@@ -1,6 +1,7 @@
 """Detectron2's own models, loaders and sets here, and our models in its own way of working."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -35,8 +36,9 @@ pytestmark = pytest.mark.trains
 
 
 def table(out):
-    """The first of the printed tables."""
-    header, row = (line.split() for line in out.splitlines()[:2])
+    """The printed table of APs."""
+    lines = [line.split() for line in out.splitlines()]
+    header, row = next(pair for pair in pairwise(lines) if "APvt" in pair[0])
     return dict(zip(header, row[1:]))
 
 
