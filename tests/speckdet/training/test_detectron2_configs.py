@@ -102,7 +102,7 @@ def test_eval_only_builds_the_configs_model(runs, scenes, train_net, cli, tmp_pa
 
     scored = []
     monkeypatch.setattr(
-        "speckdet.training.trainer.TorchNetwork",
+        "speckdet.training.final_model.TorchNetwork",
         lambda model, *options: scored.append(model) or TorchNetwork(model, *options),
     )
     changes = {"score_threshold": 0.9, "nms_threshold": 0.99, "max_detections": 1}
