@@ -5,7 +5,7 @@ DEVICE ?= $(or $(patsubst .conda/.ready-%,%,$(wildcard .conda/.ready-*)),auto)
 BIN := .conda/bin
 READY := .conda/.ready-$(DEVICE)
 
-.PHONY: env demo gpu-check lint lowest quick test
+.PHONY: bytecode env demo gpu-check lint lowest quick test
 env: $(READY)
 
 $(READY): environment.yml environment-cuda.yml setup.py
@@ -47,8 +47,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-quick: lint
+# Each process that a test starts would compile the source anew if PYTHONDONTWRITEBYTECODE is set.
+bytecode: $(READY)
+	$(BIN)/python -m compileall -q projects
+
+quick: lint bytecode
 	$(PYTEST) -m "not trains"
 
-test: lint
+test: lint bytecode
 	$(PYTEST)

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import runpy
@@ -38,6 +39,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "runs" in item.fixturenames:
             item.add_marker("trains")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else each full collection walks all of torch and every test again.
 
 
 @pytest.fixture(autouse=True)
