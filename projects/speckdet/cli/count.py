@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from speckdet.cli.display import print_json, print_table
+from speckdet.cli.flags.shared import running_arguments
 from speckdet.counting.estimate import LEAST_WINDOWS
 from speckdet.review.layers import TO_CORRECT
 from speckdet.review.review import Review
@@ -21,19 +22,7 @@ def open_review(args: Namespace, wait: bool = True) -> Review:
         visits=args.visits,
         seed=args.seed,
         wait=wait,
-        bands=args.bands,
-        band_names=args.band_names,
-        value_scale=args.value_scale,
-        value_offset=args.value_offset,
-        unit=args.unit,
-        resolution=args.resolution,
-        resample=args.resample,
-        zoom=args.zoom,
-        tile=args.tile,
-        overlap=args.overlap,
-        device=args.device,
-        mixed_precision=args.mixed_precision,
-        config_file=args.config_file,
+        **running_arguments(args),
     )
 
 

@@ -2,6 +2,7 @@ from argparse import Namespace
 
 from speckdet.api.predicting import predict
 from speckdet.cli.display import first_process, print_json, print_table
+from speckdet.cli.flags.shared import running_arguments
 from speckdet.cli.processes import other_processes
 from speckdet.own_files import SUMMARY
 from speckdet.prediction.formats import SUMMARY_FORMATS
@@ -20,19 +21,7 @@ def run(args: Namespace) -> int:
             visits=args.visits,
             preview=args.preview,
             skip_existing=args.skip_existing,
-            bands=args.bands,
-            band_names=args.band_names,
-            value_scale=args.value_scale,
-            value_offset=args.value_offset,
-            unit=args.unit,
-            resolution=args.resolution,
-            resample=args.resample,
-            zoom=args.zoom,
-            tile=args.tile,
-            overlap=args.overlap,
-            device=args.device,
-            mixed_precision=args.mixed_precision,
-            config_file=args.config_file,
+            **running_arguments(args),
         )
     if not first_process():
         return 0

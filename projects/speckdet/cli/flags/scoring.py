@@ -13,6 +13,7 @@ from speckdet.cli.flags.shared import (
     add_running_flags,
     add_shape_flag,
     add_threshold_flag,
+    running_arguments,
 )
 
 
@@ -50,19 +51,7 @@ def scoring_arguments(args: argparse.Namespace) -> dict[str, Any]:
         "aoi": args.aoi,
         "unlabelled": args.unlabelled,
         "shape": args.shape,
-        "bands": args.bands,
-        "band_names": args.band_names,
-        "value_scale": args.value_scale,
-        "value_offset": args.value_offset,
-        "unit": args.unit,
-        "resolution": args.resolution,
-        "resample": args.resample,
-        "zoom": args.zoom,
-        "tile": args.tile,
-        "overlap": args.overlap,
-        "device": args.device,
-        "mixed_precision": args.mixed_precision,
-        "config_file": args.config_file,
+        **running_arguments(args),
     }
 
 

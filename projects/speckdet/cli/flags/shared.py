@@ -3,7 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from speckdet.data.formats import LABEL_FORMATS
 from speckdet.model_files.lookup import shipped_models
@@ -122,6 +122,25 @@ def add_running_flags(parser: argparse.ArgumentParser, several_models: bool = Fa
         help="don't compute in 16 or 8 bits",
     )
     add_reading_flags(parser)
+
+
+def running_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    """The flags of `add_running_flags`, as the public functions take them."""
+    return {
+        "bands": args.bands,
+        "band_names": args.band_names,
+        "value_scale": args.value_scale,
+        "value_offset": args.value_offset,
+        "unit": args.unit,
+        "resolution": args.resolution,
+        "resample": args.resample,
+        "zoom": args.zoom,
+        "tile": args.tile,
+        "overlap": args.overlap,
+        "device": args.device,
+        "mixed_precision": args.mixed_precision,
+        "config_file": args.config_file,
+    }
 
 
 def add_metadata_flags(parser: argparse.ArgumentParser) -> None:
