@@ -20,7 +20,7 @@ from speckdet.model_files.architecture import describe
 from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
 from speckdet.training.earlier_run import take_start_sizes
 from speckdet.training.mappers import channel_order, enlargement, mapper_of, reads_whole_images
-from speckdet.training.prepare_data import TrainingData
+from speckdet.training.prepare_data import TrainingData, prepare_data
 from speckdet.training.settings import check_batch, check_model
 from speckdet.training.sources import validation_split
 
@@ -64,8 +64,10 @@ def fit_model(cfg: DictConfig, num_classes: int, channels: int, objects: Trainin
         cfg.data.fit[name] = _fitted(cfg.data.fit[name], objects)
 
 
-def is_fitted(cfg: DictConfig) -> bool:
-    return OmegaConf.select(cfg, "data.model_input") is not None
+def as_fitted(cfg: DictConfig) -> DictConfig:
+    """The config itself if it is fitted. Otherwise its data is read, and a copy is fitted."""
+    is_fitted = OmegaConf.select(cfg, "data.model_input") is not None
+    return cfg if is_fitted else fit_config(cfg, prepare_data(cfg))
 
 
 def set_model_input(cfg: DictConfig, input_spec: InputSpec, order: str) -> None:

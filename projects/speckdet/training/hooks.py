@@ -21,10 +21,10 @@ from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.inference.runner import Runner
+from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.training.checkpoint import TrainingState, require_finite
 from speckdet.training.final_model import scoring_network, write_model
-from speckdet.training.fit_config import model_info
 from speckdet.training.prepare_data import TrainingData
 
 logger = logging.getLogger(__name__)
@@ -36,12 +36,19 @@ class KeepBest(HookBase):
     Without validation data, the file holds the latest weights.
     """
 
-    def __init__(self, cfg: DictConfig, data: TrainingData, state: TrainingState, folder: Path):
+    def __init__(
+        self,
+        cfg: DictConfig,
+        data: TrainingData,
+        info: ModelInfo,
+        state: TrainingState,
+        folder: Path,
+    ):
         self._cfg = cfg
         self._data = data
         self._state = state
         self._path = folder / MODEL_NAME
-        self._info = model_info(cfg, data)
+        self._info = info
         total = cfg.train.max_iter
         count = cfg.train.validations
         self._due = {-(-total * number // count) for number in range(1, count + 1)}

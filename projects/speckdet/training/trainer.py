@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Generator, Iterable
 from contextlib import nullcontext
 from inspect import getattr_static
-from pathlib import Path
 from typing import Any
 from weakref import proxy
 
@@ -24,13 +23,9 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from speckdet.config.building import build, resolved
 from speckdet.errors import SpeckDetError
-from speckdet.evaluation.evaluate import run_and_score, with_counts
 from speckdet.evaluation.scoring import Evaluation
-from speckdet.evaluation.select_split import split_to_score
-from speckdet.inference.runner import Runner
 from speckdet.loading.batches import Batch
 from speckdet.model_files.lookup import MODEL_NAME
-from speckdet.model_files.run_record import read_run_record
 from speckdet.modeling.devices import choose_device, keep_freed_memory
 from speckdet.modeling.precision import accelerate, native_half
 from speckdet.modeling.stock import fit_for
@@ -38,10 +33,9 @@ from speckdet.own_files import RUN_RECORD
 from speckdet.training import loaders
 from speckdet.training.average import WeightAverage
 from speckdet.training.checkpoint import PthCheckpointer, TrainingState, checkpoints
-from speckdet.training.configured_model import model_as_configured
-from speckdet.training.final_model import finish, scoring_network
+from speckdet.training.final_model import finish
 from speckdet.training.fine_tuning import fine_tune
-from speckdet.training.fit_config import fit_config, is_fitted, log_fitted, model_info
+from speckdet.training.fit_config import as_fitted, fit_config, log_fitted, model_info
 from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints, named_hooks
 from speckdet.training.mappers import reads_whole_images
 from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
@@ -53,7 +47,7 @@ from speckdet.training.run_folder import (
     refuse_overwrite,
     run_record,
 )
-from speckdet.training.sources import open_scored, read_options, set_names
+from speckdet.training.score_config import config_to_test, score_weights
 from speckdet.training.starting_weights import load_backbone
 from speckdet.training.stepping import DivergedError, Stepper
 
@@ -92,9 +86,10 @@ class Trainer(DefaultTrainer):
 
         torch.manual_seed(settings.seed)
         model = self.build_model(cfg)
+        info = model_info(cfg, self.data)
         if not checkpoints(self.folder):
             if settings.init_checkpoint:
-                fine_tune(model, model_info(cfg, self.data), settings.init_checkpoint)
+                fine_tune(model, info, settings.init_checkpoint)
             elif settings.backbone_weights:
                 load_backbone(model, settings.backbone_weights)
         self.half = accelerate(model.train(), self.device, half)
@@ -112,24 +107,24 @@ class Trainer(DefaultTrainer):
             self.data_loader = loaders.train_loader(cfg, self.data)
         self.scheduler = self.build_lr_scheduler(cfg, self.optimizer)
         self.checkpointer = PthCheckpointer(model, str(self.folder), trainer=proxy(self))
-        self.keep_best = KeepBest(cfg, self.data, self.state, self.folder)
+        self.keep_best = KeepBest(cfg, self.data, info, self.state, self.folder)
         self.keep_best.trainer = proxy(self)
         self.register_hooks(self.build_hooks())
 
     @classmethod
     def build_model(cls, cfg: DictConfig) -> nn.Module:
-        return build(_fitted(cfg).model)
+        return build(as_fitted(cfg).model)
 
     @classmethod
     def build_optimizer(cls, cfg: DictConfig, model: nn.Module) -> torch.optim.Optimizer:
-        settings = resolved(_fitted(cfg).optimizer)
+        settings = resolved(as_fitted(cfg).optimizer)
         if "params" in settings:  # Detectron2's form.
             return build(settings | {"params": settings["params"] | {"model": model}})
         return build(settings, model=model)
 
     @classmethod
     def build_lr_scheduler(cls, cfg: DictConfig, optimizer: torch.optim.Optimizer) -> LRScheduler:
-        cfg = _fitted(cfg)
+        cfg = as_fitted(cfg)
         return LRMultiplier(optimizer, build(cfg.lr_multiplier), cfg.train.max_iter)
 
     @classmethod
@@ -139,7 +134,7 @@ class Trainer(DefaultTrainer):
 
     @classmethod
     def build_test_loader(cls, cfg: DictConfig, dataset_name: str) -> Iterable[Batch]:
-        return loaders.test_loader(_fitted(cfg), dataset_name)
+        return loaders.test_loader(as_fitted(cfg), dataset_name)
 
     @classmethod
     def build_evaluator(cls, cfg: DictConfig, dataset_name: str) -> DatasetEvaluator:
@@ -169,30 +164,12 @@ class Trainer(DefaultTrainer):
     @classmethod
     def test(cls, cfg: DictConfig, model: nn.Module, evaluators: Any = None) -> dict[str, Any]:
         """Detectron2's, on the sets that `dataloader.test` names, or else the validation images."""
-        if set_names(cfg, "test"):
-            cfg = loaders.with_test_set(_fitted(cfg), [], [])
-        elif OmegaConf.select(cfg, "DATASETS.TEST") is None:
-            data = prepare_data(cfg)
-            cfg = loaders.with_test_set(fit_config(cfg, data), data.val, data.dataset.classes)
-        return super().test(cfg, model, evaluators)
+        return super().test(config_to_test(cfg), model, evaluators)
 
     @classmethod
     def evaluate(cls, cfg: DictConfig) -> dict[str, Any]:
         """Score `train.init_checkpoint`, or the run's model, as `speckdet eval` does."""
-        if not (source := cfg.train.init_checkpoint or cfg.train.output_dir):
-            raise SpeckDetError("There is no model to score. Set train.init_checkpoint.")
-        model, info, cfg = model_as_configured(cfg, source, cls.build_model)
-        logger.info("Scoring the weights of %s", source)
-        dataset, split = open_scored(cfg)
-        path = Path(source) / RUN_RECORD
-        record = read_run_record(path) if path.exists() else None
-        as_published = cfg.data.as_published or dataset.is_benchmark
-        _, samples = split_to_score(dataset, split, info, record, as_published)
-        runner = Runner(scoring_network(cfg, model, as_published), info)
-        evaluation = run_and_score(runner, samples, dataset.classes, options=read_options(cfg))
-        if cls._has_own_test(cfg):
-            cls.test(loaders.with_test_set(cfg, samples, info.classes), model)
-        return with_counts(evaluation, runner, dataset.classes)
+        return score_weights(cfg, cls.build_model, cls.test if cls._has_own_test(cfg) else None)
 
     @classmethod
     def _overrides(cls, *names: str) -> bool:
@@ -201,7 +178,7 @@ class Trainer(DefaultTrainer):
     @classmethod
     def _has_own_test(cls, cfg: DictConfig) -> bool:
         """Otherwise it would only repeat the validation."""
-        has_evaluator = bool(cfg.dataloader.evaluator)
+        has_evaluator = bool(OmegaConf.select(cfg, "dataloader.evaluator"))
         return has_evaluator or cls._overrides("test", "build_test_loader", "build_evaluator")
 
     def state_dict(self) -> dict[str, Any]:
@@ -322,7 +299,3 @@ class Trainer(DefaultTrainer):
             or done in (self.start_iter + 1, self.max_iter)
             or self.keep_best.is_due()
         )
-
-
-def _fitted(cfg: DictConfig) -> DictConfig:
-    return cfg if is_fitted(cfg) else fit_config(cfg, prepare_data(cfg))
