@@ -38,6 +38,14 @@ _FOR_ARRAYS: dict[str, Any] = {
 class Weights(NamedTuple):
     tensors: Tensors
     info: ModelInfo | None  # if SpeckDet wrote them
+    #: The names are Caffe2's or those of a bare backbone, and have to be matched with a model's.
+    needs_matching: bool = False
+    from_caffe2: bool = False
+
+    def named_as(self, expected: Tensors) -> Tensors:
+        if not self.needs_matching:
+            return self.tensors
+        return align_and_update_state_dicts(expected, self.tensors, c2_conversion=self.from_caffe2)
 
 
 class _Unread:
@@ -57,8 +65,7 @@ class _ArraysOnly(pickle.Unpickler):
         return _FOR_ARRAYS[key]
 
 
-def read_weights(source: str, expected: Tensors) -> Weights:
-    """Named as in `expected`, where the file has Caffe2's names or those of a bare backbone."""
+def read_weights(source: str) -> Weights:
     PathManager.set_logging(False)
     if not (path := Path(PathManager.get_local_path(source)).expanduser()).is_file():
         raise SpeckDetError(f"No weights at {source}. Check the path.")
@@ -76,12 +83,12 @@ def read_weights(source: str, expected: Tensors) -> Weights:
             "Use a file that Detectron2's checkpointer or its model zoo wrote."
         ) from error
     from_caffe2 = path.suffix.lower() == ".pkl" and content.get("__author__", "Caffe2") == "Caffe2"
-    if from_caffe2 or content.get("matching_heuristics"):
-        tensors = align_and_update_state_dicts(expected, tensors, c2_conversion=from_caffe2)
-    if HEADER_KEY not in content:
-        return Weights(tensors, None)
-    header = read_header(path, content[HEADER_KEY], KIND, FORMAT_VERSION)
-    return Weights(tensors, ModelInfo.from_header(header, path))
+    needs_matching = from_caffe2 or bool(content.get("matching_heuristics"))
+    info = None
+    if HEADER_KEY in content:
+        header = read_header(path, content[HEADER_KEY], KIND, FORMAT_VERSION)
+        info = ModelInfo.from_header(header, path)
+    return Weights(tensors, info, needs_matching, from_caffe2)
 
 
 def write_weights(path: Path, tensors: Tensors, info: ModelInfo) -> None:
@@ -98,7 +105,7 @@ def write_weights(path: Path, tensors: Tensors, info: ModelInfo) -> None:
 
 def _is_ours(path: Path) -> bool:
     try:
-        return read_weights(str(path), {}).info is not None
+        return read_weights(str(path)).info is not None
     except SpeckDetError:
         return False
 

@@ -15,7 +15,7 @@ from speckdet.data.splits.train_val import divide
 from speckdet.errors import SpeckDetError
 from speckdet.fitting.objects import TrainingObjects
 from speckdet.model_files.architecture import describe, revive_with_code, stored_argument
-from speckdet.model_files.detectron2_weights import read_weights
+from speckdet.model_files.detectron2_weights import Weights, read_weights
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import is_detectron2s
 from speckdet.model_files.model_file import load_weights, read_model
@@ -33,14 +33,17 @@ def model_as_trained(cfg: DictConfig, source: str | Path) -> tuple[nn.Module, Mo
 
     Detectron2's own weight files describe nothing, so there the config gives the settings too.
     """
-    if (info := _stored_info(source)) is None:
-        model, info, _ = model_as_configured(cfg, source, lambda fitted: build(fitted.model))
+    weights = _read(source)
+    if (info := weights.info) is None:
+        cfg, info = _fitted_anew(cfg)
+        model = build(cfg.model)
+        _load(model, weights, source)
         return model, info
     try:
         model = build(revive_with_code(info.architecture, resolved(cfg.model)))
     except ValueError as error:
         raise SpeckDetError(f"{source}: {error}. Pass the config that trained it.") from error
-    _load(model, source)
+    _load(model, weights, source)
     return model, info
 
 
@@ -51,27 +54,26 @@ def model_as_configured(
 
     What is fitted to the data comes from the file of the weights, if that is SpeckDet's.
     """
-    if info := _stored_info(source):
+    weights = _read(source)
+    if info := weights.info:
         cfg = _fitted_as_stored(cfg, info, source)
     else:
         cfg, info = _fitted_anew(cfg)
     model = build_model(cfg)
-    _load(model, source)
+    _load(model, weights, source)
     return model, replace(info, architecture=describe(cfg.model)), cfg
 
 
-def _stored_info(source: str | Path) -> ModelInfo | None:
-    return read_weights(str(source), {}).info if is_detectron2s(source) else read_model(source)[1]
+def _read(source: str | Path) -> Weights:
+    return read_weights(str(source)) if is_detectron2s(source) else Weights(*read_model(source))
 
 
-def _load(model: nn.Module, source: str | Path) -> None:
-    if is_detectron2s(source):
-        expected = model.state_dict()
-        tensors = read_weights(str(source), expected).tensors
-        weights = {name: tensor for name, tensor in tensors.items() if name in expected}
-    else:
-        weights = read_model(source)[0]
-    load_weights(model, weights, source)
+def _load(model: nn.Module, weights: Weights, source: str | Path) -> None:
+    expected = model.state_dict()
+    tensors = weights.named_as(expected)
+    if is_detectron2s(source):  # Its checkpointer passes over what the model lacks.
+        tensors = {name: tensor for name, tensor in tensors.items() if name in expected}
+    load_weights(model, tensors, source)
 
 
 def _fitted_as_stored(cfg: DictConfig, info: ModelInfo, source: str | Path) -> DictConfig:

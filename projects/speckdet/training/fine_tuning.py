@@ -93,7 +93,7 @@ def _by_class(
 def _start_from_detectron2s(model: nn.Module, source: str) -> None:
     """As Detectron2 does, with whatever fits."""
     current = model.state_dict()
-    weights = read_weights(source, current).tensors
+    weights = read_weights(source).named_as(current)
     fitting = {n: t for n, t in weights.items() if n in current and t.shape == current[n].shape}
     if not fitting:
         raise SpeckDetError(

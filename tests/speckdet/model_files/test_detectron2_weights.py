@@ -35,7 +35,7 @@ def test_a_file_that_would_run_code_is_refused(suffix, tmp_path):
     with (tmp_path / f"w{suffix}").open("wb") as file:
         (pickle.dump if suffix == ".pkl" else torch.save)(content, file)
     with pytest.raises(SpeckDetError, match="could run code"):
-        read_weights(str(tmp_path / f"w{suffix}"), {})
+        read_weights(str(tmp_path / f"w{suffix}"))
     assert not (tmp_path / "ran").exists()
 
 
