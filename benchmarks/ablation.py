@@ -36,8 +36,10 @@ def matching_of(config: str) -> Change:
     """A paper config's matcher and RPN, whose proposals are a fixed number, however unlikely."""
 
     def change(cfg: DictConfig) -> None:
-        rpn, paper = cfg.model.proposal_generator, load_config(config).model.proposal_generator
-        rpn._target_, rpn.anchor_matcher = paper._target_, paper.anchor_matcher
+        rpn = cfg.model.proposal_generator
+        paper = load_config(config).model.proposal_generator
+        rpn._target_ = paper._target_
+        rpn.anchor_matcher = paper.anchor_matcher
         del rpn.test_objectness
         rpn.nms_thresh = paper.nms_thresh
         # The paper's 3,000 in 800 x 800 px, for an image of 320 x 256.

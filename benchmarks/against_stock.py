@@ -146,7 +146,8 @@ def relative_gap(ours: dict[str, torch.Tensor], theirs: dict[str, torch.Tensor])
 
 
 def compare_training(trainer: Trainer, stock: Any, batch: Batch) -> dict[str, float]:
-    ours, settings = trainer.model, trainer.cfg.optimizer
+    ours = trainer.model
+    settings = trainer.cfg.optimizer
     draws: list[Drawn] = []
     faults: list[int] = []
     proposals: list[list[Instances]] = []
@@ -183,7 +184,8 @@ def compare_training(trainer: Trainer, stock: Any, batch: Batch) -> dict[str, fl
         for p in stock.parameters()
     ]
     plain = torch.optim.SGD(groups, 1, settings.momentum, nesterov=settings.get("nesterov", False))
-    gradients, steps = [], []
+    gradients = []
+    steps = []
     for model, losses, optimizer in (
         (ours, our_losses, trainer.optimizer),
         (stock, their_losses, plain),

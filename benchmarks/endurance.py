@@ -33,11 +33,15 @@ def start(config: str, data: Path, folder: Path) -> subprocess.Popen:
 
 
 def main(config: str, scratch: Path) -> int:
-    data, broken, unbroken = scratch / "data", scratch / "broken", scratch / "unbroken"
+    data = scratch / "data"
+    broken = scratch / "broken"
+    unbroken = scratch / "unbroken"
     write_scenes(data, {"train": 10, "val": 2}, size=96)
-    rng, in_a_save = random.Random(0), 0
+    rng = random.Random(0)
+    in_a_save = 0
     for kill, step in enumerate(sorted(rng.sample(range(1, 140, 4), KILLS))):
-        process, began = start(config, data, broken), time.time()
+        process = start(config, data, broken)
+        began = time.time()
         metrics = broken / METRICS_NAME
         while not (len(read_metrics(broken)) > step and metrics.stat().st_mtime > began):
             if process.poll() is not None:

@@ -9,16 +9,15 @@ import rasterio
 from speckdet.data.synthetic import CLASSES, generate_scene
 from speckdet.structures.labels import Labels
 
-_CELL, _CELLS = 200, 12
+_CELL = 200
+_CELLS = 12
 
 
 def pieced(side: int, count: int) -> list[tuple[np.ndarray, Labels]]:
     """Images with their objects. `side` is a multiple of 200 px."""
-    cells, rng, images = (
-        [generate_scene(seed, _CELL) for seed in range(_CELLS)],
-        np.random.default_rng(0),
-        [],
-    )
+    cells = [generate_scene(seed, _CELL) for seed in range(_CELLS)]
+    rng = np.random.default_rng(0)
+    images = []
     for chosen in rng.integers(_CELLS, size=(count, side // _CELL, side // _CELL)):
         pixels = np.vstack([np.hstack([cells[k][0] for k in row]) for row in chosen])
         labels = [

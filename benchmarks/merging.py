@@ -17,7 +17,8 @@ from speckdet.imagery.view import view_of
 from speckdet.inference.options import Options
 from speckdet.prediction.survey import counted_inputs
 
-SIDE, STEP = 48, 36
+SIDE = 48
+STEP = 36
 METRES = 1.2
 
 

@@ -36,7 +36,8 @@ from speckdet.training.run import train_config
 OURS = ["specknet/base", "dcedet/lite", "dcn_yolo/lite", "detectron2"]
 COLUMNS = ["minutes", "AP", "AP50", "APvt", "parameters", "ms"]
 #: The trial's first steps are slower, and are left out of its pace.
-TRIAL_STEPS, SETTLING_STEPS = 120, 20
+TRIAL_STEPS = 120
+SETTLING_STEPS = 20
 #: Stock Faster R-CNN, cut down only as far as a CPU needs in order to take any number of steps.
 STOCK = [
     "model.backbone.bottom_up.depth=18",
@@ -78,7 +79,8 @@ def run_ours(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
     )
     minutes = (time.perf_counter() - started) / 60
 
-    detector, milliseconds = Detector.load(folder / "run", "cpu", mixed_precision=False), []
+    detector = Detector.load(folder / "run", "cpu", mixed_precision=False)
+    milliseconds = []
     for sample in data.split("test"):
         started = time.perf_counter()
         detector(sample.path, threshold=0)
@@ -97,7 +99,8 @@ def run_peer(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
     with (folder / "log.txt").open("w") as log:
         command = [args.peers / "bin/python", script, folder / "data", folder, *flags]
         subprocess.run(command, stdout=log, stderr=log, check=True)
-    figures, test = read_json(folder / "found.json"), data.split("test")
+    figures = read_json(folder / "found.json")
+    test = data.split("test")
     rows = figures.pop("found")
     width = 7 if data.shape == "oriented" else 6
     tables = [np.array(rows[str(number)]).reshape(-1, width) for number in range(len(test))]
@@ -110,12 +113,14 @@ def run_peer(name: str, data: Dataset, folder: Path, args: argparse.Namespace) -
 def write_yolo(data: Dataset, folder: Path) -> None:
     """Each image is named by its place in its split. The format has no ignored regions."""
     for split in ("train", "val", "test"):
-        images, labels = folder / "images" / split, folder / "labels" / split
+        images = folder / "images" / split
+        labels = folder / "labels" / split
         images.mkdir(parents=True)
         labels.mkdir(parents=True)
         for number, sample in enumerate(data.split(split)):
             shutil.copyfile(sample.path, images / f"{number}{sample.path.suffix}")
-            objects, size = sample.labels.objects, [sample.scene.width, sample.scene.height]
+            objects = sample.labels.objects
+            size = [sample.scene.width, sample.scene.height]
             columns: tuple[np.ndarray, ...] = (
                 objects.classes,
                 objects.centres / size,

@@ -45,7 +45,8 @@ def context(side: int) -> None:
     features = torch.randn(1, 128, side // 8, side // 8).contiguous(
         memory_format=torch.channels_last
     )
-    work, megapixels = partial(Context(128, 4), features), side**2 / 1e6
+    work = partial(Context(128, 4), features)
+    megapixels = side**2 / 1e6
     # A bare addition shows what leaving the processor's cache costs any linear operation.
     seconds = median_seconds({"CONTEXT": work, "addition": lambda: features + 1}, 20)
     own, bare = (1000 * value / megapixels for value in seconds.values())
@@ -54,7 +55,8 @@ def context(side: int) -> None:
 
 
 def pictures() -> None:
-    objects, image = tiny_objects(1500), np.zeros((800, 800, 3), np.uint8)
+    objects = tiny_objects(1500)
+    image = np.zeros((800, 800, 3), np.uint8)
     found = Instances(
         (800, 800),
         pred_boxes=objects.gt_boxes,

@@ -11,7 +11,9 @@ from speckdet.evaluation.coco_results import score_files
 from speckdet.files import write_json
 from speckdet.structures.shapes import Shapes
 
-IMAGES, OBJECTS, DETECTIONS = 14_000, 350_000, 1_500_000
+IMAGES = 14_000
+OBJECTS = 350_000
+DETECTIONS = 1_500_000
 
 
 def write_case(folder: Path) -> None:

@@ -40,7 +40,8 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("--split", default="test")
     args = parser.parse_args()
-    detector, dataset = Detector.load(args.model), open_dataset(args.data)
+    detector = Detector.load(args.model)
+    dataset = open_dataset(args.data)
     samples = dataset.split(args.split)
     occupied, ground = ([s for s in samples if bool(len(s.truth)) == has] for has in (True, False))
     truth = [sample.truth for sample in occupied]

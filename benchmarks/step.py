@@ -33,7 +33,8 @@ def build_model(stock: bool) -> tuple[torch.nn.Module, DictConfig]:
 
 def train(stock: bool, objects: int, side: int = 800) -> tuple[float, float]:
     """Seconds per step, and the peak MB."""
-    (model, cfg), device = build_model(stock), choose_device()
+    model, cfg = build_model(stock)
+    device = choose_device()
     keep_freed_memory()
     if not stock:
         accelerate(model.train(), device, native_half(device))
@@ -58,7 +59,8 @@ def train(stock: bool, objects: int, side: int = 800) -> tuple[float, float]:
 @torch.no_grad()
 def infer() -> None:
     image = torch.randint(256, (800, 800, 3), dtype=torch.uint8)
-    stock, ours = build_model(True)[0].eval(), TorchNetwork(build_model(False)[0])
+    stock = build_model(True)[0].eval()
+    ours = TorchNetwork(build_model(False)[0])
     rivals = {
         "stock": lambda: stock([{"image": image.permute(2, 0, 1).contiguous()}])[0]["instances"].to(
             "cpu"

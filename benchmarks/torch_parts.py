@@ -25,7 +25,8 @@ def tensor_megabytes(work: Callable[[], object]) -> float:
 def stock_config(overrides: list[str]) -> DictConfig:
     """The paper's baseline, built of Detectron2's own classes."""
     cfg = load_config("dcedet/ablation/stock_matcher", overrides)
-    cfg.model._target_, cfg.model.backbone._target_ = GeneralizedRCNN, FPN
+    cfg.model._target_ = GeneralizedRCNN
+    cfg.model.backbone._target_ = FPN
     del cfg.model.backbone.enhance, cfg.model.backbone.fuse
     return cfg
 

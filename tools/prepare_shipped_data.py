@@ -23,7 +23,8 @@ SEQUENCES = {"crossing": ("MOS", 5), "avenue": ("MOS", 6), "street": ("Munich", 
 
 def write_image(sample: Sample, objects: Labels, folder: Path, split: str) -> None:
     """As RGB, with DOTA labels of one class, which is named for the folder."""
-    name, kind = f"{sample.path.stem}.png", "car" if "cars" in folder.name else "wind turbine"
+    name = f"{sample.path.stem}.png"
+    kind = "car" if "cars" in folder.name else "wind turbine"
     for part in ("images", "labelTxt"):
         (folder / part / split).mkdir(parents=True, exist_ok=True)
     Image.fromarray(sample.scene.read().pixels[..., :3]).save(
@@ -51,7 +52,8 @@ def cars(output: Path) -> None:
         shutil.copytree(output / "cars-all", output / f"cars-{name}")
     for sample in dataset.split("train"):
         is_bus = sample.labels.classes == dataset.classes.index("bus")
-        objects, stem = sample.labels.with_fields(ignored=is_bus), sample.path.stem
+        objects = sample.labels.with_fields(ignored=is_bus)
+        stem = sample.path.stem
         write_image(sample, objects, output / "cars-all", "train")
         for name, (start, length) in SEQUENCES.items():
             is_held = stem.startswith(start) and len(stem) == length
@@ -60,7 +62,8 @@ def cars(output: Path) -> None:
 
 def turbines(output: Path) -> None:
     """An eighth of the training images are for validation."""
-    dataset, folder = open_dataset("wind-turbines"), output / "turbines-and-ground"
+    dataset = open_dataset("wind-turbines")
+    folder = output / "turbines-and-ground"
     write_ground(["urban-trees", "airport"], folder, 130)
     for split in ("train", "test"):
         samples = dataset.split(split)

@@ -22,7 +22,9 @@ SOURCES = {
     "aerial-cars": ("car", 0.25, 0.5),
     "wind-turbines": ("wind turbine", 0.15, 0.5),
 }
-SIDE, SHAPES, TREE_SIDE = 192, 5, 14
+SIDE = 192
+SHAPES = 5
+TREE_SIDE = 14
 FINE = 4  # Shapes are drawn this much larger and averaged down, as a sensor would.
 Parts = list[np.ndarray]
 
@@ -35,7 +37,8 @@ def random_shape(rng: np.random.Generator) -> Parts:
     parts = [np.vstack([outline, outline[::-1] * (1, -1)])]
     for _ in range(rng.integers(3)):
         root, tip = rng.uniform(-0.4, 0.4, 2)
-        (thick, thin), reach = rng.uniform(0.03, 0.12, 2), rng.uniform(0.15, 0.5)
+        thick, thin = rng.uniform(0.03, 0.12, 2)
+        reach = rng.uniform(0.15, 0.5)
         stroke = [(root - thick, 0), (tip - thin, reach), (tip + thin, reach), (root + thick, 0)]
         parts += [np.array(stroke), np.array(stroke) * (1, -1)]
     return parts
@@ -67,7 +70,8 @@ def add_shapes(
     sun = rng.normal(0, 0.9, 2)
     taken = labels
     for kind in rng.integers(-3, len(shapes), image[..., 0].size // 1500).tolist():
-        angle, length = rng.uniform(0, 2 * np.pi), 7 * 5 ** rng.random()
+        angle = rng.uniform(0, 2 * np.pi)
+        length = 7 * 5 ** rng.random()
         turn = length * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
         centre = rng.uniform(length / 2, np.array(image.shape[1::-1]) - length / 2)
         stretch = rng.uniform(0.85, 1.15, 2)
@@ -84,7 +88,8 @@ def add_shapes(
 
 
 def grounds(source: str, number: int) -> list[tuple[np.ndarray, Labels]]:
-    found, zoom = [], SOURCES[source][2]
+    found = []
+    zoom = SOURCES[source][2]
     for sample in open_dataset(source).split("train"):
         pixels = np.ascontiguousarray(sample.scene.read().pixels[..., :3])
         sample.scene.close()
@@ -108,7 +113,8 @@ def main(output: Path, count: int) -> None:
         pixels, labels = own[rng.integers(len(own))]
         size = np.minimum(pixels.shape[1::-1], SIDE)
         x, y = rng.integers(pixels.shape[1::-1] - size + 1).tolist()
-        image, labels = pixels[y : y + size[1], x : x + size[0]].astype(float), labels.shift(-x, -y)
+        image = pixels[y : y + size[1], x : x + size[0]].astype(float)
+        labels = labels.shift(-x, -y)
         labels = add_shapes(image, labels[labels.share_inside(*size) > 0.5], shapes, rng)
         soft = cv2.GaussianBlur(image, (3, 3), rng.uniform(0.2, 0.7))
         path = output / "images" / "train" / f"{number}.jpg"

@@ -22,7 +22,8 @@ if __name__ == "__main__":
     )
     args = parser.parse_args()
     detector = Detector.load(args.model, "cpu")
-    ours, threshold = detector.network, min(detector.thresholds())
+    ours = detector.network
+    threshold = min(detector.thresholds())
     peer = import_ultralytics().YOLO(args.peer_weights).model.fuse().eval()
     peer.to(memory_format=torch.channels_last).requires_grad_(False)
     cells = [s.scene.read().pixels for s in open_dataset(args.data).split("test")]

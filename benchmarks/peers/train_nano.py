@@ -51,7 +51,8 @@ if __name__ == "__main__":
     minutes = (time.perf_counter() - started) / 60
     parameters = sum(parameter.numel() for parameter in model.model.parameters())
 
-    found, milliseconds = {}, []
+    found = {}
+    milliseconds = []
     for path in sorted((args.data / "images/test").iterdir()):
         started = time.perf_counter()
         (result,) = model.predict(path, imgsz=args.size, conf=0.001, max_det=1500, verbose=False)

@@ -8,7 +8,8 @@ from speckdet.model_files.tensor_file import read_tensors
 FORMAT_VERSION = 2
 KIND = "model file"
 #: The names of the tensor that holds the graph's bytes. A file has at most one of them.
-FLOAT_GRAPH, BYTE_GRAPH = "onnx:float32", "onnx:int8"
+FLOAT_GRAPH = "onnx:float32"
+BYTE_GRAPH = "onnx:int8"
 
 
 def read_graphs(path: Path) -> tuple[dict[str, bytes], ModelInfo]:

@@ -30,8 +30,10 @@ BLUE = (40, 140, 255)
 RED = (255, 45, 45)
 GREY = (190, 190, 190)
 _PAPER = (24, 24, 28)
-#: Small images are enlarged by whole factors up to the first; scenes are shrunk to the second.
-ENLARGE_TO, SHRINK_TO = 1280, 2048
+#: Small images are enlarged by whole factors, up to this many px.
+ENLARGE_TO = 1280
+#: Scenes are shrunk to this many.
+SHRINK_TO = 2048
 
 
 class Layer(NamedTuple):
