@@ -28,6 +28,8 @@ SHARE = 0.15
 SEED = 0
 #: Fine-tuning holds out more once the earlier validation data has under this much of the share.
 _ENOUGH = 0.75
+#: A set with fewer objects can't spare more than twice the share, and gains little by it.
+_FEW_OBJECTS = 300
 Links = list[tuple[int, int]]
 
 
@@ -142,7 +144,13 @@ def _hold_out_groups(
     occupied = [group for group in ordered if _objects(group)]
     total = _objects(samples)
     most = total / 2 if keep_groups else total  # Most of the objects have to stay for training.
-    val = _first_share(occupied, share, least=1, most_objects=most) if len(occupied) > 1 else []
+    spare = min(2 * share * total, most) if keep_groups and total < _FEW_OBJECTS else most
+    val = []
+    if len(occupied) > 1:
+        smallest = min(occupied, key=_objects)
+        val = _first_share(occupied, share, least=1, most_objects=spare)
+        if not val and _objects(smallest) <= most:
+            val = list(smallest)
     largest = max(occupied, key=_objects)
     # Beside one large scene, the others may hold too few objects to choose anything by.
     too_few = keep_groups and _objects(val) < share / 3 * total and _objects(largest) > most
@@ -171,7 +179,7 @@ def _objects(samples: Sequence[Sample]) -> int:
 def _first_share(
     ordered: list[list[Sample]], share: float, least: int, most_objects: float
 ) -> list[Sample]:
-    """The first groups that make up the share without far exceeding it, else the smallest."""
+    """The first groups that make up the share without far exceeding it."""
     sizes = [len({sample.digest for sample in group}) for group in ordered]
     target = max(least, round(share * sum(sizes)))
     taken = 0
@@ -181,10 +189,7 @@ def _first_share(
             chosen += group
             taken += size
             most_objects -= _objects(group)
-    if chosen or not least:
-        return chosen
-    smallest = min(ordered, key=_objects)
-    return smallest if _objects(smallest) <= most_objects else []
+    return chosen
 
 
 def _blocks(samples: list[Sample], group: list[Sample], share: float) -> TrainAndVal:
