@@ -7,14 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from speckdet.model_files.run_record import CIRCUMSTANCES, flat_settings
+
 BOX_COLUMNS = ("AP", "AP50", "AP75", "APvt", "APt", "APs", "APm", "oLRP", "F1", "count_error")
 POINT_COLUMNS = ("AP", "precision", "recall", "F1", "count_error", "position_error")
-#: The seed, and the settings that say where a run was made and not what it learned.
-_NOT_THE_RECIPE = {
-    "train": ("seed", "output_dir", "device", "log_period", "checkpoint_minutes", "checkpointer"),
-    "dataloader": ("workers", "cache_megabytes", "disk_cache_megabytes"),
-    "data": ("source",),  # The record has a fingerprint of the data itself.
-}
 
 
 class ScoredRun(NamedTuple):
@@ -29,18 +25,12 @@ def recipe_of(model: str, record: dict[str, Any] | None) -> str:
     """Equal for runs that differ only in their seed. A model with no record is like no other."""
     if record is None:
         return model
-    config = dict(record["config"])
-    for section, keys in _NOT_THE_RECIPE.items():
-        config[section] = _without(config.get(section, {}), keys)
-    for loader in {"train", "test"} & config["dataloader"].keys():
-        config["dataloader"][loader] = _without(config["dataloader"][loader], ["num_workers"])
-    return json.dumps([config, record["data"]], sort_keys=True)
-
-
-def _without(settings: Any, keys: Sequence[str]) -> Any:
-    if not isinstance(settings, dict):
-        return settings
-    return {key: value for key, value in settings.items() if key not in keys}
+    recipe = {
+        key: value
+        for key, value in flat_settings(record["config"]).items()
+        if key not in CIRCUMSTANCES and key != "train.seed"
+    }
+    return json.dumps([recipe, record["data"]], sort_keys=True)
 
 
 def table_rows(runs: Sequence[ScoredRun]) -> list[dict[str, Any]]:

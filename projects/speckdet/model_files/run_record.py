@@ -7,6 +7,21 @@ from speckdet.errors import SpeckDetError
 from speckdet.files import read_json
 
 FORMAT_VERSION = 2
+#: The settings that say where and how fast a run was made, and not what it learned. For the data,
+#: the record has a fingerprint.
+CIRCUMSTANCES = {
+    "data.source",
+    "dataloader.workers",
+    "dataloader.train.num_workers",
+    "dataloader.test.num_workers",
+    "dataloader.cache_megabytes",
+    "dataloader.disk_cache_megabytes",
+    "train.checkpoint_minutes",
+    "train.checkpointer.period",
+    "train.device",
+    "train.log_period",
+    "train.output_dir",
+}
 
 
 def read_run_record(path: Path) -> dict[str, Any]:
@@ -22,3 +37,13 @@ def read_run_record(path: Path) -> dict[str, Any]:
         "may_resample": not is_format_1,
         "channel_order": "RGB" if is_format_1 else None,
     }
+
+
+def flat_settings(node: Any, key: str = "") -> dict[str, Any]:
+    """A recorded config's values, by keys such as "train.seed"."""
+    if not isinstance(node, dict):
+        return {key: node}
+    settings = {}
+    for name, child in node.items():
+        settings |= flat_settings(child, f"{key}.{name}".lstrip("."))
+    return settings

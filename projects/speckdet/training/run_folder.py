@@ -22,7 +22,12 @@ from speckdet.loading.batches import StepLoader
 from speckdet.loading.crops import CropSampler
 from speckdet.loading.variety import Variety
 from speckdet.model_files.architecture import block_name, building_blocks, describe, revive
-from speckdet.model_files.run_record import FORMAT_VERSION, read_run_record
+from speckdet.model_files.run_record import (
+    CIRCUMSTANCES,
+    FORMAT_VERSION,
+    flat_settings,
+    read_run_record,
+)
 from speckdet.own_files import OUTPUT_MARKER, RUN_RECORD
 from speckdet.training.muon import Muon
 from speckdet.training.optimization import WarmupCosine, WarmupSteps, sgd
@@ -40,29 +45,19 @@ _TRAINING_BLOCKS: list[Any] = [
     WarmupSteps,
     sgd,
 ]
-#: Settings that a resumed run may change, since they say where and how fast, not what.
-#: What those of the data do is caught by its fingerprint.
+#: Settings that a resumed run may change. What those of the data do is caught by its fingerprint.
 FREE_SETTINGS = {
+    *CIRCUMSTANCES,
     *LINKED_KEYS,
-    "dataloader.test.num_workers",
-    "train.checkpointer.period",
-    "data.source",
     "data.format",
     "data.aoi",
     "data.class_field",
     "data.find_leaks",
     "data.unlabelled",
     "data.shape",
-    "dataloader.workers",
-    "dataloader.cache_megabytes",
-    "dataloader.disk_cache_megabytes",
     "train.accumulate",
     "train.backbone_weights",
-    "train.checkpoint_minutes",
-    "train.device",
-    "train.log_period",
     "train.mixed_precision",
-    "train.output_dir",
 }
 
 
@@ -152,7 +147,8 @@ def check_same_run(path: Path, cfg: DictConfig, data: TrainingData) -> None:
     # A setting that the run didn't know had its default.
     defaults = describe(common("base"))
     known = {part: defaults.get(part, {}) | settings for part, settings in old["config"].items()}
-    before, after = dict(_leaves(known)), dict(_leaves(new["config"]))
+    before = _comparable(known)
+    after = _comparable(new["config"])
     differences = [
         f"{key} was {before.get(key)} and is now {after.get(key)}"
         for key in sorted(before.keys() | after.keys(), key=lambda key: (key.count("."), key))
@@ -166,9 +162,8 @@ def check_same_run(path: Path, cfg: DictConfig, data: TrainingData) -> None:
         )
 
 
-def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if not isinstance(node, dict):
-        yield key, block_name(node) if key.endswith("_target_") else node
-        return
-    for name, child in node.items():
-        yield from _leaves(child, f"{key}.{name}".lstrip("."))
+def _comparable(config: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: block_name(value) if key.endswith("_target_") else value
+        for key, value in flat_settings(config).items()
+    }
