@@ -69,7 +69,7 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
     settings = _run_settings(record, request.data)
     labels = replace(request.labels, model_shape=runner.info.shape).for_scoring()
     dataset = _open(request, _as_in_training(labels, settings))
-    as_published = request.as_published or dataset.is_benchmark
+    as_published = dataset.is_as_published(request.as_published)
     if as_published and runner.precision != "float32":
         runner = _in_float32(model, runner, request)
 

@@ -60,7 +60,7 @@ class Dataset:
     #: Per split, the id that its own file gives each class, for writing COCO results.
     category_ids: dict[str, list[int | str]]
     problems: Problems = field(default_factory=Problems)
-    #: A public benchmark keeps its splits as they were published.
+    #: Whether it was opened by the name of a public benchmark.
     is_benchmark: bool = False
     shape: Kind = "box"
 
@@ -82,6 +82,10 @@ class Dataset:
             message = f"{self.root} has no labelled {name} split. It has: {found}."
             raise SpeckDetError("\n".join([message, *self.choices()]))
         return samples
+
+    def is_as_published(self, asked: bool) -> bool:
+        """Whether its splits are taken as they are. A benchmark's are, even unasked."""
+        return asked or self.is_benchmark
 
     def choices(self) -> list[str]:
         """Where its splits or classes could have been read otherwise, each with the way to that."""

@@ -40,7 +40,6 @@ def split_to_score(
     If the model was trained on this set, and that has no val split, val means the rest of the
     training split. `record` is that of the model's run, if it is known.
     """
-    as_published = as_published or dataset.is_benchmark
     seen = _SeenGround(dataset, info, record or {})
     lacks_val = name in (None, "val") and "val" not in dataset.splits
     if lacks_val and not as_published and (rest := _rest_of_training(dataset, info, record, seen)):

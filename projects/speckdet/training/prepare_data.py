@@ -96,7 +96,7 @@ def _split(cfg: DictConfig, dataset: Dataset, record: dict[str, Any] | None) -> 
             return recorded
     settings = cfg.data
     val_split = validation_split(cfg)
-    as_published = settings.as_published or dataset.is_benchmark
+    as_published = dataset.is_as_published(settings.as_published)
     if as_published and val_split == _reported_split(dataset):
         logger.info("The %s split is the one to report, so it chooses no weights.", val_split)
         val_split = None

@@ -46,7 +46,7 @@ def divide(
     With `as_published`, and for a named benchmark, no image is left out or held out.
     """
     splits = _splits(dataset, train_split, val_split)
-    as_published = as_published or dataset.is_benchmark
+    as_published = dataset.is_as_published(as_published)
     train = splits.train
     if not as_published:
         train = without_identical(train, splits.scored, dataset.problems)
