@@ -23,6 +23,7 @@ from speckdet.data.splits.train_val import (
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.footprints import LONLAT, outline, to_pixels
 from speckdet.model_files.info import ModelInfo
+from speckdet.model_files.run_record import Inherited
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +76,8 @@ def split_to_score(
 
 class _SeenGround:
     """What a model knows of a set's images, in their pixels. Its file has a digest of each training
-    image, and its run's record has the parts of them, and their ground.
+    image, and its run's record has the parts of them, and their ground. Both include what the
+    models that it was fine-tuned from were trained on.
     """
 
     def __init__(self, dataset: Dataset, info: ModelInfo, record: dict[str, Any]):
@@ -84,6 +86,9 @@ class _SeenGround:
         self._training_areas = record.get("training_areas", {})
         self._held_out = record.get("held_out") or {}
         self._ground = shapely.from_wkb(record.get("training_ground"))
+        inherited = Inherited.of(record)
+        self._last_run_marks = self._marks - set(inherited.images)
+        self._inherited_ground = shapely.from_wkb(inherited.ground)
 
     def name_of(self, sample: Sample) -> str:
         return sample.path.relative_to(self._dataset.image_root).as_posix()
@@ -92,14 +97,22 @@ class _SeenGround:
         return image_marks([sample])[0] in self._marks
 
     def trained_in(self, samples: Sequence[Sample]) -> list[shapely.Geometry]:
-        """For each, empty if the model learned nothing of it.
+        """For each, empty if the model learned nothing of it."""
+        areas = self._last_trained_in(samples)
+        if not self._inherited_ground:
+            return areas
+        return [
+            area.union(_ground_in(sample, self._inherited_ground))
+            for sample, area in zip(samples, areas)
+        ]
 
-        As in training, the same ground with other objects on it is no leak. It takes all the
-        training images to tell, so without them the ground decides.
+    def _last_trained_in(self, samples: Sequence[Sample]) -> list[shapely.Geometry]:
+        """As in training, the same ground with other objects on it is no leak. It takes all the
+        run's training images to tell, so without them the ground decides.
         """
         areas = [self._area_in(sample) for sample in samples]
         revisits = [s for s, area in zip(samples, areas) if area and not self.has_pixels_of(s)]
-        if not revisits or not self._training or set(image_marks(self._training)) != self._marks:
+        if not (revisits and self._training and self._has_all_training_images()):
             return areas
         unseen = {sample.path for sample in revisits} - self.leaks_among(revisits)
         return [shapely.Polygon() if s.path in unseen else area for s, area in zip(samples, areas)]
@@ -123,19 +136,26 @@ class _SeenGround:
             training.append(sample.within(shapely.from_wkb(area)) if area else sample)
         return training
 
+    def _has_all_training_images(self) -> bool:
+        return self._last_run_marks <= set(image_marks(self._training))
+
     def _area_in(self, sample: Sample) -> shapely.Geometry:
         if not self.has_pixels_of(sample):
-            return self._ground_in(sample)
+            return _ground_in(sample, self._ground)
         if area := self._training_areas.get(self.name_of(sample)):
             return shapely.from_wkb(area)
-        return self._ground_in(sample) or outline(sample.scene)
+        is_last_runs = image_marks([sample])[0] in self._last_run_marks
+        ground = self._ground if is_last_runs else self._inherited_ground
+        return _ground_in(sample, ground) or outline(sample.scene)
 
-    def _ground_in(self, sample: Sample) -> shapely.Geometry:
-        if not self._ground or not (ground := ground_of([sample])):
-            return shapely.Polygon()
-        shared = shapely.clip_by_rect(self._ground, *ground.bounds).buffer(0)
-        area = to_pixels(shared, LONLAT, sample.scene).buffer(0).intersection(area_of(sample))
-        return shapely.Polygon() if area.buffer(-SLIVER).is_empty else area
+
+def _ground_in(sample: Sample, ground: shapely.Geometry | None) -> shapely.Geometry:
+    """In its pixels, the part of it that lies on `ground`."""
+    if not ground or not (footprint := ground_of([sample])):
+        return shapely.Polygon()
+    shared = shapely.clip_by_rect(ground, *footprint.bounds).buffer(0)
+    area = to_pixels(shared, LONLAT, sample.scene).buffer(0).intersection(area_of(sample))
+    return shapely.Polygon() if area.buffer(-SLIVER).is_empty else area
 
 
 def _rest_of_training(

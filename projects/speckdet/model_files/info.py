@@ -27,7 +27,8 @@ class ModelInfo:
     trained_on: str
     #: Whether each axis was resampled to the resolution. Before format 2, none was.
     square_pixels: bool = True
-    #: A short digest of each training image. Before format 2, they were not kept.
+    #: A short digest of each training image, also of the models that it was fine-tuned from.
+    #: Before format 2, they were not kept.
     training_images: list[str] | None = None
     #: "BGR" for a model that takes its first and third channels swapped.
     channel_order: str = "RGB"

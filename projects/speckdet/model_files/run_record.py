@@ -1,7 +1,8 @@
 """A run's run.json: its config, its data, and how that was divided."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_json
@@ -22,6 +23,19 @@ CIRCUMSTANCES = {
     "train.log_period",
     "train.output_dir",
 }
+
+
+class Inherited(NamedTuple):
+    """What a fine-tuned model knows only because an earlier run trained on it."""
+
+    #: A short digest of each image.
+    images: Sequence[str] = ()
+    #: In longitude and latitude, as hexadecimal WKB.
+    ground: str | None = None
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> "Inherited":
+        return cls(**record.get("inherited", {}))
 
 
 def read_run_record(path: Path) -> dict[str, Any]:

@@ -1,20 +1,22 @@
-"""What fine-tuning keeps of the run before: its network's sizes, and what it held out."""
+"""What fine-tuning keeps of the run before: its network's sizes, what it saw and held out."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import shapely
 from omegaconf import DictConfig
 
-from speckdet.data.dataset import Dataset, area_of
+from speckdet.data.dataset import Dataset, Sample, area_of
 from speckdet.data.splits.hold_out import TrainAndVal
+from speckdet.data.splits.leaks import ground_of
 from speckdet.data.splits.train_val import TrainValSplit, image_marks, recorded_split
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.architecture import block_name, describe, stored_argument
 from speckdet.model_files.lookup import find_model
-from speckdet.model_files.run_record import read_run_record
+from speckdet.model_files.run_record import Inherited, read_run_record
 from speckdet.model_files.stored_graph import read_graphs
 from speckdet.own_files import RUN_RECORD
 
@@ -57,6 +59,23 @@ def _split_of(start: str | Path, dataset: Dataset, seen: set[str]) -> TrainAndVa
         if train and (seen or earlier.held_out):
             return TrainAndVal(train, earlier.val if earlier.held_out else [])
     return None
+
+
+def inherited_from(start: str | Path, train: Sequence[Sample]) -> Inherited:
+    """What `start` and the models before it were trained on, apart from `train`."""
+    try:
+        path = find_model(start)
+        info = read_graphs(path)[1]
+    except SpeckDetError:  # Such as Detectron2's weights. Loading it reports any fault.
+        return Inherited()
+    images = sorted(set(info.training_images or ()) - set(image_marks(train)))
+    grounds = []
+    with suppress(SpeckDetError):  # Without its run's record, only its images are known.
+        record = read_run_record(path.with_name(RUN_RECORD))
+        if record["data"].get("train") == info.trained_on:
+            grounds = [record.get("training_ground"), Inherited.of(record).ground]
+    ground = shapely.union_all(shapely.from_wkb(grounds))
+    return Inherited(images, ground.difference(ground_of(train)).wkb_hex if ground else None)
 
 
 def take_start_sizes(cfg: DictConfig, record: dict[str, Any] | None) -> None:

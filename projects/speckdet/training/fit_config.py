@@ -94,7 +94,7 @@ def model_info(cfg: DictConfig, data: TrainingData) -> ModelInfo:
         resolution=input_spec.resolution,
         largest_side=float(np.percentile(objects.sides.max(axis=1), 99.9)),
         trained_on=fingerprint(data.train),
-        training_images=image_marks(data.train),
+        training_images=[*image_marks(data.train), *data.inherited.images],
         channel_order=order,
         zoom=input_spec.zoom,
         shape=data.dataset.shape,

@@ -19,10 +19,10 @@ from speckdet.errors import SpeckDetError
 from speckdet.fitting.statistics import learn_input_spec
 from speckdet.imagery.view import InputSpec, View, log_notes
 from speckdet.inference.options import Options
-from speckdet.model_files.run_record import read_run_record
+from speckdet.model_files.run_record import Inherited, read_run_record
 from speckdet.own_files import RUN_RECORD
 from speckdet.structures.kinds import KIND_NAMES
-from speckdet.training.earlier_run import divide_after
+from speckdet.training.earlier_run import divide_after, inherited_from
 from speckdet.training.mappers import check_readable, mapper_of, reads_whole_images
 from speckdet.training.settings import check_settings
 from speckdet.training.sources import open_data, read_options, takes_any_shape, validation_split
@@ -42,6 +42,7 @@ class TrainingData:
     views: list[View]
     #: The record of the run that is being resumed, if one is.
     record: dict[str, Any] | None
+    inherited: Inherited
 
     @property
     def train(self) -> list[Sample]:
@@ -86,7 +87,10 @@ def training_data(
         options = replace(options, resample=False)
         input_spec, views = learn_input_spec(split.train, options, bands, optional_bands)
     check_readable(mapper, input_spec.scaling)
-    return TrainingData(dataset, split, options, input_spec, views, record)
+    inherited = Inherited.of(record or {})
+    if cfg.train.init_checkpoint and not record:
+        inherited = inherited_from(cfg.train.init_checkpoint, split.train)
+    return TrainingData(dataset, split, options, input_spec, views, record, inherited)
 
 
 def _split(cfg: DictConfig, dataset: Dataset, record: dict[str, Any] | None) -> TrainValSplit:

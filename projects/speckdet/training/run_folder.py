@@ -118,6 +118,7 @@ def run_record(cfg: DictConfig, data: TrainingData) -> dict[str, Any]:
             "val": fingerprint(data.val),
         },
         **describe_split(data.dataset, data.split, cfg.data.train_split, cfg.data.val_split),
+        "inherited": data.inherited._asdict(),
         "config": config,
     }
 

@@ -10,24 +10,12 @@ from speckdet.data.opening import open_dataset
 from speckdet.data.splits.train_val import describe_split, divide, fingerprint, image_marks
 from speckdet.inference.runner import Runner
 from support import as_user
+from support.airfield import CORNER, PLACES, scene_with
 from support.models import spot_detector, spots
-
-PLACES = as_user.grid(960, 60)
-CORNER = [(x, y) for x, y in PLACES if x < 240 and y < 240]
 
 
 def scored(scores):
     return scores["hits"] + scores["misses"]
-
-
-def scene_with(folder, places, aoi=None, pixels=None):
-    """One scene of 256 airplanes, of which those at `places` are labelled."""
-    as_user.geotiff(folder / "scene.tif", as_user.apron(PLACES, 960) if pixels is None else pixels)
-    classes = [{"class": "airplane"}] * len(places)
-    as_user.polygons(folder / "labels.geojson", as_user.airplane_boxes(places), classes)
-    if aoi:
-        as_user.areas(folder / "aoi.geojson", labelled=aoi)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +46,33 @@ def test_eval_scores_the_labels_that_it_is_given(first_round, tmp_path):
         scores = speckdet.evaluate(model, data)
         assert 0.8 * len(PLACES) <= scored(scores) < len(PLACES), model.name
         assert scores["caution"] is None  # One scene is enough, in blocks.
+
+
+def tuned(data, folder, start):
+    overrides = [*as_user.QUICK, *as_user.UNCHANGED, f"train.init_checkpoint={start}"]
+    return speckdet.train(data, folder, overrides=[*overrides, "data.val_split=None"])
+
+
+@pytest.mark.trains
+def test_a_fine_tuned_model_knows_what_the_models_before_it_saw(first_round, tmp_path):
+    first, _ = first_round()
+    write_images(tmp_path / "second-set", range(2))
+    write_images(tmp_path / "third-set", range(2, 3))
+    second = tuned(tmp_path / "second-set", tmp_path / "second", first)
+    third = tuned(tmp_path / "third-set", tmp_path / "third", second.folder)
+    shutil.rmtree(second.folder)
+
+    write_images(tmp_path / "mixed/test", range(5))
+    moved = shutil.copy(third.model, tmp_path / "moved.safetensors")
+    assert speckdet.evaluate(moved, tmp_path / "mixed")["about"]["images"] == 2
+    # Of the first run's scene, and of other pixels of it, only the corner is left out.
+    for name, pixels in (("same", None), ("other", spots([], 960, 960))):
+        data = scene_with(tmp_path / name, PLACES, pixels=pixels)
+        assert 0.8 * len(PLACES) <= scored(speckdet.evaluate(third.folder, data)) < len(PLACES)
+
+    third.model.unlink()  # A run that goes on has them in its record.
+    speckdet.train(config=third.folder, resume=True)
+    assert speckdet.evaluate(third.folder, tmp_path / "mixed")["about"]["images"] == 2
 
 
 @pytest.fixture

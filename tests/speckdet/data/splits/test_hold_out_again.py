@@ -1,4 +1,4 @@
-"""What fine-tuning holds out, once there are more labels."""
+"""What is held out of a few labels, and what fine-tuning holds out once there are more."""
 
 import pytest
 
@@ -7,19 +7,7 @@ from speckdet.data.opening import open_dataset
 from speckdet.data.splits.hold_out import TrainAndVal
 from speckdet.data.splits.train_val import describe_split, divide, fingerprint, recorded_split
 from support import as_user
-
-PLACES = as_user.grid(960, 60)
-CORNER = [(x, y) for x, y in PLACES if x < 240 and y < 240]
-
-
-def scene_with(folder, places, aoi=None):
-    """One scene of 256 airplanes, of which those at `places` are labelled."""
-    as_user.geotiff(folder / "scene.tif", as_user.apron(PLACES, 960))
-    classes = [{"class": "airplane"}] * len(places)
-    as_user.polygons(folder / "labels.geojson", as_user.airplane_boxes(places), classes)
-    if aoi:
-        as_user.areas(folder / "aoi.geojson", labelled=aoi)
-    return folder
+from support.airfield import CORNER, PLACES, scene_with
 
 
 @pytest.mark.trains
@@ -76,3 +64,11 @@ def test_more_images_are_held_out_only_among_the_new_ones(tmp_path):
     train, val, *_ = divide(add(range(20, 60)), earlier=earlier)
     assert (len(train), len(val)) == (51, 9)
     assert stems(first.val) <= stems(val) and not stems(first.train) & stems(val)
+
+
+@pytest.mark.parametrize("crowded", range(5))
+def test_one_crowded_image_is_not_taken_from_a_few_labels(crowded, tmp_path):
+    for number in range(5):
+        boxes = [(4 * k, 8, 4 * k + 3, 16) for k in range(20 if number == crowded else 6)]
+        as_user.yolo(tmp_path / f"{number}.png", as_user.noise(number, 96, 64), boxes)
+    assert [len(sample.labels) for sample in divide(open_dataset(tmp_path)).val] == [6]
