@@ -40,13 +40,13 @@ def learn_input_spec(
     if scaling.low:
         scaling = _with_range(scaling, samples, views)
     views = [
-        replace(view, scaling=scaling, area=_with_whole_objects(s))
+        replace(view, scaling=scaling, area=with_whole_objects(s))
         for view, s in zip(views, samples)
     ]
     return InputSpec(scaling, resolution), views
 
 
-def _with_whole_objects(sample: Sample) -> shapely.Geometry | None:
+def with_whole_objects(sample: Sample) -> shapely.Geometry | None:
     """An area's edge must not cut the objects that it keeps."""
     if sample.area is None:
         return None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from speckdet.data.dataset import Sample
 from speckdet.imagery.radiometry.scaling import ABSENT
@@ -42,6 +43,7 @@ class CropSampler:
             set with a weight of 1 / sqrt(objects of its class), so that rare ones are seen.
         mosaic: The share of crops that are pieced together from four windows.
         variety: What some crops get on top, if the run sees its data many times. See `plan_for`.
+        weights: For each sample, how many times as often as usual it is seen.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class CropSampler:
         mosaic: float,
         augmentation: Augmentation,
         variety: Variety | None = None,
+        weights: ArrayLike = 1,
     ):
         self.samples = samples
         self.images = images
@@ -65,8 +68,9 @@ class CropSampler:
         #: Then the crops are uint8 too, and otherwise float32.
         self.has_8_bits = all(view.has_8_bits for view in images.views)
         self._dtype = np.uint8 if self.has_8_bits else np.float32
+        weights = np.broadcast_to(weights, len(samples))
         covers = [crops_to_cover(view, size) for view in images.views]
-        self._slots = np.repeat(np.arange(len(samples)), covers)
+        self._slots = np.repeat(np.arange(len(samples)), np.rint(weights * covers).astype(int))
         self._epoch = -1
         self._order = self._slots
 
@@ -86,7 +90,7 @@ class CropSampler:
         self._owners = np.repeat(np.arange(len(samples)), [len(labels) for labels in objects])
         self._centres = self._objects.centres
         self._turned_weight = turned_box_weight(self._objects)
-        self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5)
+        self._cumulative = np.cumsum(np.bincount(classes)[classes] ** -0.5 * weights[self._owners])
         self.object_share = object_share if len(classes) else 0.0
 
     @property

@@ -166,15 +166,24 @@ def _category_ids(records: Sequence[Record], classes: Classes) -> list[int | str
 def _digest(index: Scenes, image: Path) -> tuple[str, np.ndarray] | SpeckDetError:
     """Decodes every pixel, so that a damaged file is found now and not in the third hour."""
     try:
-        with index.scene(image) as scene:
-            digest = hashlib.sha256(f"{scene.width} {scene.height}".encode())
-            strips = []
-            for strip in map(scene.read, scene.windows()):
-                digest.update(np.ascontiguousarray(strip.pixels).data)
-                strips.append(thumbnail_strip(strip))
-            return digest.hexdigest(), thumbnail(strips)
+        return _digest_and_thumbnail(index.scene(image))
     except SpeckDetError as error:
         return error
+
+
+def unlabelled_sample(scene: Scene) -> Sample:
+    digest, small = _digest_and_thumbnail(scene)
+    return Sample(scene, scene.name, digest, Labels(), Labels(), small)
+
+
+def _digest_and_thumbnail(scene: Scene) -> tuple[str, np.ndarray]:
+    with scene:
+        digest = hashlib.sha256(f"{scene.width} {scene.height}".encode())
+        strips = []
+        for strip in map(scene.read, scene.windows()):
+            digest.update(np.ascontiguousarray(strip.pixels).data)
+            strips.append(thumbnail_strip(strip))
+        return digest.hexdigest(), thumbnail(strips)
 
 
 def _check_size(record: Record, scene: Scene, split: str, problems: Problems) -> None:
