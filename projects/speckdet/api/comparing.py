@@ -60,6 +60,7 @@ def compare(
     zoom: float | None = None,
     tile: int | None = None,
     overlap: int | None = None,
+    augment: bool = False,
     device: str = "auto",
     mixed_precision: bool = True,
     config_file: str | Path | Sequence[str | Path] | None = None,
@@ -74,7 +75,7 @@ def compare(
         output: A folder for table.md, table.tex, table.csv, comparison.json and detections.png.
         data, split, threshold, classes, match_distance, as_published, format, class_field, aoi,
             unlabelled, shape, bands, band_names, value_scale, value_offset, unit, resolution,
-            resample, zoom, tile, overlap, device, mixed_precision: As for `evaluate`.
+            resample, zoom, tile, overlap, augment, device, mixed_precision: As for `evaluate`.
         config_file: The code of the runs' own blocks: one config for all, or one for each run.
 
     Returns:
@@ -110,6 +111,7 @@ def compare(
             zoom=zoom,
             tile=tile,
             overlap=overlap,
+            augment=augment,
         ),
         device=device,
         mixed_precision=mixed_precision,

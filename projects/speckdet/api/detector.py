@@ -36,6 +36,7 @@ class Detector(Runner):
         zoom: float | None = None,
         tile: int | None = None,
         overlap: int | None = None,
+        augment: bool = False,
     ) -> Findings:
         """Find the objects in one image, best first.
 
@@ -54,6 +55,8 @@ class Detector(Runner):
             resample: False keeps the image's own size.
             zoom: A factor on the image's size, in place of the one that is worked out.
             tile, overlap: In px. The overlap is at least what the model's objects need.
+            augment: Average over the flips and turns that the model learned from. That is more
+                accurate, and takes up to eight times as long.
 
         Raises:
             SpeckDetError: The image can't be read, or it is unclear what its bands or values are.
@@ -70,6 +73,7 @@ class Detector(Runner):
             zoom=zoom,
             tile=tile,
             overlap=overlap,
+            augment=augment,
             find_scale=True,
         )
         with open_scene(image) as scene:

@@ -51,6 +51,7 @@ def evaluate(
     zoom: float | None = None,
     tile: int | None = None,
     overlap: int | None = None,
+    augment: bool = False,
     device: str = "auto",
     mixed_precision: bool = True,
     config_file: str | Path | None = None,
@@ -73,7 +74,7 @@ def evaluate(
         as_published: Score every image of the split, at its own scale and in float32, as papers
             do. The named benchmarks are always scored so.
         bands, band_names, value_scale, value_offset, unit, resolution, resample, zoom, tile,
-            overlap: How the images are read, as for a call of `Detector`.
+            overlap, augment: How the images are read and searched, as for a call of `Detector`.
         device, mixed_precision: As for `Detector.load`.
         config_file: The config to build the model from, if it has blocks of your own.
 
@@ -110,6 +111,7 @@ def evaluate(
             zoom=zoom,
             tile=tile,
             overlap=overlap,
+            augment=augment,
         ),
         device=device,
         mixed_precision=mixed_precision,

@@ -38,6 +38,7 @@ def predict(
     zoom: float | None = None,
     tile: int | None = None,
     overlap: int | None = None,
+    augment: bool = False,
     device: str = "auto",
     mixed_precision: bool = True,
     config_file: str | Path | None = None,
@@ -61,7 +62,7 @@ def predict(
         preview: Draw a picture of each result.
         skip_existing: Skip the inputs that the same model and options have finished.
         bands, band_names, value_scale, value_offset, unit, resolution, resample, zoom, tile,
-            overlap: How the images are read, as for a call of `Detector`.
+            overlap, augment: How the images are read and searched, as for a call of `Detector`.
         device, mixed_precision: As for `Detector.load`.
         config_file: The config to build the model from, if it has blocks of your own.
 
@@ -87,6 +88,7 @@ def predict(
         zoom=zoom,
         tile=tile,
         overlap=overlap,
+        augment=augment,
         find_scale=True,
     )
     formats = [formats] if isinstance(formats, str) else formats

@@ -111,6 +111,7 @@ def run_trial(trial: Trial) -> tuple[Evaluation, dict[str, Any]]:
         "images": len(trial.samples),
         "thresholds": dict(zip(classes, trial.thresholds)),
         "precision": trial.runner.precision,
+        "augment": trial.options.augment,
         "as_published": trial.as_published and trial.runner.precision == "float32",
         "speckdet_version": __version__,
     }

@@ -15,6 +15,7 @@ from speckdet.data.dataset import Sample
 from speckdet.evaluation.evaluate import run_and_score
 from speckdet.imagery.view import View
 from speckdet.inference.backends import Network
+from speckdet.inference.backends.averaging import Averaging
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.structures.detections import Detections
@@ -79,10 +80,13 @@ def score_corruptions(
 ) -> list[dict[str, Any]]:
     # The runner's network already puts the channels in the model's order.
     info = replace(runner.info, channel_order="RGB")
+    # All turns must show the same noise, or averaging would take it out.
+    network = Averaging(runner.network, info) if options.augment else runner.network
+    options = replace(options, augment=False)
     rows: list[dict[str, Any]] = []
     for name, (corruption, strengths) in CORRUPTIONS.items():
         for strength in strengths:
-            degraded = Runner(_Corrupted(runner.network, corruption, strength), info)
+            degraded = Runner(_Corrupted(network, corruption, strength), info)
             metrics = run_and_score(
                 degraded, samples, classes, f"{name} {strength}", options, views
             ).metrics

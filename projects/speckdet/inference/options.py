@@ -13,12 +13,14 @@ class Options(ReadOptions):
         threshold: The least score. By default each class has its own, chosen on validation data.
         tile, overlap: In px at the model's resolution. The overlap at least fits its objects.
         find_scale: Where the model has a resolution and the scene has none, try a few.
+        augment: Average over the flips and turns that the model learned from.
     """
 
     threshold: float | None = None
     tile: int | None = None
     overlap: int | None = None
     find_scale: bool = False
+    augment: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,6 +8,7 @@ from speckdet import progress
 from speckdet.files import digest
 from speckdet.imagery.view import View
 from speckdet.inference.backends import BlueFirst, Network
+from speckdet.inference.backends.averaging import Averaging
 from speckdet.inference.backends.crowds import Recounting
 from speckdet.inference.backends.memory import WithinMemory
 from speckdet.inference.backends.recall import Memory, Recalling
@@ -60,10 +61,11 @@ class Runner:
         runner.path = path.absolute()
         return runner
 
-    def _recounting(self, options: Options) -> Network:
-        network = Recalling(self.network, self._memory)
+    def _network_for(self, options: Options) -> Network:
         reported_from = min(self.thresholds(options.threshold))
-        return Recounting(network, self.info.architecture, self._seams, reported_from)
+        network: Network = Recalling(self.network, self._memory)
+        network = Recounting(network, self.info.architecture, self._seams, reported_from)
+        return Averaging(network, self.info) if options.augment else network
 
     @property
     def classes(self) -> list[str]:
@@ -90,7 +92,8 @@ class Runner:
         tiles = (tile for view in views for tile in plan_scene_tiles(view, self.info.span, options))
         thresholds = self.thresholds(0 if keep_weak else options.threshold)
         parts = []
-        for done, found in run_tiles(self._recounting(options), tiles, thresholds, watch, threads):
+        network = self._network_for(options)
+        for done, found in run_tiles(network, tiles, thresholds, watch, threads):
             parts.append((done.tile, found))
             if done.total > _MANY_TILES:
                 progress.report(f"Tiles of {done.view.scene.path.name}", done.number, done.total)
@@ -110,7 +113,7 @@ class Runner:
         tiles = plan_scene_tiles(view, self.info.span, options)
         share = tiles[len(tiles) * rank // world : len(tiles) * (rank + 1) // world]
         thresholds = self.thresholds(options.threshold)
-        results = run_tiles(self._recounting(options), share, thresholds, watch)
+        results = run_tiles(self._network_for(options), share, thresholds, watch)
         return [(done.tile, found) for done, found in results]
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:

@@ -1,6 +1,6 @@
 """What a trained model carries beside its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ from speckdet.imagery.view import InputSpec
 from speckdet.structures.kinds import KIND_NAMES, Kind
 
 DEFAULT_THRESHOLD = 0.5
+FLIPS = ("horizontal", "vertical", "transpose")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class ModelInfo:
     zoom: float = 1.0
     #: What it finds. For points, `largest_side` is the size that it learned them at.
     shape: Kind = "box"
+    #: Those of `FLIPS` that it learned from. Where that is unknown, the imagery may have an up.
+    flips: list[str] = field(default_factory=lambda: ["horizontal"])
 
     @property
     def input_spec(self) -> InputSpec:
@@ -57,14 +60,17 @@ class ModelInfo:
     @classmethod
     def from_header(cls, header: dict[str, Any], path: Path) -> Self:
         try:
-            info = cls(
-                **{"square_pixels": False, **header, "scaling": Scaling(**header["scaling"])}
-            )
+            older: dict[str, Any] = {"square_pixels": False}
+            if header["architecture"].get("backbone", {}).get("symmetric"):
+                older["flips"] = list(FLIPS)  # Only imagery without an up got such filters.
+            info = cls(**{**older, **header, "scaling": Scaling(**header["scaling"])})
+            if not set(info.flips) <= set(FLIPS):
+                raise ValueError(f"{info.flips} are no flips")
             if len(info.thresholds) != len(info.classes):
                 raise ValueError("one threshold per class is needed")
             if info.shape not in KIND_NAMES:
                 raise ValueError(f"{info.shape} is no shape")
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise SpeckDetError(
                 f"{path}: its header is damaged ({error}). Copy it again."
             ) from error

@@ -75,6 +75,7 @@ class Review:
         zoom: float | None = None,
         tile: int | None = None,
         overlap: int | None = None,
+        augment: bool = False,
         device: str = "auto",
         mixed_precision: bool = True,
         config_file: str | Path | None = None,
@@ -92,6 +93,7 @@ class Review:
             zoom=zoom,
             tile=tile,
             overlap=overlap,
+            augment=augment,
             find_scale=True,
         )
         zones = areas_of(aoi)

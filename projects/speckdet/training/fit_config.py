@@ -17,7 +17,7 @@ from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.view import MAX_ZOOM, MIN_ZOOM, InputSpec
 from speckdet.loading.crops import crops_to_cover
 from speckdet.model_files.architecture import describe
-from speckdet.model_files.info import DEFAULT_THRESHOLD, ModelInfo
+from speckdet.model_files.info import DEFAULT_THRESHOLD, FLIPS, ModelInfo
 from speckdet.training.earlier_run import take_start_sizes
 from speckdet.training.mappers import channel_order, enlargement, mapper_of, reads_whole_images
 from speckdet.training.prepare_data import TrainingData, prepare_data
@@ -98,6 +98,7 @@ def model_info(cfg: DictConfig, data: TrainingData) -> ModelInfo:
         channel_order=order,
         zoom=input_spec.zoom,
         shape=data.dataset.shape,
+        flips=_flips(cfg),
     )
 
 
@@ -109,6 +110,14 @@ def log_fitted(cfg: DictConfig) -> None:
     texts = (f"{name}={value}".replace(" ", "") for name, value in cfg.data.fit.items())
     if short := [text for text in texts if len(text) < 30]:
         logger.info("Fitted to the data (data.fit): %s", " ".join(short))
+
+
+def _flips(cfg: DictConfig) -> list[str]:
+    if reads_whole_images(cfg):  # A mapper doesn't say. Detectron2's mirror by default.
+        return ["horizontal"]
+    augmentation = cfg.dataloader.crops.augmentation
+    chances = ("flip_horizontal", "flip_vertical", "transpose")
+    return [flip for flip, chance in zip(FLIPS, chances) if augmentation.get(chance)]
 
 
 def _fitted(setting: Any, objects: TrainingObjects) -> Any:

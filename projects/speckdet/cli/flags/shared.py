@@ -121,6 +121,11 @@ def add_running_flags(parser: argparse.ArgumentParser, several_models: bool = Fa
         dest="mixed_precision",
         help="don't compute in 16 or 8 bits",
     )
+    parser.add_argument(
+        "--augment",
+        action="store_true",
+        help="average over flips and turns: more accurate, and up to 8 times as slow",
+    )
     add_reading_flags(parser)
 
 
@@ -137,6 +142,7 @@ def running_arguments(args: argparse.Namespace) -> dict[str, Any]:
         "zoom": args.zoom,
         "tile": args.tile,
         "overlap": args.overlap,
+        "augment": args.augment,
         "device": args.device,
         "mixed_precision": args.mixed_precision,
         "config_file": args.config_file,
