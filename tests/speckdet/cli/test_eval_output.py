@@ -66,6 +66,7 @@ def test_the_scores_say_what_was_scored(run_eval, tmp_path):
         "images": 3,
         "thresholds": {"spot": 0.25},
         "precision": "float32",
+        "augment": False,
         "as_published": False,
         "speckdet_version": speckdet.__version__,
     }
