@@ -1,13 +1,20 @@
-"""Whole scenes with a model trained on `airport-tiny`: against SAHI, at scale, and across seams."""
+"""Whole scenes with a model trained on `airport-tiny`: against SAHI, at scale, across seams, and
+as people deliver them, beside an earlier release.
+"""
 
 import argparse
 import json
+import os
 import subprocess
+import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+import rasterio
+from deliveries import made, served
 from measure import in_new_process, process_megabytes
 from mosaic import score_mosaic, write_mosaic
 
@@ -22,6 +29,16 @@ from speckdet.structures.labels import Labels
 from speckdet.structures.shapes import Shapes
 
 PEER_THRESHOLD = 0.1
+#: Each delivery's file, and the shipped model that is run on it.
+DELIVERIES = {
+    "uncompressed": ("mosaic.tif", "airplanes"),
+    "lzw": ("lzw.tif", "airplanes"),
+    "deflate": ("deflate.tif", "airplanes"),
+    "jpeg": ("jpeg.tif", "airplanes"),
+    "url": ("jpeg.tif", "airplanes"),
+    "overviews": ("fine.tif", "airplanes"),
+    "jpeg2000": ("sentinel2", "sentinel2-ships"),
+}
 
 
 class _Timed:
@@ -109,16 +126,69 @@ def seams(args: argparse.Namespace, scene: Path) -> None:
             )
 
 
+def run_release(source: Path | None, model: str, path: Path, by_url: bool) -> dict[str, float]:
+    """`source` is the `projects` folder of another release. "read" counts in sizes of the input."""
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    ranges: list[int] = []
+    with served(path, ranges) if by_url else nullcontext(str(path)) as name:
+        command = [sys.executable, str(Path(__file__).with_name("one_scene.py")), model, name]
+        figures = json.loads(subprocess.check_output(command, env=environment))
+    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    read = figures.pop("bytes")
+    figures["first thread %"] = 100 * figures.pop("first thread") / figures["processor"]
+    if by_url:
+        return figures | {"read": sum(ranges) / size, "requests": len(ranges)}
+    return figures | {"read": read / size}
+
+
+def decoding(folder: Path) -> dict[str, float]:
+    """GDAL takes all cores for that."""
+    started, used = time.perf_counter(), time.process_time()
+    for path in folder.glob("*.jp2"):
+        with rasterio.open(path) as file:
+            file.read()
+    return {"seconds": time.perf_counter() - started, "processor": time.process_time() - used}
+
+
+def deliveries(args: argparse.Namespace, scene: Path) -> None:
+    """Both releases run the earlier one's model files. `models` are then run on the mosaic."""
+    folder = args.inputs or scene.parent
+    for name in args.only or DELIVERIES:
+        file, model = DELIVERIES[name]
+        path = made(folder, file)
+        if args.earlier:
+            model = str(args.earlier / f"speckdet/shipped/{model}.safetensors")
+        now = run_release(None, model, path, name == "url")
+        show(f"{name}, now", now)
+        if args.earlier:
+            before = run_release(args.earlier, model, path, name == "url")
+            show(f"{name}, earlier", before)
+            show(f"{name}, earlier over now", {key: before[key] / now[key] for key in before})
+        if name == "jpeg2000":
+            show(f"{name}, decoding alone", decoding(path))
+    for model in args.models:
+        show(model, run_release(None, model, made(folder, "mosaic.tif"), False))
+    for model in args.earlier_models:
+        show(
+            f"{model}, earlier", run_release(args.earlier, model, made(folder, "mosaic.tif"), False)
+        )
+
+
 if __name__ == "__main__":
+    benchmarks = {"versus": versus, "scale": scale, "seams": seams, "deliveries": deliveries}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=["versus", "scale", "seams"])
-    parser.add_argument("models", nargs="+")
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("models", nargs="*")
     parser.add_argument("--sparse", action="store_true", help="versus, on mostly empty ground")
     parser.add_argument("--peer-python", default=".peers/bin/python")
     peer = "runs/race/airport-tiny-10min-1cores/yolo11n/train/weights/last.pt"
     parser.add_argument("--peer-weights", default=peer)
     parser.add_argument("--slices", nargs="*", type=int, default=[640, 1024, 1280])
+    group = parser.add_argument_group("deliveries")
+    group.add_argument("--earlier", type=Path, help="the `projects` folder of an earlier release")
+    group.add_argument("--earlier-models", nargs="*", default=[], help="for it, on the mosaic")
+    group.add_argument("--inputs", type=Path, help="a folder in which the inputs are kept")
+    group.add_argument("--only", nargs="*", choices=DELIVERIES)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark = {"versus": versus, "scale": scale, "seams": seams}[arguments.benchmark]
-        benchmark(arguments, Path(scratch) / "mosaic.tif")
+        benchmarks[arguments.benchmark](arguments, Path(scratch) / "mosaic.tif")
