@@ -35,6 +35,23 @@ class Window(NamedTuple):
         right, bottom = self.x + self.width + margin, self.y + self.height + margin
         return Window(x, y, min(right, width) - x, min(bottom, height) - y)
 
+    def inside(self, other: "Window") -> "Window":
+        """What it shares with another that it touches."""
+        x, y = max(self.x, other.x), max(self.y, other.y)
+        right = min(self.x + self.width, other.x + other.width)
+        bottom = min(self.y + self.height, other.y + other.height)
+        return Window(x, y, right - x, bottom - y)
+
+    def seen_from(self, other: "Window") -> "Window":
+        """With the other's corner as its origin."""
+        return Window(self.x - other.x, self.y - other.y, self.width, self.height)
+
+    def scaled(self, source: "Scene", target: "Scene") -> "Window":
+        """The nearest to it in another scene that shows the same ground at another size."""
+        factors = [target.width / source.width, target.height / source.height] * 2
+        x, y, right, bottom = (round(edge * factor) for edge, factor in zip(self.bounds, factors))
+        return Window(x, y, right - x, bottom - y)
+
 
 class Encoding(NamedTuple):
     """A stored value times `scale`, plus `offset`, is the value in its unit."""
@@ -57,7 +74,8 @@ class Scene(ABC):
     """`open_scene` makes one, and it is then handed on.
 
     Closing a scene only releases its files: it keeps what it knows, and can be read again. So a
-    data set holds a scene for each of its images. One thread reads a scene at a time.
+    data set holds a scene for each of its images. One thread reads a scene at a time, unless it has
+    `readers`.
     """
 
     #: What messages call it.
@@ -72,6 +90,8 @@ class Scene(ABC):
     count: int
     #: Its file can only be decoded from the top, so a window costs as much as all above it.
     sequential: bool = False
+    #: How many threads it takes to read it at full speed. Any number may, unless this is 0.
+    readers: int = 0
     #: None for a picture that is no map.
     ground: Georeference | None = None
     #: Why it is no map, if it was meant to be one.
@@ -110,6 +130,19 @@ class Scene(ABC):
         """The 8-bit picture of it that its maker delivers with it, if there is one."""
         return None
 
+    def overview(self, most_factor: float) -> "Scene | None":
+        """Its file's smallest copy of it that is shrunk by at most this, whatever that shows."""
+        return None
+
+    def expect(self, windows: Sequence[Window], bands: list[int], spare_bytes: int) -> None:  # noqa: B027
+        """These will be read, in about this order, so that it can decode ahead and nothing twice.
+
+        So much of what it decodes is kept beyond that, for other windows and for the next call.
+        """
+
+    def stop_expecting(self) -> None:  # noqa: B027
+        """Ends the threads of `expect`, as `close` does."""
+
     @abstractmethod
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
         """The values as they are stored, and the file's own mask or alpha if it has one."""
@@ -142,7 +175,7 @@ class Scene(ABC):
         if around != window:
             pixels = self.read_stored(around, bands).pixels
         mask = nodata.without_objects(pixels, (pixels == value).all(axis=2), value)
-        return mask[window._replace(x=window.x - around.x, y=window.y - around.y).slices]
+        return mask[window.seen_from(around).slices]
 
     def corners(self, bands: list[int]) -> np.ndarray:
         """(4, bands): the stored values of its corner pixels, which are read only once."""

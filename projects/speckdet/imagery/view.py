@@ -12,6 +12,7 @@ import shapely
 
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.notes import log_by_kind
+from speckdet.imagery.overviews import sound_overview
 from speckdet.imagery.radiometry.band_choice import choose_bands
 from speckdet.imagery.radiometry.collar import without_collar
 from speckdet.imagery.radiometry.nodata import fill_nodata
@@ -25,6 +26,8 @@ RESOLUTION_TOLERANCE = 1.25
 MIN_ZOOM = 0.05
 MAX_ZOOM = 8
 _COARSE = 2.5
+#: An overview within this factor of the size that a model wants is read as it is.
+_NEARLY = 1.02
 
 
 class InputSpec(NamedTuple):
@@ -75,6 +78,20 @@ class View:
         return Window(x, y, math.ceil(x1) - x, math.ceil(y1) - y).grown(
             0, self.scene.width, self.scene.height
         )
+
+    @cached_property
+    def reduced(self) -> "View":
+        """The same ground at the same size, from an overview if one will do. Else itself."""
+        if max(self.zoom) > _NEARLY / 2:
+            return self
+        overview = sound_overview(self.scene, self.bands_read, _NEARLY / max(self.zoom))
+        if overview is None:
+            return self
+        across = self.zoom[0] * self.scene.width / overview.width
+        down = self.zoom[1] * self.scene.height / overview.height
+        if min(across, down) > 1 / _NEARLY:  # Resampling it by a hair would only blur it.
+            across = down = 1
+        return replace(self, scene=overview, zoom=(across, down), area=None)
 
     def enlarged(self, factor: float) -> Self:
         """On top of the zoom that it has."""

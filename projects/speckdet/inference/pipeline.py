@@ -1,7 +1,8 @@
-"""Tiles through a network: read in one thread, and prepared and run in as many as it takes."""
+"""Tiles through a network: read, prepared and run in as many threads as it takes."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -10,16 +11,20 @@ from speckdet.imagery.scene import StoredPixels
 from speckdet.inference.backends import Network
 from speckdet.inference.reading import PreparedPixels, SceneTile, prepare_tile, read_tile
 from speckdet.inference.tiling import Tile, to_scene
+from speckdet.machine import cores
 from speckdet.structures.detections import Detections
 from speckdet.threads import ordered_map, read_ahead
 
 #: It is shown each tile's pixels, from any thread.
 Watcher = Callable[[SceneTile, PreparedPixels], None]
-#: One reader can't feed more, and each holds two tiles.
-_MOST_THREADS = 16
-_Stored = list[tuple[SceneTile, StoredPixels]]
-_Prepared = list[tuple[SceneTile, PreparedPixels | None]]
-_Results = list[tuple[SceneTile, Detections]]
+#: Each of the network's threads takes about 100 MB. So many others can keep a GPU fed.
+_MOST_THREADS, _MOST_FEEDERS = 16, 8
+T = TypeVar("T")
+#: Without its pixels, if any thread may read them.
+_Stored = tuple[SceneTile, StoredPixels | None]
+#: Without its pixels, if they are all nodata.
+_Prepared = tuple[SceneTile, PreparedPixels | None]
+_Result = tuple[SceneTile, Detections]
 
 
 def run_tiles(
@@ -28,17 +33,20 @@ def run_tiles(
     thresholds: list[float],
     watch: Watcher | None = None,
     threads: bool = True,
-) -> Iterator[tuple[SceneTile, Detections]]:
-    """Each tile with the detections in its charge, in its scene's pixels, in order."""
+) -> Iterator[_Result]:
+    """Each tile with the detections in its charge, in its scene's pixels, in order.
 
-    def prepare(batch: _Stored) -> _Prepared:
-        prepared = [(tile, prepare_tile(tile, stored)) for tile, stored in batch]
-        for tile, pixels in prepared:
-            if watch and pixels:
-                watch(tile, pixels)
-        return prepared
+    After a scene's last tile, its files are released.
+    """
 
-    def detect(batch: _Prepared) -> _Results:
+    def prepare(item: _Stored) -> _Prepared:
+        tile, stored = item
+        pixels = prepare_tile(tile, stored or read_tile(tile))
+        if watch and pixels:
+            watch(tile, pixels)
+        return tile, pixels
+
+    def detect(batch: list[_Prepared]) -> list[_Result]:
         images = [pixels.values for _, pixels in batch if pixels]
         found = iter(network(images, min(thresholds) - 1e-6) if images else [])
         results = []
@@ -49,42 +57,50 @@ def run_tiles(
                 results.append((tile, Detections()))
         return results
 
-    batches = _batches(tiles, network.batch_pixels)
-    first = list(islice(batches, 2))
-    read = map(_read, chain(first, batches))
+    tiles = iter(tiles)
+    first = list(islice(tiles, 2))
+    stored = map(_read_in_order, chain(first, tiles))
+    results: Iterable[list[_Result]]
     if len(first) < 2 or not threads:  # Threads would only delay it.
-        results: Iterable[_Results] = map(detect, map(prepare, read))
+        results = map(detect, _batches(map(prepare, stored), network.batch_pixels))
     elif network.threads:
         results = ordered_map(
-            lambda batch: detect(prepare(batch)), read, min(network.threads, _MOST_THREADS)
+            lambda batch: detect(list(map(prepare, batch))),
+            _batches(stored, network.batch_pixels),
+            min(network.threads, _MOST_THREADS),
         )
     else:
-        results = map(detect, read_ahead(map(prepare, read)))
-    return chain.from_iterable(results)
+        prepared = ordered_map(prepare, stored, min(cores(), _MOST_FEEDERS))
+        results = map(detect, read_ahead(_batches(prepared, network.batch_pixels)))
+    for tile, found in chain.from_iterable(results):
+        if tile.number == tile.total and tile.view.reduced.scene.readers:
+            tile.view.scene.close()
+        yield tile, found
 
 
-def _batches(tiles: Iterable[SceneTile], budget: int) -> Iterator[list[SceneTile]]:
+def _read_in_order(tile: SceneTile) -> _Stored:
+    if tile.view.reduced.scene.readers:
+        return tile, None
+    stored = read_tile(tile)
+    if tile.number == tile.total:
+        tile.view.scene.close()
+    return tile, stored
+
+
+def _batches(
+    items: Iterable[tuple[SceneTile, T]], budget: int
+) -> Iterator[list[tuple[SceneTile, T]]]:
     batch = []
     pixels = 0
-    for scene_tile in tiles:
-        batch.append(scene_tile)
-        pixels += scene_tile.tile.window.width * scene_tile.tile.window.height
+    for tile, content in items:
+        batch.append((tile, content))
+        pixels += tile.window.width * tile.window.height
         if pixels >= budget:
             yield batch
             batch = []
             pixels = 0
     if batch:
         yield batch
-
-
-def _read(batch: list[SceneTile]) -> _Stored:
-    """After a scene's last tile, its files are released."""
-    stored = []
-    for tile in batch:
-        stored.append((tile, read_tile(tile)))
-        if tile.number == tile.total:
-            tile.view.scene.close()
-    return stored
 
 
 def _in_scene(found: Detections, tile: Tile, pixels: PreparedPixels) -> Detections:

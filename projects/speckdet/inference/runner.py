@@ -1,6 +1,7 @@
 """`Runner`: a trained model, and the way from scenes through its tiles to detections."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,7 @@ from speckdet.inference.backends.recall import Memory, Recalling
 from speckdet.inference.loading import load_network
 from speckdet.inference.options import Options
 from speckdet.inference.pipeline import Watcher, run_tiles
-from speckdet.inference.reading import plan_scene_tiles
+from speckdet.inference.reading import DEFAULT_TILE, SceneTile, expect_tiles, plan_scene_tiles
 from speckdet.inference.scale_search import needs_search, search_scale
 from speckdet.inference.tiling import Seams, Tile, merge, overlap_for
 from speckdet.model_files.info import ModelInfo
@@ -32,6 +33,7 @@ class Runner:
         self._seams = Seams(overlap_for(info.span), info.point_gap)
         #: The type that most of the network computes in, such as "int8".
         self.precision: str = getattr(network, "precision", "float32")
+        self._large_tile: int = getattr(network, "large_tile", DEFAULT_TILE)
         if getattr(network, "on_gpu", False):
             network = WithinMemory(network, self._seams)
         self.network = network if info.channel_order == "RGB" else BlueFirst(network)
@@ -89,7 +91,7 @@ class Runner:
         A caller that keeps the cores busy by itself turns `threads` off. `keep_weak` adds the
         detections under the threshold, which AP needs, and changes none of the others.
         """
-        tiles = (tile for view in views for tile in plan_scene_tiles(view, self.info.span, options))
+        tiles = (tile for view in views for tile in self._expected_tiles(view, options))
         thresholds = self.thresholds(0 if keep_weak else options.threshold)
         parts = []
         network = self._network_for(options)
@@ -101,6 +103,14 @@ class Runner:
                 yield self.merged(parts, done.view)
                 parts = []
 
+    def tiles_of(self, view: View, options: Options) -> list[SceneTile]:
+        return plan_scene_tiles(view, self.info.span, options, self._large_tile)
+
+    def _expected_tiles(self, view: View, options: Options) -> list[SceneTile]:
+        tiles = self.tiles_of(view, options)
+        expect_tiles(tiles)
+        return tiles
+
     def merged(self, parts: Sequence[tuple[Tile, Detections]], view: View) -> Detections:
         """A scene's result, from those of all its tiles."""
         found = merge(parts, self.info.point_gap / min(view.zoom))
@@ -110,18 +120,23 @@ class Runner:
         self, view: View, options: Options, rank: int, world: int, watch: Watcher | None = None
     ) -> list[tuple[Tile, Detections]]:
         """One of `world` runs of a scene's tiles. `merged` makes a result of all of them."""
-        tiles = plan_scene_tiles(view, self.info.span, options)
-        share = tiles[len(tiles) * rank // world : len(tiles) * (rank + 1) // world]
+        tiles = self.tiles_of(view, options)
+        start, end = len(tiles) * rank // world, len(tiles) * (rank + 1) // world
         thresholds = self.thresholds(options.threshold)
-        results = run_tiles(self._network_for(options), share, thresholds, watch)
-        return [(done.tile, found) for done, found in results]
+        expect_tiles(tiles[start:])  # The next run may be this process's too.
+        try:
+            results = run_tiles(self._network_for(options), tiles[start:end], thresholds, watch)
+            return [(done.tile, found) for done, found in results]
+        finally:
+            view.reduced.scene.stop_expecting()
 
     def at_best_scale(self, views: Sequence[View], options: Options) -> list[View]:
         """If asked to, finds the scale of those that state none, each from its own pixels."""
         chosen = []
         for view in views:
             if needs_search(view, self.info, options):
-                view = search_scale(view, self.network, self.info, self._memory)
+                tiles = self.tiles_of(replace(view, area=None), Options())
+                view = search_scale(view, tiles, self.network, self.info, self._memory)
                 if len(views) > 1:  # A single one is read next, from GDAL's cache.
                     view.scene.close()
             chosen.append(view)

@@ -18,7 +18,7 @@ from speckdet.imagery.view import View, resized, resolution_of
 from speckdet.inference.backends import Network
 from speckdet.inference.backends.recall import Memory
 from speckdet.inference.options import Options
-from speckdet.inference.reading import SceneTile, plan_scene_tiles, prepare_tile, read_tile
+from speckdet.inference.reading import SceneTile, prepare_tile, read_tile
 from speckdet.model_files.info import ModelInfo
 from speckdet.structures.detections import Detections
 from speckdet.threads import ordered_map
@@ -61,12 +61,14 @@ def needs_search(view: View, info: ModelInfo, options: Options) -> bool:
     return bool(allowed and info.resolution and not resolution_of(view.scene, options))
 
 
-def search_scale(view: View, network: Network, info: ModelInfo, memory: Memory) -> View:
+def search_scale(
+    view: View, tiles: list[SceneTile], network: Network, info: ModelInfo, memory: Memory
+) -> View:
     """The view at its best size, with a note. `memory` gets what was found at its own size."""
     evidence: Counter = Counter()
     hints: Counter = Counter()
     most_doubtful = None
-    for look in _looks(view, network, info, memory):
+    for look in _looks(tiles, network, info, memory):
         evidence.update(look.evidence)
         hints.update(look.hints)
         most_doubtful = max(most_doubtful or look, look, key=lambda each: _doubt(each.found, info))
@@ -111,9 +113,10 @@ def _clearer_size(evidence: Counter, hints: Counter) -> float | None:
     return largest if best > _CLEAR_GAIN * clarity[1] and evidence[largest] >= 1 else None
 
 
-def _looks(view: View, network: Network, info: ModelInfo, memory: Memory) -> Iterator[_Look]:
+def _looks(
+    tiles: list[SceneTile], network: Network, info: ModelInfo, memory: Memory
+) -> Iterator[_Look]:
     """At a random sample of the tiles, the same each time. From the top, as a PNG is decoded."""
-    tiles = plan_scene_tiles(replace(view, area=None), info.span, Options())
     rows = sorted(np.random.default_rng(0).permutation(len(tiles))[:_MOST_TILES])
     stored = ((tiles[row], read_tile(tiles[row])) for row in rows)
     threads = network.threads if len(rows) > 2 * network.threads else 0

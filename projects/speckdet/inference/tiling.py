@@ -14,7 +14,7 @@ from speckdet.structures.detections import Detections
 ALIGNMENT = 32
 #: Two tiles may see an object's centre on opposite sides of their seam. Each keeps what lies this
 #: share of the overlap beyond it, and the repeats are then removed.
-SEAM_MARGIN = 1 / 8
+SEAM_MARGIN = 1 / 16
 SAME_OBJECT_IOU = 0.4
 
 

@@ -17,7 +17,7 @@ from speckdet.imagery.geo.coverage import Coverage, CoverageBuilder
 from speckdet.imagery.io.sources import fingerprint
 from speckdet.imagery.view import View, log_notes
 from speckdet.inference.options import Options
-from speckdet.inference.reading import PreparedPixels, SceneTile, plan_scene_tiles
+from speckdet.inference.reading import PreparedPixels, SceneTile
 from speckdet.inference.runner import Runner
 from speckdet.prediction.survey import counted_inputs
 from speckdet.review.folder import UNFINISHED, Subject
@@ -101,7 +101,7 @@ class Detection:
         def watch(scene_tile: SceneTile, pixels: PreparedPixels) -> None:
             builder.add(scene_tile.tile.window, pixels.valid)
 
-        count = len(plan_scene_tiles(view, runner.info.span, self._options))
+        count = len(runner.tiles_of(view, self._options))
         # Each run plans the tiles again, so there are not too many.
         runs = min(-(-count // (_TILES_AT_ONCE * max(runner.network.threads, 2))), 100)
         tiles = []

@@ -16,7 +16,7 @@ from rasterio import Affine
 from speckdet import Detector, SpeckDetError
 from speckdet.data.opening import open_dataset
 from speckdet.data.synthetic import generate_scene
-from speckdet.imagery.io import raster
+from speckdet.imagery.io import handles
 from speckdet.inference.options import Options
 from speckdet.prediction.formats import OUTPUT_FORMATS, geojson
 from speckdet.prediction.job import Outputs
@@ -42,7 +42,7 @@ from speckdet.cli.main import main
 from speckdet.inference import pipeline
 log = open(pathlib.Path(__file__).with_name("tiles" + os.environ["RANK"]), "w", buffering=1)
 read = pipeline.read_tile
-pipeline.read_tile = lambda piece: print(piece.view.scene.path.name, file=log) or read(piece)
+pipeline.read_tile = lambda tile: print(tile.view.scene.path.name, file=log) or read(tile)
 main()
 """
 
@@ -277,8 +277,8 @@ def test_corrected_predictions_are_labels(tmp_path):
 
 
 def test_a_scene_is_opened_once(tmp_path, monkeypatch):
-    path, opened, real = write_raster(tmp_path / "a.tif", IMAGE), [], raster.open_raster_file
-    monkeypatch.setattr(raster, "open_raster_file", lambda *a: opened.append(a[0]) or real(*a))
+    path, opened, real = write_raster(tmp_path / "a.tif", IMAGE), [], handles.open_raster_file
+    monkeypatch.setattr(handles, "open_raster_file", lambda *a: opened.append(a[0]) or real(*a))
     run([path], tmp_path / "out", formats=sorted(OUTPUT_FORMATS.keys() - {"html"}))
     assert opened == [path]
     run([path], tmp_path / "page", formats=list(OUTPUT_FORMATS))

@@ -191,7 +191,7 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
         "--tile",
         type=number(int, 64, 8192),
         metavar="PX",
-        help="the largest side of a tile (default: 1024)",
+        help="the largest side of a tile (default: 1024, or more in a large scene)",
     )
     parser.add_argument(
         "--overlap",

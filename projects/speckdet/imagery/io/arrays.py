@@ -39,6 +39,7 @@ class ArrayScene(Scene):
         self._hidden = np.atleast_3d(np.ma.getmask(pixels)) if np.ma.is_masked(pixels) else None
         self.name = name
         self.path = Path(name)
+        self.readers = 1
         self.dtype = pixels.dtype.name
         self.height, self.width, self.count = self._pixels.shape
         self.bands = list(range(1, self.count + 1))

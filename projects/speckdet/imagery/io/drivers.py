@@ -33,13 +33,13 @@ _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SIDE_FILES = {".ovr": _TIFF, ".msk": _TIFF, ".aux": (b"EHFA_HEADER_TAG\0",)}
 
 
-def open_raster_file(path: Path, address: str | None = None) -> rasterio.DatasetReader:
-    """`address` is GDAL's name for it, if it lies in an archive."""
+def open_raster_file(path: Path, address: str | None, **options: int) -> rasterio.DatasetReader:
+    """`address` is GDAL's name for it, if it lies in an archive. `options` are GDAL's."""
     drivers = _DRIVERS.get(path.suffix.lower())
     if drivers is None:  # No search finds such a file, so the user has named it.
-        return rasterio.open(path)
+        return rasterio.open(path, **options)
     _check_side_files(path)
-    file = rasterio.DatasetReader(address or path.absolute(), driver=list(drivers))
+    file = rasterio.DatasetReader(address or path.absolute(), driver=list(drivers), **options)
     named = [
         value for key, value in file.tags(ns="OVERVIEWS").items() if key.upper() == "OVERVIEW_FILE"
     ]

@@ -1,12 +1,16 @@
 """The files beside an image that place it on the ground, or hold its header or its mask."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
+import rasterio
 from rasterio import Affine
 
 from speckdet.errors import SpeckDetError
 from speckdet.files import read_text
+from speckdet.imagery.io.drivers import IMAGE_SUFFIXES
+from speckdet.imagery.io.urls import is_url
 
 
 def world_files(path: Path) -> list[Path]:
@@ -43,3 +47,27 @@ def _beside(path: Path, endings: list[str]) -> list[Path]:
         for ending in endings
         for spelling in (ending.lower(), ending.upper())
     ]
+
+
+def sources_of(
+    file: rasterio.DatasetReader, seen: frozenset[str] = frozenset()
+) -> list[Path | str]:
+    """Every file and URL that GDAL reads for it."""
+    names = file.files
+    return [source for name in names for source in _sources_behind(name, seen.union(names[:1]))]
+
+
+def _sources_behind(name: str, seen: frozenset[str]) -> list[Path | str]:
+    """Of a file that GDAL lists, by its name for it. A VRT lists its tiles, which may be VRTs."""
+    address = re.sub(r"^(/vsi[a-z0-9_]+/)+", "", name)
+    if is_url(address):
+        return [address]
+    if address != name:  # It lies in an archive, or else in a cloud's store, such as /vsis3/.
+        member = Path(address.replace("{", "").replace("}", ""))
+        return [next((path for path in (member, *member.parents) if path.is_file()), name)]
+    path = Path(name)
+    if path.suffix.lower() != ".vrt" or name in seen:
+        is_image = path.suffix.lower() in IMAGE_SUFFIXES
+        return [path, *possible_side_files(path)] if is_image else [path]
+    with rasterio.open(path) as file:
+        return sources_of(file, seen | {name})

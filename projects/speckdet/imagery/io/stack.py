@@ -1,5 +1,6 @@
 """A scene whose bands lie in several files."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -43,6 +44,7 @@ class StackScene(Scene):
         self.date = first.date or day_in(first.path.stem)
         self.time = first.time
         self.sequential = first.sequential
+        self.readers = first.readers
         self.count = len(layers)
         self.bands = list(range(1, len(layers) + 1))
 
@@ -64,12 +66,29 @@ class StackScene(Scene):
             self._picture.notes = ("its 8-bit picture is read, since that suits the model",)
         return self._picture
 
+    def expect(self, windows: Sequence[Window], bands: list[int], spare_bytes: int) -> None:
+        for file, numbers in self._numbers_by_file(bands).items():
+            in_file = [self._window_in(file, window) for window in windows]
+            file.expect(in_file, numbers, spare_bytes * len(numbers) // len(bands))
+
+    def stop_expecting(self) -> None:
+        for file in self._files.values():
+            file.stop_expecting()
+
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
-        layers = [self._read_layer(self._layers[n - 1], window, len(bands)) for n in bands]
-        masks = [layer.valid for layer in layers if layer.valid is not None]
-        planes = np.stack([layer.pixels[..., 0] for layer in layers])
+        planes = {}
+        masks = []
+        for file, numbers in self._numbers_by_file(bands).items():
+            # The files share GDAL's one cache, which has to hold two rows of blocks of each.
+            file.cache_bytes = max(file.cache_bytes, 2048 * 2 * self.width * len(bands))
+            pixels, valid = self._read_file(file, window, numbers)
+            planes |= {(file, number): pixels[..., i] for i, number in enumerate(numbers)}
+            if valid is not None:
+                masks.append(valid)
+        layers = [self._layers[band - 1] for band in bands]
+        stacked = np.stack([planes[self._file(layer), layer.number] for layer in layers])
         return StoredPixels(
-            planes.transpose(1, 2, 0), np.logical_and.reduce(masks) if masks else None
+            stacked.transpose(1, 2, 0), np.logical_and.reduce(masks) if masks else None
         )
 
     def close(self) -> None:
@@ -91,22 +110,30 @@ class StackScene(Scene):
             raise SpeckDetError(f"{file.name} has no band {layer.number}. Correct {self.name}.")
         return file
 
-    def _read_layer(self, layer: Layer, window: Window, bands: int) -> StoredPixels:
-        file = self._file(layer)
-        # The files share GDAL's one cache, which has to hold two rows of blocks of each.
-        file.cache_bytes = max(file.cache_bytes, 2048 * 2 * self.width * bands)
+    def _numbers_by_file(self, bands: list[int]) -> dict[RasterScene, list[int]]:
+        numbers = defaultdict(list)
+        for layer in (self._layers[band - 1] for band in bands):
+            numbers[self._file(layer)].append(layer.number)
+        return numbers
+
+    def _read_file(self, file: RasterScene, window: Window, numbers: list[int]) -> StoredPixels:
+        pixels, valid = file.read_stored(self._window_in(file, window), numbers)
         if (file.width, file.height) == (self.width, self.height):
-            return file.read_stored(window, [layer.number])
-        xs = (np.arange(window.x, window.x + window.width) * 2 + 1) * file.width // (2 * self.width)
-        ys = (
-            (np.arange(window.y, window.y + window.height) * 2 + 1)
-            * file.height
-            // (2 * self.height)
-        )
-        coarse = Window(int(xs[0]), int(ys[0]), int(xs[-1] - xs[0] + 1), int(ys[-1] - ys[0] + 1))
-        pixels, valid = file.read_stored(coarse, [layer.number])
+            return StoredPixels(pixels, valid)
+        xs, ys = self._nearest_in(file, window)
         nearest = np.ix_(ys - ys[0], xs - xs[0])
         return StoredPixels(pixels[nearest], None if valid is None else valid[nearest])
+
+    def _window_in(self, file: RasterScene, window: Window) -> Window:
+        xs, ys = self._nearest_in(file, window)
+        return Window(int(xs[0]), int(ys[0]), int(xs[-1] - xs[0] + 1), int(ys[-1] - ys[0] + 1))
+
+    def _nearest_in(self, file: RasterScene, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The file's column for each of the window's, and its row for each."""
+        x0, y0, x1, y1 = window.bounds
+        xs = (np.arange(x0, x1) * 2 + 1) * file.width // (2 * self.width)
+        ys = (np.arange(y0, y1) * 2 + 1) * file.height // (2 * self.height)
+        return xs, ys
 
 
 def same_ground(first: Scene, second: Scene) -> bool:

@@ -51,7 +51,7 @@ def _collar_in(
         pixels = scene.read_stored(around, bands).pixels
     mask = equal_in_all_bands(pixels, value)
     assert mask is not None
-    inner = window._replace(x=window.x - x0, y=window.y - y0).slices
+    inner = window.seen_from(around).slices
     if mask.all():
         return mask[inner] if max(mask.shape) > _LONG else None
     solid = cv2.erode(mask.astype(np.uint8), _SOLID) > 0

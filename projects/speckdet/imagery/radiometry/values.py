@@ -13,7 +13,11 @@ from speckdet.imagery.radiometry import reflectance
 from speckdet.imagery.radiometry.bands import Names
 from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.read_options import ReadOptions
-from speckdet.imagery.scene import Encoding, Scene, StoredPixels
+from speckdet.imagery.scene import Encoding, Scene, StoredPixels, Window
+
+_BLOCK = 512
+#: The blocks under the sample of a Sentinel-2 tile, in four bands.
+_SAMPLE_BYTES = 2**27
 
 
 class Conversion(NamedTuple):
@@ -259,18 +263,31 @@ def valid_values(stored: StoredPixels) -> np.ndarray:
 
 def _smooth_sample(scene: Scene, bands: list[int]) -> np.ndarray:
     """(N, bands) means of 4 x 4 pixels, which noise doesn't sway. It looks on until it has some."""
-    tables: list[np.ndarray] = []
-    for windows in (scene.spread_windows(6, 256), scene.windows()):
-        for pixels, valid in (scene.read(window, bands) for window in windows):
-            size = [-(-side // 4) for side in pixels.shape[1::-1]]
-            # A 0 is a fill, whether or not the file says so, and would hide an offset.
-            known = (pixels != 0) & (True if valid is None else valid[..., None])
-            planes = np.where(known, pixels, np.nan).astype(np.float32)
-            means = [
-                cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in cv2.split(planes)
-            ]
-            table = np.dstack(means).reshape(-1, len(bands))
-            tables.append(table[np.isfinite(table).all(axis=1)])
-        if sum(map(len, tables)):
-            break
+    windows = [_within_a_block(window, scene) for window in scene.spread_windows(4, 384)]
+    # What is decoded for the sample is kept for the tiles, since JPEG 2000 is slow to decode.
+    scene.expect(windows, bands, _SAMPLE_BYTES)
+    try:
+        tables = [_smoothed(scene.read(window, bands)) for window in windows]
+    finally:
+        scene.stop_expecting()
+    if not sum(map(len, tables)):
+        tables = [_smoothed(scene.read(window, bands)) for window in scene.windows()]
     return np.concatenate(tables).astype(np.float64)
+
+
+def _within_a_block(window: Window, scene: Scene) -> Window:
+    """In a large scene, it is moved to where files of any usual layout have to decode least."""
+    if min(scene.width, scene.height) < 4 * _BLOCK:
+        return window
+    return window._replace(x=window.x - window.x % _BLOCK, y=window.y - window.y % _BLOCK)
+
+
+def _smoothed(stored: StoredPixels) -> np.ndarray:
+    pixels, valid = stored
+    size = [-(-side // 4) for side in pixels.shape[1::-1]]
+    # A 0 is a fill, whether or not the file says so, and would hide an offset.
+    known = (pixels != 0) & (True if valid is None else valid[..., None])
+    planes = np.where(known, pixels, np.nan).astype(np.float32)
+    means = [cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in cv2.split(planes)]
+    table = np.dstack(means).reshape(-1, pixels.shape[2])
+    return table[np.isfinite(table).all(axis=1)]

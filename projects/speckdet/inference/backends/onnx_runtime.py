@@ -131,6 +131,8 @@ class StoredNetwork:
         self._padding = int(about.get(PADDING_KEY, 0))
         self._dark_below = float(about.get(DARK_KEY, DARK_BELOW))
         self._type = np.uint8 if "uint8" in self._session.get_inputs()[0].type else np.float32
+        if self._type == np.uint8:  # In float32, it would take too much memory.
+            self.large_tile = 1536
         self._weights = weights if self._type == np.uint8 else None
         self._float_session = None
         self._lock = threading.Lock()

@@ -6,7 +6,7 @@ import pytest
 import rasterio.shutil
 
 from speckdet.imagery.io.opening import open_scene
-from speckdet.imagery.io.raster import _sources_behind
+from speckdet.imagery.io.side_files import _sources_behind
 from support import as_user
 from support.datasets import noise, write, write_image, write_raster
 
