@@ -11,8 +11,10 @@ from rasterio.enums import Resampling
 from speckdet.imagery.io import raster
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.radiometry.scaling import Scaling
+from speckdet.imagery.scene import Window
 from speckdet.imagery.view import InputSpec, view_of
 from speckdet.inference.options import Options
+from speckdet.review.server.pictures import ScenePictures
 from support.datasets import write_raster
 from support.models import spot_detector
 
@@ -99,3 +101,14 @@ def test_a_collar_is_found_either_way(options, width, tmp_path):
     view = view_of(open_scene(path), InputSpec(Scaling()), Options(zoom=0.25)).reduced
     valid = view.read_ground(view.extent).valid
     assert view.scene.width == width and valid.mean() == pytest.approx(0.755, abs=0.01)
+
+
+def test_the_review_page_is_drawn_from_them(tmp_path, monkeypatch):
+    pixels = ground()
+    path = with_overviews(tmp_path / "a.tif", pixels)
+    view = view_of(open_scene(path), InputSpec(Scaling()), Options())
+    pictures = ScenePictures(view)
+    pictures.picture(Window(0, 0, 8, 8), level=2)
+    monkeypatch.setattr(view.scene, "read", None)
+    picture = pictures.picture(Window(400, 0, 400, 640), level=2)
+    assert abs(picture - pixels[:, 400:].reshape(160, 4, 100, 4, 3).mean(axis=(1, 3))).max() <= 1

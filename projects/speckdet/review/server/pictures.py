@@ -6,13 +6,14 @@ Pictures are (H, W, 3) uint8 RGB. At level L, one of their pixels covers 2**L of
 import math
 import threading
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from speckdet.imagery.scene import StoredPixels, Window
-from speckdet.imagery.view import View
+from speckdet.imagery.scene import Scene, StoredPixels, Window
+from speckdet.imagery.view import View, resized
 
 TILE_SIDE = 512
 #: What stands where there is no data. It is the page's own background.
@@ -44,6 +45,7 @@ class ScenePictures:
         self.top_level = level_within(self._whole, TILE_SIDE)
         self._overview_level = level_within(self._whole, OVERVIEW_SIDE)
         self._overview: np.ndarray | None = None
+        self._sources: dict[int, Scene] = {}
         self._unread = _blocks(self._whole, self._overview_level)
 
     def tile(self, level: int, column: int, row: int) -> MapTile | None:
@@ -70,13 +72,13 @@ class ScenePictures:
         for block in _blocks(window, level):
             place = block._replace(x=block.x - window.x, y=block.y - window.y)
             with self._lock:
-                pixels[_shrunk_window(place, level).slices] = _shrunk(self._read(block), level)
+                pixels[_shrunk_window(place, level).slices] = self._read(block, level)
         return pixels
 
     def with_more_contrast(self, window: Window, level: int) -> np.ndarray:
         """Stretched to the window's own values, before they are rounded to 8 bits."""
         with self._lock:
-            values, valid = self._values(window)
+            values, valid = self._values(self._view.scene, window)
         shown = values if valid is None else values[valid]
         low, high = np.percentile(shown, [0.5, 99.9]) if shown.size else (0, 255)
         gain = 255 / max(high - low, 255 / _MOST_GAIN)
@@ -89,14 +91,23 @@ class ScenePictures:
             needed = self._unread[: self._unread.index(needed[-1]) + 1]
         for block in needed:
             place = _shrunk_window(block, self._overview_level)
-            overview[place.slices] = _shrunk(self._read(block), self._overview_level)
+            overview[place.slices] = self._read(block, self._overview_level)
             self._unread.remove(block)
             if time.monotonic() > deadline:
                 return block == needed[-1]
         return True
 
-    def _read(self, window: Window) -> np.ndarray:
-        return self._painted(*self._values(window))
+    def _read(self, window: Window, level: int) -> np.ndarray:
+        """From one of the file's own overviews, if that will do."""
+        scene = self._view.scene
+        if level not in self._sources:
+            self._sources[level] = replace(self._view, zoom=(0.5**level, 0.5**level)).reduced.scene
+        source = self._sources[level]
+        in_source = window.scaled(scene, source)
+        if source is scene or not (in_source.width and in_source.height):
+            return _shrunk(self._painted(*self._values(scene, window)), level)
+        _, _, width, height = _shrunk_window(window, level)
+        return resized(self._painted(*self._values(source, in_source)), width, height)
 
     def _painted(self, values: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
         pixels = values if values.dtype == np.uint8 else values.clip(0, 255).astype(np.uint8)
@@ -104,9 +115,9 @@ class ScenePictures:
             pixels = cv2.LUT(np.ascontiguousarray(pixels), _CURVE)
         return pixels if valid is None else np.where(valid[..., None], pixels, BACKDROP)
 
-    def _values(self, window: Window) -> StoredPixels:
+    def _values(self, scene: Scene, window: Window) -> StoredPixels:
         """Red, green and blue on the model's scale, so that all scenes are shown alike."""
-        pixels, valid = self._view.scene.read(window, self._view.bands_read)
+        pixels, valid = scene.read(window, self._view.bands_read)
         if valid is not None:
             pixels = np.where(valid[..., None], pixels, 0)
         # With the mask, nodata would be filled from its surroundings, which is slow and not shown.
