@@ -39,6 +39,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "runs" in item.fixturenames:
             item.add_marker("trains")
+        if {"browser", "real_data"} & set(item.fixturenames):
+            item.add_marker("slow")
 
 
 def pytest_collection_finish():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import cache
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -34,8 +35,9 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
             '`globals().update(load_config("dcedet/lite"))`.'
         )
     # Parts that the file imported to put into its model would look like settings, and do nothing.
-    cfg = OmegaConf.masked_copy(cfg, list(PARTS))
-    fill_in(cfg, common("base"))
+    for key in set(cfg) - set(PARTS):
+        del cfg[key]
+    fill_in(cfg, _common("base"))
     suit_to_boxes(cfg)
     apply_overrides(cfg, overrides)
     return cfg
@@ -44,12 +46,18 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> DictConfig:
 def completed(cfg: DictConfig) -> DictConfig:
     """A copy, in which each setting that the config lacks has its default."""
     cfg = deepcopy(cfg)
-    fill_in(cfg, common("base"))
+    fill_in(cfg, _common("base"))
     return cfg
 
 
 def common(name: str) -> DictConfig:
     """A fresh copy of a file in `speckdet/configs`, for a detector's configs to build on."""
+    return deepcopy(_common(name))
+
+
+@cache
+def _common(name: str) -> DictConfig:
+    """Shared, so never to be changed. OmegaConf copies each node that is assigned from it."""
     return _load(Path(__file__).parent.parent / "configs" / f"{name}.py")
 
 

@@ -1,6 +1,7 @@
 """The packaged configs. Detectors announce themselves by entry point, so none is imported here."""
 
 import ast
+from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,8 +9,9 @@ from pathlib import Path
 from speckdet.errors import SpeckDetError, did_you_mean
 
 
-def detector_packages() -> list[str]:
-    return sorted({point.module for point in entry_points(group="speckdet.detectors")})
+@cache
+def detector_packages() -> tuple[str, ...]:
+    return tuple(sorted({point.module for point in entry_points(group="speckdet.detectors")}))
 
 
 def _folders() -> dict[str, Path]:

@@ -1,19 +1,31 @@
 import json
+from copy import deepcopy
+from functools import cache
 
 import pytest
 import torch
+from omegaconf import OmegaConf
 
 from speckdet.config.building import build, resolved
-from speckdet.config.loading import load_config, set_text
+from speckdet.config.loading import common, completed, load_config, set_text
 from speckdet.config.packaged import packaged_configs
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.architecture import describe, revive
 from speckdet.profiling import untrained_model
 
 
+@cache
+def packaged(name):
+    return load_config(name)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", packaged_configs())
-def test_every_config_builds_and_fits_in_a_model_file(name):
-    cfg = load_config(name, ["train.max_iter=100"])
+def test_every_config_builds_and_fits_in_a_model_file(name, monkeypatch):
+    for start in ("kaiming_normal_", "kaiming_uniform_"):  # On "meta" they only take time.
+        monkeypatch.setattr(torch.nn.init, start, lambda tensor, **_: tensor)
+    cfg = deepcopy(packaged(name))
+    cfg.train.max_iter = 100
     with torch.device("meta"):
         model = untrained_model(cfg, 8)
         again = build(revive(json.loads(json.dumps(describe(cfg.model)))))
@@ -21,9 +33,22 @@ def test_every_config_builds_and_fits_in_a_model_file(name):
     assert 0 < build(cfg.lr_multiplier)(0.5) <= 1
 
 
+@pytest.mark.slow
 def test_no_two_configs_are_the_same():
-    described = {json.dumps(describe(load_config(name))) for name in packaged_configs()}
+    described = {json.dumps(describe(packaged(name))) for name in packaged_configs()}
     assert len(described) == len(packaged_configs())
+
+
+def test_a_change_to_one_config_reaches_no_other():
+    expected = describe(load_config("dcedet/lite"))
+    for cfg in (
+        load_config("dcedet/lite"),
+        common("base"),
+        completed(OmegaConf.create({}, flags={"allow_objects": True})),
+    ):
+        cfg.dataloader.crops.augmentation.flip_horizontal = 0.1
+        cfg.data.pixel_mean[0] = 0
+    assert describe(load_config("dcedet/lite")) == expected
 
 
 @pytest.mark.parametrize(
