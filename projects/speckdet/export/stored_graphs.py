@@ -76,9 +76,11 @@ def byte_graph(
     }
     if not byte_pixels:
         nodes = nodes[nodes.index(first) + 2 :]  # With its ReLU.
+    # Small images give the same window many times, which adds nothing to the ranges of values.
+    distinct = {(example.shape, example.tobytes()): example for example in examples}
     inputs = (
         {"image": _cut(example, multiple)[None], "threshold": np.array(1, np.float32)}
-        for example in examples
+        for example in distinct.values()
     )
 
     class Examples(quantization.CalibrationDataReader):

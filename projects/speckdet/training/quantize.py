@@ -35,10 +35,11 @@ _JUDGES = 100
 
 def try_eight_bits(data: TrainingData, path: Path) -> Evaluation | None:
     """Returns the validation of the graph that the file ends up with, if it has both."""
-    if not read_graphs(path)[0]:
+    stored, _ = read_graphs(path)
+    if not stored:
         return None
     model, info = load_model(path)
-    graphs = {FLOAT_GRAPH: float_graph(model, info.scaling.channels)}
+    graphs = {FLOAT_GRAPH: stored.get(FLOAT_GRAPH) or float_graph(model, info.scaling.channels)}
     try:
         windows = _windows(data, info)
         graphs[BYTE_GRAPH] = byte_graph(
