@@ -118,6 +118,7 @@ def test_a_rare_object_in_a_large_scene_is_seen(tmp_path):
     crops = sampler(
         samples_of(tmp_path, {"a": ((2000, 2000), [*common, (1500, 1500, 1504, 1504, "rare", 0)])}),
         object_share=0.8,
+        megabytes=20,
     )
     assert sum(1 in crops(position).labels.classes for position in range(500)) == pytest.approx(
         500 * 0.8 / 11, rel=0.35

@@ -23,6 +23,7 @@ from speckdet.loading.image_cache import ImageCache
 from speckdet.loading.workers import in_workers
 from speckdet.training.trainer import Trainer
 from support.datasets import write_raster
+from support.forked import Forked
 from support.models import QUICK, quick_config
 
 
@@ -67,23 +68,10 @@ def test_an_image_is_decoded_once_for_all_workers(budgets, tmp_path, monkeypatch
     np.testing.assert_array_equal([cache.read(0, window) for window in windows], expected)
 
 
-def start(scenes, folder, *settings, prefix=(), **options):
+def training(scenes, folder, *settings):
+    """Python's arguments."""
     command = ["train", "dcn_yolo/lite", "--data", scenes, "--output", folder, *QUICK, *settings]
-    return subprocess.Popen(
-        [
-            *prefix,
-            sys.executable,
-            "-m",
-            "speckdet",
-            *command,
-            "dataloader.workers=4",
-            "data.val_split=None",
-        ],
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        **options,
-    )
+    return ["-m", "speckdet", *command, "dataloader.workers=4", "data.val_split=None"]
 
 
 def session(process):
@@ -114,40 +102,41 @@ class TestFaults:
             "sh",
         ]
         allowed = subprocess.run([*shrink, "true"], capture_output=True).returncode == 0
-        process = start(
-            scenes,
-            tmp_path,
-            "dataloader.batch_size=64",
-            "train.max_iter=12",
-            prefix=shrink if allowed else (),
+        arguments = training(scenes, tmp_path, "dataloader.batch_size=64", "train.max_iter=12")
+        process = subprocess.Popen(
+            [*(shrink if allowed else []), sys.executable, *arguments],
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)),
         )
         maps = [Path(f"/proc/{pid}/maps").read_text() for pid in self.workers(process)]
-        assert not any("/dev/shm/torch" in own for own in maps)
+        assert not any("/dev/shm/torch" in text for text in maps)
         assert process.wait(120) == 0, process.stderr.read()
         assert not session(process)
 
     def test_a_killed_worker_is_a_clear_error(self, scenes, tmp_path):
-        process = start(scenes, tmp_path, "train.max_iter=100000")
-        os.kill(self.workers(process)[0], signal.SIGKILL)
-        message = process.communicate(timeout=120)[1]
-        assert process.returncode == 1 and "A loader process ended with status -9" in message
-        assert "Traceback" not in message and not session(process)
+        with Forked(*training(scenes, tmp_path, "train.max_iter=100000")) as process:
+            os.kill(self.workers(process)[0], signal.SIGKILL)
+            _, log = process.communicate()
+        assert process.poll() == 1 and "A loader process ended with status -9" in log
+        assert "Traceback" not in log and not session(process)
 
     def test_workers_end_with_a_killed_trainer(self, scenes, tmp_path):
-        process = start(scenes, tmp_path, "train.max_iter=100000")
-        self.workers(process)
-        process.kill()
-        assert "Traceback" not in process.communicate(timeout=120)[1]  # They hold this pipe too.
+        with Forked(*training(scenes, tmp_path, "train.max_iter=100000")) as process:
+            self.workers(process)
+            process.kill()
+            assert "Traceback" not in process.communicate()[1]  # They hold this pipe too.
 
     @staticmethod
     def workers(process):
         while len(others := sorted(set(session(process)) - {process.pid})) < 4:
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.05)
+            assert process.poll() is None, process.communicate()
+            time.sleep(0.2)
         return others
 
 
+@pytest.mark.slow
 def test_a_program_that_leaves_the_loader_open_still_ends():
     program = "from speckdet.loading.workers import *; it = in_workers(int, 0, 2); next(it)"
     subprocess.run([sys.executable, "-c", program], timeout=60, check=True)

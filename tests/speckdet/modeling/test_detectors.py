@@ -47,7 +47,8 @@ def test_folding_changes_no_detection(trained):
 
 
 def test_mixed_precision_leaves_far_boxes_exact(trained):
-    model, (item,) = load_model(trained)[0], inputs((64, 1100))
+    model, _ = load_model(trained)
+    item = {"image": torch.cat([tile["image"] for tile in inputs(*[(64, 128)] * 9)], dim=2)}
     ((exact, _, _),) = confident(model, [item])
     accelerate(model, CPU, torch.bfloat16)
     ((mixed, _, _),) = confident(model, [item])

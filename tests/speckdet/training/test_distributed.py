@@ -1,8 +1,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import torch
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
 from speckdet.training.run import train_config
+from support.forked import Forked, ranks
 from support.models import PRESETS, QUICK, quick_config
 
 pytestmark = pytest.mark.trains
@@ -58,25 +57,18 @@ def assert_same_step(first, second, start, tolerance):
 def test_two_processes_step_and_score_as_one(preset, runs, frozen, scenes, tmp_path, cli):
     config, settings = frozen(preset), [*STEPS, f"train.init_checkpoint={runs(preset)}"]
     train_config(quick_config(config, scenes, tmp_path / "one", *settings))
-    command = [
-        "train",
-        config,
-        "--data",
-        scenes,
-        "--output",
-        tmp_path / "two",
-        "--num-gpus=2",
-        "--json",
-    ]
-    result = subprocess.run(
-        [sys.executable, "-m", "speckdet", *command, *QUICK, *settings],
-        capture_output=True,
-        text=True,
+    command = ["-m", "speckdet", "train", config, "--data", scenes, "--output", tmp_path / "two"]
+    first, second = (
+        Forked(*command, "--json", *QUICK, *settings, environment=rank) for rank in ranks(2)
     )
-    assert result.returncode == 0, result.stderr
+    with first, second:
+        printed, log = first.communicate()
+        others_printed, others_log = second.communicate()
+    assert first.poll() == second.poll() == 0, log + others_log
+    assert not others_printed
     assert_same_step(tmp_path / "one", tmp_path / "two", runs(preset), 0.01)
-    together = json.loads(result.stdout)["validation"]
-    precision = ["--float32"] * (preset != "specknet/base")  # That one is validated in 8 bits.
+    together = json.loads(printed)["validation"]
+    precision = [] if preset == "specknet/base" else ["--float32"]  # It is validated in 8 bits.
     alone = cli("eval", tmp_path / "two", "--data", scenes, *precision, "--json").json
     del together["classes"], alone["classes"]
     assert (
@@ -94,19 +86,11 @@ def test_processes_with_their_own_norm_statistics_score_the_saved_model(
         "train.max_iter=10",
         f"train.init_checkpoint={runs('dcn_yolo/lite')}",
     ]
-    command = [
-        "train",
-        "dcn_yolo/lite",
-        "--data",
-        scenes,
-        "--output",
-        tmp_path,
-        "--num-gpus=2",
-        "--json",
-    ]
-    together = json.loads(
-        subprocess.check_output([sys.executable, "-m", "speckdet", *command, *settings])
-    )
+    command = ["train", "dcn_yolo/lite", "--data", scenes, "--output", tmp_path, "--num-gpus=2"]
+    with Forked("-m", "speckdet", *command, "--json", *settings) as launcher:
+        printed, log = launcher.communicate()
+    assert launcher.poll() == 0, log
+    together = json.loads(printed)
     alone = cli("eval", tmp_path, "--data", scenes, "--float32", "--json").json
     assert together["validation"]["AP"] == pytest.approx(alone["AP"], abs=1e-3)
 
@@ -140,19 +124,13 @@ def test_when_one_process_dies_the_others_exit(scenes, tmp_path):
         "train.max_iter=5000",
         "train.log_period=1",
     ]
-    command = [
-        sys.executable,
-        TOOLS / "train_net.py",
-        "--config-file=dcn_yolo/lite",
-        "--num-gpus=2",
-        *settings,
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launcher:
+    command = [TOOLS / "train_net.py", "--config-file=dcn_yolo/lite", "--num-gpus=2", *settings]
+    with Forked(*command) as launcher:
         while not read_metrics(tmp_path):
-            assert launcher.poll() is None, launcher.stderr.read()
+            assert launcher.poll() is None, launcher.communicate()
             time.sleep(0.05)
         workers = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
         os.kill(int(workers[-1]), signal.SIGKILL)
-        message = launcher.communicate(timeout=120)[1]
-    assert launcher.returncode == 1 and "all were stopped" in message and "Traceback" not in message
+        message = launcher.communicate()[1]
+    assert launcher.poll() == 1 and "all were stopped" in message and "Traceback" not in message
     assert len(workers) == 2 and not any(Path(f"/proc/{pid}").exists() for pid in workers)

@@ -5,9 +5,7 @@ import multiprocessing
 import os
 import shutil
 import signal
-import subprocess
-import sys
-import time
+from functools import cache, partial
 from pathlib import Path
 
 import filelock
@@ -21,88 +19,81 @@ from speckdet.training.checkpoint import checkpoints
 from speckdet.training.run import train_config
 from speckdet.training.trainer import Trainer
 from support import datasets as sets
+from support.forked import Forked, kill_in_save, signal_in_step
 from support.models import PRESETS, QUICK, quick_config
 
 pytestmark = pytest.mark.trains
 OFTEN = [
-    "train.max_iter=30",
+    "train.max_iter=10",
     "train.checkpoint_minutes=0",
     "train.log_period=1",
     "data.val_split=None",
 ]
 
 
-def start(preset, scenes, folder, *overrides):
-    command = [
-        "train",
-        preset,
-        "--data",
-        scenes,
-        "--output",
-        folder,
-        "--resume",
-        *QUICK,
-        *OFTEN,
-        *overrides,
-    ]
-    return subprocess.Popen(
-        [sys.executable, "-m", "speckdet", *command],
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
+def train_apart(preset, scenes, folder, *overrides, fault):
+    """The status that it ends with, and its log."""
+    command = ["train", preset, "--data", scenes, "--output", folder, "--resume"]
+    with Forked("-m", "speckdet", *command, *QUICK, *OFTEN, *overrides, fault=fault) as process:
+        _, log = process.communicate()
+    return process.poll(), log
 
 
-def wait_until(happened, process):
-    while not happened():
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.001)
+@pytest.fixture(scope="module")
+def assert_resumes_as_unbroken(scenes, tmp_path_factory):
+    @cache
+    def unbroken(preset):
+        folder = tmp_path_factory.mktemp("unbroken")
+        train_config(quick_config(preset, scenes, folder, *OFTEN, "train.checkpoint_minutes=60"))
+        return folder
 
+    def check(folder, preset):
+        train_config(quick_config(preset, scenes, folder, *OFTEN), resume=True)
+        reference = unbroken(preset)
+        torch.testing.assert_close(read_model(folder)[0], read_model(reference)[0], atol=0, rtol=0)
+        losses = ([row["total_loss"] for row in read_metrics(run)] for run in (folder, reference))
+        assert next(losses) == next(losses)
 
-def assert_same_run(folder, preset, scenes, reference):
-    train_config(quick_config(preset, scenes, folder, *OFTEN), resume=True)
-    train_config(quick_config(preset, scenes, reference, *OFTEN))
-    torch.testing.assert_close(read_model(folder)[0], read_model(reference)[0], atol=0, rtol=0)
-    losses = ([row["total_loss"] for row in read_metrics(run)] for run in (folder, reference))
-    assert next(losses) == next(losses)
+    return check
 
 
 @pytest.mark.parametrize(("preset", "during_save"), list(zip(PRESETS, [True, False, False])))
-def test_a_killed_run_ends_with_the_same_weights(preset, during_save, scenes, tmp_path):
-    folder = tmp_path / "run"
-    with start(preset, scenes, folder) as process:
-        wait_until(lambda: len(read_metrics(folder)) > 5, process)
-        if during_save:
-            wait_until(lambda: any(folder.glob(".partial-*")), process)
-        process.kill()
-    assert_same_run(folder, preset, scenes, tmp_path / "reference")
+def test_a_killed_run_ends_with_the_same_weights(
+    preset, during_save, scenes, tmp_path, assert_resumes_as_unbroken
+):
+    fault = partial(kill_in_save, 7) if during_save else partial(signal_in_step, 7, signal.SIGKILL)
+    status, log = train_apart(preset, scenes, tmp_path, fault=fault)
+    assert status == -signal.SIGKILL, log
+    assert checkpoints(tmp_path)[-1].stem == "checkpoint-0000006"
+    assert any(tmp_path.glob(".partial-*")) == during_save
+    assert_resumes_as_unbroken(tmp_path, preset)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_exits(number, scenes, tmp_path):
-    folder = tmp_path / "run"
-    with start(
-        "dcn_yolo/lite", scenes, folder, "train.checkpoint_minutes=60", "dataloader.workers=1"
-    ) as process:
-        wait_until(lambda: read_metrics(folder), process)
-        os.killpg(process.pid, number)
-        message = process.stderr.read()
-    assert process.returncode == 128 + number
-    assert "Add --resume" in message and "Traceback" not in message
-    assert len(checkpoints(folder)) == 1
-    assert_same_run(folder, "dcn_yolo/lite", scenes, tmp_path / "reference")
+def test_a_signal_saves_and_exits(number, scenes, tmp_path, assert_resumes_as_unbroken):
+    settings = ["train.checkpoint_minutes=60", "dataloader.workers=1"]
+    fault = partial(signal_in_step, 5, number)
+    status, log = train_apart("dcn_yolo/lite", scenes, tmp_path, *settings, fault=fault)
+    assert status == 128 + number, log
+    assert "Add --resume" in log and "Traceback" not in log
+    assert len(checkpoints(tmp_path)) == 1
+    assert_resumes_as_unbroken(tmp_path, "dcn_yolo/lite")
 
 
-def test_a_damaged_last_checkpoint_falls_back_to_the_one_before(scenes, tmp_path, caplog):
+def test_a_damaged_last_checkpoint_falls_back_to_the_one_before(
+    scenes, tmp_path, caplog, assert_resumes_as_unbroken
+):
     train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
     _, last = checkpoints(tmp_path / "run")
     last.write_bytes(last.read_bytes()[:-64] + bytes([1] * 64))
     (tmp_path / "run/model.safetensors").unlink()
-    assert_same_run(tmp_path / "run", "dcn_yolo/lite", scenes, tmp_path / "reference")
+    assert_resumes_as_unbroken(tmp_path / "run", "dcn_yolo/lite")
     assert f"{last} is damaged" in caplog.text
 
 
-def test_a_full_disk_keeps_the_last_checkpoint(scenes, tmp_path, monkeypatch):
+def test_a_full_disk_keeps_the_last_checkpoint(
+    scenes, tmp_path, monkeypatch, assert_resumes_as_unbroken
+):
     write_bytes = Path.write_bytes
 
     def fill_up(path, content):
@@ -118,7 +109,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(scenes, tmp_path, monkeypatch):
         patch.setattr(Path, "write_bytes", fill_up)
         train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
     assert len(checkpoints(tmp_path / "run")) == 2 and not list(tmp_path.glob("run/.partial*"))
-    assert_same_run(tmp_path / "run", "dcn_yolo/lite", scenes, tmp_path / "reference")
+    assert_resumes_as_unbroken(tmp_path / "run", "dcn_yolo/lite")
 
 
 @pytest.mark.parametrize("preset", PRESETS)
