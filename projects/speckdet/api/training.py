@@ -37,6 +37,7 @@ def train(
     resume: bool = False,
     as_published: bool = False,
     classes: Sequence[str] | None = None,
+    learn_from: str | Path | Sequence[str | Path] | None = None,
     format: str | None = None,
     class_field: str | None = None,
     aoi: str | Path | None = None,
@@ -63,6 +64,8 @@ def train(
         as_published: Train on every image of the training split, let none of the split that is
             reported choose weights or thresholds, and keep the model in float32.
         classes: Learn only these. The other objects then count neither for nor against.
+        learn_from: Files or folders of unlabelled imagery. The model labels it, and learns from
+            that too. Ground that `data` labels or scores is left out.
         bands: The numbers, from 1, of the bands to learn from. By default all.
         band_names, value_scale, value_offset, unit, resolution: For images that don't state them,
             as for a call of `Detector`.
@@ -90,6 +93,7 @@ def train(
         "source": data,
         "as_published": as_published or None,
         "classes": classes,
+        "learn_from": learn_from,
         "format": format,
         "class_field": class_field,
         "aoi": aoi,

@@ -1,16 +1,21 @@
 import shlex
 from argparse import Namespace
+from itertools import filterfalse
 from pathlib import Path
 
 from speckdet.api.training import Run, train
 from speckdet.cli.display import first_process, print_json, print_scores
+from speckdet.imagery.io.urls import is_url
 from speckdet.machine import launched
 from speckdet.model_files.lookup import DEFAULT_CONFIG
 from speckdet.training.distributed import launch
 
 
 def run(args: Namespace) -> None:
-    if args.config is None or ("=" in args.config and not Path(args.config).exists()):
+    if args.learn_from:  # It takes all the words that follow it, so also any overrides.
+        args.overrides = [*args.overrides, *filter(_is_override, args.learn_from)]
+        args.learn_from = list(filterfalse(_is_override, args.learn_from))
+    if args.config is None or _is_override(args.config):
         args.overrides = [*filter(None, [args.config]), *args.overrides]
         args.config = DEFAULT_CONFIG
     if relaunched(args):
@@ -23,6 +28,7 @@ def run(args: Namespace) -> None:
         resume=args.resume,
         as_published=args.as_published,
         classes=args.classes,
+        learn_from=args.learn_from,
         format=args.format,
         class_field=args.class_field,
         aoi=args.aoi,
@@ -36,6 +42,10 @@ def run(args: Namespace) -> None:
         resolution=args.resolution,
     )
     print_run(done, args.json)
+
+
+def _is_override(word: str) -> bool:
+    return "=" in word and not is_url(word) and not Path(word).exists()
 
 
 def relaunched(args: Namespace) -> bool:

@@ -9,6 +9,7 @@ from speckdet.loading.crops import CropSampler
 
 data = dict(
     source=None,  # a folder, a label file, a data.yaml, a benchmark or a registered set
+    learn_from=None,  # files and folders of unlabelled imagery to learn from too
     format=None,  # the label format, when the folder holds more than one
     class_field=None,  # the field of vector labels, or the column of a table, that has the class
     aoi=None,  # a vector file; only the ground inside its polygons is used

@@ -31,7 +31,10 @@ VALIDATION = "speckdet_validation"
 _MOST_WORKERS = 12
 
 
-def train_loader(cfg: DictConfig, data: TrainingData) -> Iterable[Batch]:
+def train_loader(
+    cfg: DictConfig, data: TrainingData, crops: CropSampler | None = None
+) -> Iterable[Batch]:
+    """`crops` take the place of those of the training images."""
     settings = resolved(cfg.dataloader.train)
     device = choose_device(cfg.train.device)
     mapper = mapper_of(cfg, "train")
@@ -45,8 +48,8 @@ def train_loader(cfg: DictConfig, data: TrainingData) -> Iterable[Batch]:
         return build({k: v for k, v in settings.items() if k not in given}, **given)
     del settings["mapper"]
     if mapper is None:
-        crops = Crops(crop_sampler(cfg, data), cfg.data.model_input.channel_order, device)
-        return build(settings, source=crops)
+        crops = crops or crop_sampler(cfg, data)
+        return build(settings, source=Crops(crops, cfg.data.model_input.channel_order, device))
     return build(settings, source=MappedImages(_training_images(cfg, data), mapper, cfg.train.seed))
 
 

@@ -1,6 +1,7 @@
 """Step 1 of training: the images that a config names, split into training and validation."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from speckdet.training.earlier_run import divide_after, inherited_from
 from speckdet.training.mappers import check_readable, mapper_of, reads_whole_images
 from speckdet.training.settings import check_settings
 from speckdet.training.sources import open_data, read_options, takes_any_shape, validation_split
+from speckdet.training.unlabelled_scenes import open_unlabelled, seen_unlabelled
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +45,8 @@ class TrainingData:
     #: The record of the run that is being resumed, if one is.
     record: dict[str, Any] | None
     inherited: Inherited
+    #: The images of `data.learn_from`.
+    unlabelled: Sequence[Sample] = ()
 
     @property
     def train(self) -> list[Sample]:
@@ -90,7 +94,11 @@ def training_data(
     inherited = Inherited.of(record or {})
     if cfg.train.init_checkpoint and not record:
         inherited = inherited_from(cfg.train.init_checkpoint, split.train)
-    return TrainingData(dataset, split, options, input_spec, views, record, inherited)
+    unlabelled = []
+    if inputs := resolved(cfg.data.learn_from):
+        unlabelled = open_unlabelled(inputs, dataset, split, input_spec.scaling.source_bands > 1)
+        inherited = seen_unlabelled(unlabelled, inherited)
+    return TrainingData(dataset, split, options, input_spec, views, record, inherited, unlabelled)
 
 
 def _split(cfg: DictConfig, dataset: Dataset, record: dict[str, Any] | None) -> TrainValSplit:

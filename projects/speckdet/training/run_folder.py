@@ -116,6 +116,7 @@ def run_record(cfg: DictConfig, data: TrainingData) -> dict[str, Any]:
             "classes": data.dataset.classes,
             "train": fingerprint(data.train),
             "val": fingerprint(data.val),
+            "unlabelled": fingerprint(data.unlabelled) if data.unlabelled else None,
         },
         **describe_split(data.dataset, data.split, cfg.data.train_split, cfg.data.val_split),
         "inherited": data.inherited._asdict(),

@@ -48,6 +48,7 @@ from speckdet.training.run_folder import (
     run_record,
 )
 from speckdet.training.score_config import config_to_test, score_weights
+from speckdet.training.self_training import SelfTraining
 from speckdet.training.starting_weights import load_backbone
 from speckdet.training.stepping import DivergedError, Stepper
 
@@ -101,7 +102,14 @@ class Trainer(DefaultTrainer):
         )
         # DefaultTrainer's `model`, `optimizer` and `data_loader` are kept on `_trainer`.
         self._trainer = self.state
-        if self._overrides("build_train_loader"):
+        self.self_training = None
+        if self.data.unlabelled:
+            self.self_training = SelfTraining(
+                cfg, self.data, info, self._overrides("build_train_loader")
+            )
+            self.self_training.trainer = proxy(self)
+            self.data_loader = self.self_training
+        elif self._overrides("build_train_loader"):
             self.data_loader = self.build_train_loader(cfg)
         else:
             self.data_loader = loaders.train_loader(cfg, self.data)
@@ -154,6 +162,7 @@ class Trainer(DefaultTrainer):
         return [
             hooks.LRScheduler(),
             self.keep_best,
+            self.self_training,
             run_test,
             ShowProgress(settings.log_period) if first else None,
             SaveCheckpoints(self.state, self.folder, settings.checkpoint_minutes, period),

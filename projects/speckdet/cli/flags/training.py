@@ -51,6 +51,13 @@ def _train(parser: argparse.ArgumentParser) -> None:
         metavar="NAMES",
         help="learn only these, as in car,van",
     )
+    parser.add_argument(
+        "--learn-from",
+        nargs="+",
+        action="extend",
+        metavar="INPUT",
+        help="unlabelled images, or folders of them, to learn from too",
+    )
     parser.add_argument("--bands", type=band_numbers, help="band numbers from 1 (default: all)")
     add_metadata_flags(parser)
     add_label_flags(parser)
