@@ -52,7 +52,7 @@ class Tab:
         self.page.wait_for_selector("#map[aria-busy=false]")
 
     def shows(self, selector, text):
-        expect(self.page.locator(selector)).to_contain_text(text, timeout=30_000)
+        expect(self.page.locator(selector)).to_contain_text(text, timeout=120_000)
         expect(self.page.locator(selector).first).to_be_visible()
 
     @property

@@ -5,7 +5,9 @@ from typing import Any
 from speckdet.cli.display import print_json, print_table
 from speckdet.cli.flags.shared import running_arguments
 from speckdet.counting.estimate import LEAST_WINDOWS
-from speckdet.review.layers import TO_CORRECT
+from speckdet.data.discovery.review_record import is_review
+from speckdet.errors import SpeckDetError
+from speckdet.review.layers import layer_path
 from speckdet.review.review import Review
 
 #: The precision that the last line suggests.
@@ -27,6 +29,10 @@ def open_review(args: Namespace, wait: bool = True) -> Review:
 
 
 def run(args: Namespace) -> int:
+    if not (args.model or is_review(args.output)):
+        raise SpeckDetError(
+            f"{args.output} holds no review. To start one, pass its inputs and --model."
+        )
     review = open_review(args)
     layers = review.draw_for_qgis(args.draw) if args.draw else []
     figures = review.estimate()
@@ -46,9 +52,10 @@ def _print_totals(review: Review, visits: list[dict[str, Any]], layers: list[Pat
         if len(visits) > 1:
             print(f"Visit {visit['name']}")
         _print_visit(visit, review.windows_needed(_TARGET, visit["name"]))
-    too_few = any(visit["all"] and visit["note"] for visit in visits)
-    if too_few:
-        layers = sorted(review.folder.glob(f"{TO_CORRECT}*.gpkg"))
+    too_few = [number for number, visit in enumerate(visits) if visit["all"] and visit["note"]]
+    if not layers:
+        paths = [layer_path(review.folder, number, len(visits)) for number in too_few]
+        layers = [path for path in paths if path.exists()]
     for layer in layers:
         print(f"In {layer}, correct the objects, tick each window as done, and run this again.")
     if too_few and not layers:
@@ -74,7 +81,7 @@ def _print_visit(visit: dict[str, Any], needed: int | None) -> None:
     if visit["skipped"]:
         remarks.append(f"{visit['skipped']:,} as can't tell")
     if visit["picked"]:
-        remarks.append(f"{visit['picked']:,} more picked by hand")
+        remarks.append(f"{visit['picked']:,} more picked by hand or taught")
     print(f"{', '.join(remarks)}.")
     if visit["out_of_turn"]:
         print(
@@ -101,5 +108,6 @@ def _zone_rows(zone: dict[str, Any]) -> list[list[Any]]:
 def _cells(figure: dict[str, Any]) -> list[Any]:
     interval = "too few windows"
     if figure["low"] is not None:
-        interval = f"{figure['low']:,.0f} to {figure['high']:,.0f}"
+        is_exact = figure["low"] == figure["high"]
+        interval = "exact" if is_exact else f"{figure['low']:,.0f} to {figure['high']:,.0f}"
     return [round(figure["total"]), interval, figure["model"]]

@@ -11,7 +11,9 @@ from contextlib import suppress
 
 from speckdet.cli.count import open_review
 from speckdet.cli.display import print_json
+from speckdet.data.discovery.review_record import is_review
 from speckdet.errors import SpeckDetError
+from speckdet.machine import TRAINING_INSTALL, has_training_install
 from speckdet.review.review import Review
 from speckdet.review.server.app import review_app
 from speckdet.review.server.listening import Server, listen
@@ -20,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> None:
+    if args.inputs and not (args.model or is_review(args.output) or has_training_install()):
+        raise SpeckDetError(f"Pass --model to count with. Teaching a new one {TRAINING_INSTALL}")
     with (
         listen(args.port) as listener,
         open_review(args, wait=False) as review,

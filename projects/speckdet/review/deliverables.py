@@ -11,10 +11,9 @@ from speckdet.counting.estimate import LEAST_WINDOWS
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.areas import Area
 from speckdet.imagery.geo.footprints import outline
-from speckdet.imagery.io.sources import source_name
-from speckdet.own_files import OwnFiles, locked
-from speckdet.prediction.formats import OUTPUT_FORMATS
-from speckdet.prediction.provenance import Provenance, as_unicode
+from speckdet.own_files import SUMMARY, OwnFiles, locked
+from speckdet.prediction.formats import INPUT_FORMATS, OUTPUT_FORMATS, SUMMARY_FORMATS
+from speckdet.prediction.provenance import Provenance
 from speckdet.prediction.summary import Summary
 from speckdet.prediction.survey import CountedInput, Figure, Survey, Total
 from speckdet.review.desk import Desk
@@ -36,6 +35,10 @@ _INTERVAL = (
 _NO_INTERVAL = (
     f"An interval takes {LEAST_WINDOWS} drawn windows, or all that there are. A total without one "
     "is only the model's count, adjusted for any mistakes seen so far, and its error is unknown."
+)
+_EXACT = (
+    "A neural network searched the imagery. A person then checked all of the ground, and corrected "
+    "its objects. So the totals are exact, if the corrections themselves are right."
 )
 _ZONES = (
     "Each zone is estimated by itself, so the zones need not add up to the total. A zone without "
@@ -61,7 +64,7 @@ def survey_of(desk: Desk, zones: Sequence[Area], figures: dict[str, Any]) -> Sur
             done[entry.scene].append(entry.window)
     inputs = [
         CountedInput(
-            as_unicode(source_name(scene.source)),
+            scene.name,
             scene.open_view(),
             outline(scene.view.scene) if scene.area is None else scene.area,
             desk.corrected(scene.number, done[scene.number]),
@@ -85,7 +88,19 @@ def write_summary(folder: Path, survey: Survey, formats: Sequence[str]) -> list[
         if pictures and OUTPUT_FORMATS[name].needs_map:
             raise SpeckDetError(f"{pictures[0]} is not georeferenced, which {name} needs.")
     with locked(folder):
+        formats = list(dict.fromkeys([*formats, *_written_formats(folder)]))
         return Summary(folder, formats, has_zones=bool(survey.zones)).write(survey)
+
+
+def _written_formats(folder: Path) -> list[str]:
+    """Their files would go out of date, and someone may be using them."""
+    files = OwnFiles(folder / SUMMARY)
+    present = [Path(name) for name in files.names if files.untouched(name)]
+    layers = [
+        name for name, kind in INPUT_FORMATS.items() if Path(f"merged{kind.suffix}") in present
+    ]
+    suffixes = {path.suffix for path in present}
+    return layers + [name for name, kind in SUMMARY_FORMATS.items() if kind.suffix in suffixes]
 
 
 def write_reviewed(desk: Desk) -> list[Path]:
@@ -115,7 +130,16 @@ def _total(visit: str, zone: int | None, row: dict[str, Any]) -> Total:
     if row["all"] is None:
         return Total(visit, zone, {}, None)
     by_class = {name: _figure(figure) for name, figure in row["estimates"].items()}
-    return Total(visit, zone, by_class, _figure(row["all"]), row["note"] or "")
+    note = row["note"] or ""
+    if _is_exact(row):
+        note = "exact: a person checked all of this ground"
+    elif note and not row["windows"]:
+        note = f"not checked: the model's count alone; {note}"
+    return Total(visit, zone, by_class, _figure(row["all"]), note)
+
+
+def _is_exact(row: dict[str, Any]) -> bool:
+    return row["all"]["low"] is not None and row["all"]["low"] == row["all"]["high"]
 
 
 def _figure(figure: dict[str, Any]) -> Figure:
@@ -124,6 +148,8 @@ def _figure(figure: dict[str, Any]) -> Figure:
 
 def _method(figures: dict[str, Any]) -> list[str]:
     visits = [visit for visit in figures["visits"] if visit["all"]]
+    if all(map(_is_exact, visits)):
+        return [_EXACT]
     all_windows = sum(visit["all_windows"] for visit in visits)
     draw = "No windows have been drawn at random and corrected."
     if figures["windows"]:
@@ -142,8 +168,8 @@ def _method(figures: dict[str, Any]) -> list[str]:
         )
     if figures["picked"]:
         paragraphs.append(
-            f"{figures['picked']:,} window(s) were chosen by hand and corrected. They count "
-            "exactly, and are no part of the random sample."
+            f"{figures['picked']:,} window(s) were corrected that were chosen by hand, or to "
+            "teach the model. They count exactly, and are no part of the random sample."
         )
     if out_of_turn := sum(visit["out_of_turn"] for visit in visits):
         paragraphs.append(

@@ -14,6 +14,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.review.ground import Ground
 from speckdet.review.journal import Journal
 from speckdet.review.tally import Tally, draw_windows, tallies_of
+from speckdet.review.teaching.lessons import Lessons
 from speckdet.review.window import ReviewWindow, StaleWindowError, objects_of
 from speckdet.structures.detections import Detections
 
@@ -26,6 +27,8 @@ class Desk:
         self.header = header
         self.ground = ground
         self.journal = journal
+        self._adopted = journal.adopted
+        self.lessons = Lessons(folder, header, ground, journal)
         self._tallies: list[Tally] = []
 
     @property
@@ -51,12 +54,14 @@ class Desk:
         if self.journal.drawn:
             return
         with self.journal.changing():
+            if self.journal.has_newer_model or self._adopted != self.journal.adopted:
+                raise SpeckDetError("The model has just been taught again. Try once more.")
             if not self.journal.drawn:
                 draw_windows(self.folder, self.ground, self.journal.thresholds, self.header.seed)
                 self.journal.append(Drawn())
 
     def coming(self, count: int, visit: int | str | None) -> list[int]:
-        """The next windows. Visits take turns, so that their samples stay of one size."""
+        """The next windows to count. Visits take turns, so that their samples stay of one size."""
         turns = [
             (tally.size + step, tally.visit, window)
             for tally in self.tallies_for(visit)
@@ -101,7 +106,10 @@ class Desk:
         return Findings.of(found, self.ground.scenes[scene].view, self.header.classes, None)
 
     def proposals(self, number: int) -> Detections:
-        return self.ground.in_window(number).above(self.journal.thresholds)
+        """Until counting begins, an open window has those of the latest model that was taught."""
+        if self.journal.drawn or number in self.journal.entries:
+            return self.ground.in_window(number).above(self.journal.thresholds)
+        return self.lessons.proposals(number)
 
     def objects(self, number: int) -> Detections:
         """The person's if the window is done, and otherwise the model's."""
@@ -132,16 +140,19 @@ class Desk:
         scene.check_unchanged()
         before = self.journal.entries.get(number)
         purpose = self._purpose(number, was_drawn=imported is not None)
-        drawn_before = self.tallies[scene.visit].size if purpose == "picked" else 0
+        drawn_before = self.tallies[scene.visit].size if purpose != "count" else 0
         if before and before.state == "done":
-            if objects is None and purpose == "picked":
+            if objects is None and purpose != "count":
                 # The draw may have passed over it, and the sample would then end there.
                 raise SpeckDetError(
-                    "This window was picked by hand and is finished, so it can't be skipped. "
+                    "This window is finished and was not drawn, so it can't be skipped. "
                     "Correct it again, or undo it."
                 )
             drawn_before = before.drawn_before
         kept = Detections() if objects is None else self.inside(number, objects)
+        verdicts = None
+        if purpose == "teach" and objects is not None:
+            verdicts = self.lessons.judge(number, kept)
         area = ground.area_of(number)
         entry = Entry(
             window=int(number),
@@ -155,7 +166,13 @@ class Desk:
             names=[self.header.classes[each] for each in kept.classes.tolist()],
             drawn_before=drawn_before,
             imported=imported,
+            verdicts=verdicts,
         )
+        self.journal.append(entry)
+
+    def reopen(self, number: int) -> None:
+        """Within `journal.changing`. For a window whose tick in a GeoPackage has been removed."""
+        entry = msgspec.structs.replace(self._opened(number), imported="unticked", time=_now())
         self.journal.append(entry)
 
     def undo(self, expected: ReviewWindow | None) -> int | None:
@@ -168,8 +185,7 @@ class Desk:
             )
         if number is None:
             return None
-        latest = self.journal.entries[number]
-        entry = before or msgspec.structs.replace(latest, state="open", geometry=[], names=[])
+        entry = before or self._opened(number)
         self.journal.append(msgspec.structs.replace(entry, undo=True, time=_now()))
         return number
 
@@ -184,13 +200,17 @@ class Desk:
     def joined(self, parts: Sequence[Detections]) -> Detections:
         return Detections.join(parts).as_kind(self.header.shape)
 
+    def _opened(self, number: int) -> Entry:
+        entry = self.journal.entries[number]
+        return msgspec.structs.replace(entry, state="open", geometry=[], names=[], verdicts=None)
+
     def _purpose(self, number: int, was_drawn: bool = False) -> Purpose:
         entry = self.journal.entries.get(number)
         if entry and entry.is_settled:
             return entry.purpose
         if was_drawn or self.tallies[self.ground.visit_of[number]].current() == number:
             return "count"
-        return "picked"
+        return "teach" if number in self.lessons.offers and not self.journal.drawn else "picked"
 
 
 def _now() -> str:

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from speckdet.imagery.view import View, log_notes
 from speckdet.inference.options import Options
 from speckdet.inference.reading import PreparedPixels, SceneTile
 from speckdet.inference.runner import Runner
+from speckdet.prediction.merging import merge_scenes
 from speckdet.prediction.survey import counted_inputs
 from speckdet.review.folder import UNFINISHED, Subject
 from speckdet.review.ground import Ground, read_arrays, write_arrays
@@ -41,7 +43,11 @@ class Progress(NamedTuple):
 
 
 class Detection:
-    def __init__(self, folder: Path, subject: Subject, runner: Runner):
+    def __init__(
+        self, folder: Path, subject: Subject, runner: Runner, before: Ground | None = None
+    ):
+        """With the ground as it was `before`, the scenes keep their scale, areas and windows."""
+        self._before = before
         self._folder = folder
         self._subject = subject
         self._runner = runner
@@ -62,9 +68,7 @@ class Detection:
     def run(self) -> Ground:
         """Stores the result. Of two processes that both do this, the first one's stands."""
         header, info, scenes, _ = self._subject
-        threads = self._runner.network.threads
-        results = ordered_map(self._scene, scenes, threads if len(scenes) >= 2 * threads > 2 else 0)
-        coverages = list(progress.track(results, "Images", len(scenes)))
+        coverages = self._each_scene(self._scene)
         log_notes(coverage.view for coverage in coverages)
         names = [scene.name for scene in scenes]
         found = [parts[0] for parts in self._found]
@@ -78,6 +82,37 @@ class Detection:
             ground.write(self._folder)
             shutil.rmtree(self._folder / UNFINISHED, ignore_errors=True)
         return ground
+
+    def run_again(self) -> Ground:
+        """Stores nothing."""
+        assert self._before is not None
+        _, info, scenes, _ = self._subject
+        coverages = self._each_scene(self._scene_again)
+        found = [parts[0] for parts in self._found]
+        for visit in range(len(self._before.visits)):
+            rows = [scene.number for scene in scenes if scene.visit == visit]
+            members = [coverages[row] for row in rows]
+            areas = [scenes[row].area for row in rows]
+            owned = [each.data if area is None else area for each, area in zip(members, areas)]
+            merged = merge_scenes(members, [found[row] for row in rows], owned, info)
+            for row, detections in zip(rows, merged):
+                found[row] = detections
+        for scene in scenes:
+            scene.check_unchanged()
+        return Ground.of(scenes, self._before.settled, found, info.shape)
+
+    def _each_scene(self, detect: Callable[[ReviewScene], Coverage]) -> list[Coverage]:
+        scenes = self._subject.scenes
+        threads = self._runner.network.threads
+        results = ordered_map(detect, scenes, threads if len(scenes) >= 2 * threads > 2 else 0)
+        return list(progress.track(results, "Images", len(scenes)))
+
+    def _scene_again(self, scene: ReviewScene) -> Coverage:
+        view = replace(scene.open_view(), zoom=scene.zoom).enlarged(self._runner.info.zoom)
+        with view.scene:
+            coverage, found = self._detect(scene.number, view)
+        self._show(scene.number, [found], 1)
+        return coverage
 
     def _scene(self, scene: ReviewScene) -> Coverage:
         """From where an earlier run left it, if that got so far."""
@@ -95,7 +130,8 @@ class Detection:
 
     def _detect(self, number: int, view: View) -> tuple[Coverage, Detections]:
         runner = self._runner
-        (view,) = runner.at_best_scale([view], replace(self._options, threshold=None))
+        if not self._before:
+            (view,) = runner.at_best_scale([view], replace(self._options, threshold=None))
         builder = CoverageBuilder(view)
 
         def watch(scene_tile: SceneTile, pixels: PreparedPixels) -> None:

@@ -23,16 +23,19 @@ def figures(
     for name, tally in zip(names, tallies):
         entries = tally.entries()
         drawn = [entry for entry in entries if entry.purpose == "count"]
+        least = min(LEAST_WINDOWS, tally.window_count)
         visit = {
             "name": name,
-            **_totals(tally.estimate() if tally.window_count else None, classes),
+            **_totals(tally.estimate() if tally.window_count else None, classes, least),
             "skipped": sum(entry.state == "skipped" for entry in drawn),
-            "picked": sum(e.purpose == "picked" and e.state == "done" for e in entries),
+            "picked": sum(e.purpose != "count" and e.state == "done" for e in entries),
             "out_of_turn": len(drawn) - tally.size,
             "all_windows": tally.window_count,
         }
         by_zone = zip(subject.zones, zones.estimates(tally) if zones else [])
-        visit["zones"] = [{"name": zone.name, **_totals(each, classes)} for zone, each in by_zone]
+        visit["zones"] = [
+            {"name": zone.name, **_totals(each, classes, least)} for zone, each in by_zone
+        ]
         visits.append(visit)
     only = visits[0] if len(visits) == 1 else {}
     return {
@@ -51,13 +54,13 @@ def history(tally: Tally, column: int) -> list[dict[str, Any]]:
     return [_figure(tally.estimate(size), column) for size in sizes.tolist()]
 
 
-def _totals(estimate: Estimate | None, classes: list[str]) -> dict[str, Any]:
+def _totals(estimate: Estimate | None, classes: list[str], least: int) -> dict[str, Any]:
     if estimate is None:
         note = "the inputs show none of it"
         return {"counts": None, "estimates": None, "all": None, "windows": 0, "note": note}
     by_class = {name: _figure(estimate, column) for column, name in enumerate(classes)}
     reached = precision(estimate)
-    too_few = f"too few windows for an interval: {estimate.windows} of {LEAST_WINDOWS}"
+    too_few = f"too few windows for an interval: {estimate.windows} of {least}"
     return {
         "counts": {name: round(figure["total"]) for name, figure in by_class.items()},
         "estimates": by_class,

@@ -1,10 +1,11 @@
-"""A review's windows, and the model's candidates in each. Once settled, they never change."""
+"""A review's windows, and a model's candidates in each. Only another model changes those."""
 
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+import msgspec
 import numpy as np
 import shapely
 
@@ -18,9 +19,10 @@ from speckdet.imagery.io.sources import fingerprint
 from speckdet.model_files.info import ModelInfo
 from speckdet.prediction.survey import CountedInput
 from speckdet.review.scenes import ReviewScene
+from speckdet.review.untaught import usual_side
 from speckdet.structures.detections import Detections
+from speckdet.structures.kinds import Kind
 
-CANDIDATES = "candidates.npz"
 #: With fewer objects found, their size is taken from the model.
 _ENOUGH_OBJECTS = 10
 _RUN = 2**16
@@ -53,6 +55,7 @@ class Ground:
         self.visits = list(dict.fromkeys(each.visit for each in settled))
         for scene, each in zip(scenes, settled):
             scene.visit = self.visits.index(each.visit)
+            scene.zoom = each.zoom
             scene.area = None if each.area is None else shapely.from_wkb(each.area)
         visits = np.array([scene.visit for scene in scenes], np.int32)
         self.visit_of = np.repeat(visits, np.diff(self.grid.starts))
@@ -65,14 +68,27 @@ class Ground:
                 "nodata or lies outside the area of interest. Check the inputs and --aoi."
             )
         side = _object_side(inputs, info)
-        settled = [_scene_ground(each, side) for each in inputs]
+        settled = [_scene_ground(each, side, info.zoom) for each in inputs]
+        return cls.of(scenes, settled, [each.found for each in inputs], info.shape)
+
+    @classmethod
+    def of(
+        cls,
+        scenes: list[ReviewScene],
+        settled: list[SceneGround],
+        by_scene: Sequence[Detections],
+        shape: Kind,
+    ) -> Self:
         grid = _grid(scenes, settled)
         shares = []
         found = []
         windows = []
-        for number, (each, ground) in enumerate(zip(inputs, settled)):
-            shares.append(grid.shares(number, None if ground.area is None else each.ground))
-            candidates = _moved_onto(each.found, each.ground)
+        for number, (scene, ground, detections) in enumerate(zip(scenes, settled, by_scene)):
+            area = shapely.from_wkb(ground.area)
+            shares.append(grid.shares(number, area))
+            candidates = _moved_onto(
+                detections, outline(scene.view.scene) if area is None else area
+            )
             places = grid.locate(number, candidates.centres)
             order = np.lexsort((-candidates.scores, places))
             found.append(candidates[order])
@@ -81,18 +97,27 @@ class Ground:
         all_shares = np.concatenate(shares)
         # Even a sliver has to be drawn at times, if something may be in it.
         all_shares[all_windows] = np.maximum(all_shares[all_windows], 1e-4)
-        return cls(
-            scenes, settled, Detections.join(found).as_kind(info.shape), all_windows, all_shares
-        )
+        return cls(scenes, settled, Detections.join(found).as_kind(shape), all_windows, all_shares)
 
     @classmethod
-    def read(cls, folder: Path, scenes: list[ReviewScene]) -> Self:
+    def read(cls, folder: Path, scenes: list[ReviewScene], round_number: int = 0) -> Self:
         names = ["geometry", "scores", "classes", "windows", "shares"]
-        geometry, scores, classes, windows, shares = read_arrays(folder / CANDIDATES, names)
+        path = candidates_path(folder, round_number)
+        geometry, scores, classes, windows, shares = read_arrays(path, names)
         candidates = Detections(geometry, scores, classes)
         return cls(scenes, record.read_ground(folder), candidates, windows, shares)
 
-    def write(self, folder: Path) -> None:
+    def without_model(self, info: ModelInfo) -> Self:
+        """With no candidates, and with windows that suit the objects that `info` describes."""
+        settled = []
+        for each in self.settled:
+            side = round(usual_side(info) / min(each.zoom), 2)
+            settled.append(
+                msgspec.structs.replace(each, object_side=side, window_side=window_side(side))
+            )
+        return self.of(self.scenes, settled, [Detections()] * len(settled), info.shape)
+
+    def write(self, folder: Path, round_number: int = 0) -> None:
         arrays = {
             "geometry": self.candidates.geometry,
             "scores": self.candidates.scores,
@@ -100,7 +125,7 @@ class Ground:
             "windows": self.windows,
             "shares": self.shares,
         }
-        write_arrays(folder / CANDIDATES, arrays)
+        write_arrays(candidates_path(folder, round_number), arrays)
         record.write_record(folder / record.GROUND, self.settled)
 
     def rows(self, first: int, end: int) -> slice:
@@ -144,6 +169,11 @@ class Ground:
         return None if box.area - inside.area < 1e-6 else inside
 
 
+def candidates_path(folder: Path, round_number: int = 0) -> Path:
+    """Those of a round of teaching, or with 0 of the model that the review was started with."""
+    return folder / (f"candidates-{round_number}.npz" if round_number else "candidates.npz")
+
+
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], durable: bool = True) -> None:
     with whole_file(path, durable) as partial:
         np.savez(partial, **arrays)  # type: ignore[arg-type]
@@ -165,14 +195,14 @@ def _grid(scenes: Sequence[ReviewScene], settled: Sequence[SceneGround]) -> Grid
 def _object_side(inputs: Sequence[CountedInput], info: ModelInfo) -> float:
     """The usual longer side, in the model's px."""
     if info.shape == "point":
-        return info.largest_side
+        return usual_side(info)
     sides = np.concatenate(
         [(each.found.above(info.thresholds).sides * each.view.zoom).max(axis=1) for each in inputs]
     )
-    return float(np.median(sides)) if len(sides) >= _ENOUGH_OBJECTS else info.largest_side / 3
+    return float(np.median(sides)) if len(sides) >= _ENOUGH_OBJECTS else usual_side(info)
 
 
-def _scene_ground(counted: CountedInput, model_side: float) -> SceneGround:
+def _scene_ground(counted: CountedInput, model_side: float, model_zoom: float) -> SceneGround:
     view = counted.view
     side = round(model_side / min(view.zoom), 2)
     is_whole = outline(view.scene).area - counted.ground.area < 1
@@ -187,6 +217,7 @@ def _scene_ground(counted: CountedInput, model_side: float) -> SceneGround:
             bands=view.bands_read,
             fingerprint=fingerprint(scene, view.bands_read),
             digest=record.pixel_digest(scene, view.bands_read, area),
+            zoom=(view.zoom[0] / model_zoom, view.zoom[1] / model_zoom),
         )
 
 

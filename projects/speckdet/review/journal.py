@@ -12,9 +12,11 @@ from filelock import FileLock
 
 from speckdet.data.discovery.review_record import (
     JOURNAL,
+    Adopted,
     Drawn,
     Entry,
     Event,
+    Round,
     Started,
     Thresholds,
     decode_events,
@@ -71,7 +73,17 @@ class Journal:
         self.imported: dict[int, str] = {}
         #: It rises whenever a reviewed window changes, and not when one is added.
         self.rewrites = 0
+        self.rounds: list[Round] = []
+        self.adopted: Adopted | None = None
         self.refresh()
+
+    @property
+    def has_newer_model(self) -> bool:
+        """Whether teaching has made one since that whose candidates cover all the ground."""
+        return len(self.rounds) > (self.adopted.round if self.adopted else 0)
+
+    def finished_windows(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.state == "done"]
 
     def refresh(self) -> None:
         """Reads the lines that were added since the last time."""
@@ -134,6 +146,11 @@ class Journal:
             self.thresholds = event.thresholds
         elif isinstance(event, Drawn):
             self.drawn = True
+        elif isinstance(event, Round):
+            self.rounds.append(event)
+        elif isinstance(event, Adopted):
+            self.adopted = event
+            self.thresholds = event.thresholds
         elif isinstance(event, Entry):
             before = self.entries.pop(event.window, None)
             if event.state != "open":

@@ -44,7 +44,7 @@ def hand_out(desk: Desk, size: int, provenance: Provenance) -> list[Path]:
     desk.freeze()
     paths = []
     for tally in desk.tallies:
-        path = _path(desk, tally.visit)
+        path = layer_path(desk.folder, tally.visit, len(desk.ground.visits))
         layers = _read(desk, path) if path.exists() else {}
         listed = set(layers["windows"].fields["window"].tolist()) if layers else set()
         if windows := [window for window in tally.to_reach(size) if window not in listed]:
@@ -110,10 +110,11 @@ def take_back(desk: Desk) -> None:
     never shown that answer, and may not replace it.
     """
     for visit in range(len(desk.ground.visits)):
-        path = _path(desk, visit)
+        path = layer_path(desk.folder, visit, len(desk.ground.visits))
         if not (desk.journal.drawn and path.exists()):
             continue
-        answers = _answers(desk, path)
+        answers, unticked = _answers(desk, path)
+        _reopen_or_report(desk, path, unticked)
         digests = {window: _digest(objects) for window, objects in answers.items()}
         changed = [w for w in answers if desk.journal.imported.get(w) != digests[w]]
         kept = []
@@ -135,10 +136,31 @@ def take_back(desk: Desk) -> None:
             )
 
 
-def _path(desk: Desk, visit: int) -> Path:
+def _reopen_or_report(desk: Desk, path: Path, unticked: dict[int, int]) -> None:
+    """`unticked` has the number of objects in each window."""
+    entries = desk.journal.entries
+    reopened = [window for window in unticked if window in entries and entries[window].imported]
+    edited = [w for w in unticked if w not in entries and unticked[w] != len(desk.proposals(w))]
+    for window in reopened:
+        with desk.journal.changing():
+            if window in entries:
+                desk.reopen(window)
+    if reopened:
+        logger.info(
+            "%s: %d window(s) are open again, since their ticks are gone.", path, len(reopened)
+        )
+    if edited:
+        logger.warning(
+            "%s: %d window(s) have edits but no tick, so they are not read. Tick each as done.",
+            path,
+            len(edited),
+        )
+
+
+def layer_path(folder: Path, visit: int, visit_count: int) -> Path:
     """Visits show the same ground, so their windows can't share a layer."""
-    number = f"-{visit + 1}" if len(desk.ground.visits) > 1 else ""
-    return desk.folder / f"{TO_CORRECT}{number}.gpkg"
+    number = f"-{visit + 1}" if visit_count > 1 else ""
+    return folder / f"{TO_CORRECT}{number}.gpkg"
 
 
 def _read(desk: Desk, path: Path) -> dict[str, GroundLayer]:
@@ -160,16 +182,19 @@ def _read(desk: Desk, path: Path) -> dict[str, GroundLayer]:
     return layers
 
 
-def _answers(desk: Desk, path: Path) -> dict[int, Detections | None]:
-    """By window: its objects, or None if the person can't tell."""
+def _answers(desk: Desk, path: Path) -> tuple[dict[int, Detections | None], dict[int, int]]:
+    """By window that is ticked: its objects, or None if the person can't tell. And by window that
+    is not: how many objects it has.
+    """
     layers = _read(desk, path)
     layer = layers["objects"]
     shapes, features = shapely.get_parts(layer.geometries, return_index=True)
     tree = shapely.STRtree(shapes)
     answers: dict[int, Detections | None] = {}
+    unticked = {}
     ticks = layers["windows"].fields
     for number, done, cant_tell in zip(ticks["window"], ticks["done"], ticks["cant_tell"]):
-        if not np.isfinite(number) or 1 not in (done, cant_tell):
+        if not np.isfinite(number):
             continue
         window = int(number)
         try:
@@ -181,6 +206,10 @@ def _answers(desk: Desk, path: Path) -> dict[int, Detections | None]:
             box = shapely.box(*desk.ground.grid.bounds(window)).buffer(1)
             near = np.sort(tree.query(_on_ground(box, scene, layer.crs), "intersects"))
             geometry = _geometry(to_pixels(shapes[near], layer.crs, scene), desk.header.shape)
+            if done != 1:
+                unnamed = Detections(geometry, np.ones(len(near)), np.zeros(len(near)))
+                unticked[window] = len(desk.inside(window, unnamed))
+                continue
             names = [
                 _class(cell, desk.header.classes) for cell in layer.fields["class"][features[near]]
             ]
@@ -188,7 +217,7 @@ def _answers(desk: Desk, path: Path) -> dict[int, Detections | None]:
         except SpeckDetError as error:
             raise SpeckDetError(f"{path}, window {window}: {error}") from error
         answers[window] = desk.inside(window, objects)
-    return answers
+    return answers, unticked
 
 
 def _class(cell: object, classes: list[str]) -> str:

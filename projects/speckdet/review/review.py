@@ -1,7 +1,9 @@
-"""`Review`: a count that a person has checked, with its error."""
+"""`Review`: a model that a person has taught, and a count that they have checked."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,21 +18,27 @@ from speckdet.data.discovery.review_record import GROUND
 from speckdet.errors import SpeckDetError
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
+from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.prediction.visits import check_visits
 from speckdet.review import deliverables, figures, layers
 from speckdet.review.detection import Detection, Progress
 from speckdet.review.folder import (
     Request,
+    Subject,
     copy_without_work,
     model_record,
     open_folder,
     stored_model,
 )
-from speckdet.review.ground import Ground
 from speckdet.review.scenes import as_paths, find_scene
 from speckdet.review.session import Session
+from speckdet.review.teaching.coach import Coach
+from speckdet.review.teaching.status import TeachingStatus
+from speckdet.review.teaching.trainer_process import TrainerProcess
+from speckdet.review.untaught import Description
 from speckdet.review.window import ReviewWindow, as_objects
 from speckdet.structures.detections import Detections
+from speckdet.structures.kinds import Kind
 
 
 class Review:
@@ -41,12 +49,17 @@ class Review:
         review.submit(window, boxes, names)  # `window.proposals`, as corrected
         review.estimate()
 
+    Without a model, `submit` a few examples, and then take turns at `teach()` and `next("teach")`.
+
     `Review("DIR")` opens it again. Any thread may call any method. Those about windows and totals
     wait until detection has ended.
 
     Args:
         folder: Where it is stored.
         inputs, model, threshold, aoi, visits, and those from `bands` on: As for `predict`.
+        classes, shape, object_size: Without a model: what to look for, and its usual length in
+            px. They are ["object"], "box" and 12 by default.
+        overrides: Changes to the config that teaching uses, as for `train`.
         seed: For the random draw. By default each review has another sample.
         wait: False returns at once, and detects in a thread. See `progress`.
 
@@ -60,6 +73,10 @@ class Review:
         inputs: str | Path | Sequence[str | Path] = (),
         *,
         model: str | Path | Runner | None = None,
+        classes: Sequence[str] | None = None,
+        shape: Kind | None = None,
+        object_size: float | None = None,
+        overrides: Sequence[str] = (),
         threshold: float | None = None,
         aoi: AreaOfInterest | None = None,
         visits: str | None = None,
@@ -100,20 +117,49 @@ class Review:
         runner = runner_for(model, config_file, device, mixed_precision) if model else None
         named = model_record(model, runner) if model and runner else None
         self.folder = Path(folder)
-        subject = open_folder(self.folder, Request(as_paths(inputs), named, options, zones, visits))
+        paths = as_paths(inputs)
+        description = Description(classes, shape, object_size)
+        subject = open_folder(
+            self.folder, Request(paths, named, options, zones, visits, description)
+        )
         self.scenes = subject.scenes
         self.zones = subject.zones
-        self.classes = subject.header.classes
-        self.shape = subject.header.shape
-        self.model_name = subject.header.model.name
-        self.lowest_score = subject.header.lowest_score
-        self._session = Session(self.folder, subject)
+        self._paths = paths
+        self._overrides = [overrides] if isinstance(overrides, str) else overrides
+        self._open_session(subject)
         self._session.start_with(threshold, seed)
         if (self.folder / GROUND).exists():
-            self._session.begin(Ground.read(self.folder, self.scenes))
+            self._session.load()
         else:
             runner = runner or stored_model(self.folder, subject.header, device, mixed_precision)
             self._session.detect(Detection(self.folder, subject, runner), wait)
+
+    @property
+    def classes(self) -> list[str]:
+        return self._session.subject.header.classes
+
+    @property
+    def shape(self) -> Kind:
+        return self._session.subject.header.shape
+
+    @property
+    def model_name(self) -> str | None:
+        """Of the model whose candidates cover the ground, if there is one yet."""
+        model = self._session.subject.header.model
+        return model.name if model.is_trained else None
+
+    @property
+    def lowest_score(self) -> float:
+        return self._session.subject.header.lowest_score
+
+    def describe(
+        self,
+        classes: Sequence[str] | None = None,
+        shape: Kind | None = None,
+        object_size: float | None = None,
+    ) -> None:
+        """Changes what a review without a model looks for, until its first window is saved."""
+        self._session.describe(Description(classes, shape, object_size))
 
     def progress(self) -> Progress:
         return self._session.progress()
@@ -147,18 +193,55 @@ class Review:
         self._session.set_threshold(threshold)
 
     def next(self, purpose: str = "count", visit: int | str | None = None) -> ReviewWindow | None:
-        """The next random window, until that is submitted or skipped. None if none is left."""
+        """The next window to "count" or to "teach", until that is submitted or skipped. None if
+        none is left. The first one to count fixes the model and its thresholds.
+        """
+        if purpose == "teach":
+            with self._session.desk() as desk:
+                number = desk.lessons.hand_out()
+                return None if number is None else desk.window(number)
         if purpose != "count":
-            raise SpeckDetError(f'There are no windows for {purpose!r}. Pass "count".')
-        with self._session.desk() as desk:
+            raise SpeckDetError(f'There are no windows for {purpose!r}. Pass "count" or "teach".')
+        with self._session.counting_desk() as desk:
             desk.freeze()
             coming = desk.coming(1, visit)
             return desk.window(coming[0]) if coming else None
 
-    def upcoming(self, count: int = 1, visit: int | str | None = None) -> list[ReviewWindow]:
+    def upcoming(
+        self, count: int = 1, visit: int | str | None = None, purpose: str = "count"
+    ) -> list[ReviewWindow]:
         """Those after the next, to read their pixels ahead."""
         with self._session.desk() as desk:
-            return [desk.window(number) for number in desk.coming(count + 1, visit)[1:]]
+            if purpose == "teach":
+                numbers = desk.lessons.coming(count + 1)
+            else:
+                numbers = desk.coming(count + 1, visit)
+            return [desk.window(number) for number in numbers[1:]]
+
+    def teach(self, seconds: float = math.inf) -> Path:
+        """Trains for a round on the finished windows, and returns the model's file.
+
+        Raises:
+            SpeckDetError: No object is marked, counting has begun, or the training install is
+                missing.
+        """
+        self._session.run_round(self._overrides, is_final=False, seconds=seconds)
+        return self.folder / MODEL_NAME
+
+    def finish(self) -> Path:
+        """Trains at full length, also on the unlabelled ground, and searches all of that. Returns
+        and raises as `teach` does.
+        """
+        status = self.teaching()
+        if status.behind or not status.rounds:
+            self.teach()
+        self._session.run_round(self._overrides, is_final=True)
+        self._session.adopt()
+        return self.folder / MODEL_NAME
+
+    def teaching(self) -> TeachingStatus:
+        """How often recent proposals were right, and whether more windows still help."""
+        return self._session.teaching_status()
 
     def window(self, id: int, revision: int | None = None) -> ReviewWindow:
         """As it is now. Raises StaleWindowError if it is no longer at this `revision`."""
@@ -209,7 +292,7 @@ class Review:
     def estimate(self, zones: bool = True) -> dict[str, Any]:
         """What `speckdet count --json` prints."""
         session = self._session
-        with session.desk() as desk:
+        with session.counting_desk() as desk:
             counter = session.zones if zones else None
             return figures.figures(session.subject, self.visits, desk.tallies, counter)
 
@@ -220,7 +303,7 @@ class Review:
         """
         if not precision >= 0:
             raise SpeckDetError(f"precision is {precision}. Pass a share, such as 0.1 for 10 %.")
-        with self._session.desk() as desk:
+        with self._session.counting_desk() as desk:
             needed = [
                 windows_needed(each.estimate(), precision, each.window_count - len(each.entries()))
                 for each in desk.tallies_for(visit)
@@ -231,7 +314,7 @@ class Review:
         """The estimate as the sample grew, for one class or for all."""
         if name not in (None, *self.classes):
             raise SpeckDetError(f"This review has no class {name!r}.")
-        with self._session.desk() as desk:
+        with self._session.counting_desk() as desk:
             column = -1 if name is None else self.classes.index(name)
             return figures.history(desk.tallies_for(visit)[0], column)
 
@@ -239,13 +322,13 @@ class Review:
         """Writes the open windows among each visit's first `size` as a GeoPackage to correct.
         Opening the review again reads the corrections.
         """
-        with self._session.desk() as desk:
+        with self._session.counting_desk() as desk:
             return layers.hand_out(desk, size, deliverables.provenance_of(desk))
 
     def write(self, formats: Sequence[str] = ()) -> list[Path]:
         """The table of counts, the corrected objects and the zones. `formats` are `predict`'s."""
         formats = [formats] if isinstance(formats, str) else formats
-        with self._session.desk() as desk:
+        with self._session.counting_desk() as desk:
             survey = deliverables.survey_of(desk, self._session.subject.zones, self.estimate())
             reviewed = deliverables.write_reviewed(desk)
         return [*deliverables.write_summary(self.folder, survey, formats), *reviewed]
@@ -254,16 +337,18 @@ class Review:
         """A review of the same detections with a sample of its own, as for a second person."""
         other = copy.copy(self)
         other.folder = Path(folder)
-        with self._session.desk() as desk:
-            subject = copy_without_work(self.folder, other.folder, self._session.subject)
-            other._session = Session(other.folder, subject)
+        with self._session.counting_desk() as desk:
+            other._open_session(copy_without_work(other.folder, self._session.subject, desk.ground))
             other._session.start_with(None, seed)
             other._session.begin(desk.ground)
             other.set_threshold(dict(zip(self.classes, desk.journal.thresholds)))
         return other
 
     def close(self) -> None:
-        """Stops detection, and brings `reviewed.gpkg` up to date. Nothing is lost without it."""
+        """Stops detection and training, and brings `reviewed.gpkg` up to date. Nothing is lost
+        without it.
+        """
+        self.coach.close()
         self._session.close()
 
     def __enter__(self) -> Self:
@@ -271,6 +356,12 @@ class Review:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _open_session(self, subject: Subject) -> None:
+        self._session = Session(self.folder, subject)
+        start_process = partial(TrainerProcess, self.folder, self._paths, self._overrides)
+        #: It teaches in the background, for the page.
+        self.coach = Coach(self._session, start_process)
 
     def _save(self, window: ReviewWindow, objects: Detections | None) -> ReviewWindow:
         with self._session.desk() as desk, desk.journal.changing():

@@ -30,6 +30,7 @@ class ReviewScene:
         view: For the review's own use. `open_view` gives one to read from.
         visit: Its place among the review's visits, once detection has ended.
         area: From then on, in its pixels: the ground that is counted from it. None for all.
+        zoom: From then on, the model's px for each of its own, before the model's own `zoom`.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class ReviewScene:
                 if isinstance(path, Path) and path.exists() and not path.name.endswith(".aux.xml")
             ]
         self._file_states = self._stat()
+        self.zoom = view.zoom
         self.width, self.height = view.scene.width, view.scene.height
 
     def open_view(self) -> View:

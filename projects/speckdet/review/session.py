@@ -1,23 +1,37 @@
 """An open review: its detection while that runs, and then its desk, for any number of threads."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from speckdet.data.discovery.review_record import HEADER, Thresholds, write_record
+from speckdet.data.discovery.review_record import HEADER, Adopted, Thresholds, write_record
 from speckdet.errors import SpeckDetError
+from speckdet.inference.runner import Runner
+from speckdet.machine import TRAINING_INSTALL, has_training_install
 from speckdet.review.deliverables import write_reviewed
 from speckdet.review.desk import Desk
 from speckdet.review.detection import Detection, Progress
-from speckdet.review.folder import Subject
-from speckdet.review.ground import Ground
+from speckdet.review.folder import (
+    Subject,
+    describe_again,
+    lowest_score_for,
+    model_record,
+    model_to_improve,
+    with_model,
+)
+from speckdet.review.ground import Ground, candidates_path
 from speckdet.review.journal import Journal
 from speckdet.review.layers import take_back
+from speckdet.review.teaching.lessons import COUNTING_HAS_BEGUN
+from speckdet.review.teaching.status import TeachingStatus, status_of
+from speckdet.review.untaught import Description
 from speckdet.review.zones import ZoneCounter
 from speckdet.structures.detections import Detections
 
@@ -30,12 +44,22 @@ _STOP_SECONDS = 10
 
 
 class Session:
+    """
+    Attributes:
+        start: What the review was started with.
+        subject: The same, but with the model that counts now, which teaching may have made.
+    """
+
     def __init__(self, folder: Path, subject: Subject):
         self.folder = folder
+        self.start = subject
         self.subject = subject
         self.ground: Ground | None = None
         self._journal = Journal(folder, subject.header.id, subject.info.thresholds)
         self._revisions_at_start = self._journal.revisions.total()
+        self._adopted: Adopted | None = None
+        self._teacher: Any = None
+        self._teaching = threading.Lock()
         self._lock = threading.RLock()
         self._ended = threading.Event()
         self._detection: Detection | None = None
@@ -43,7 +67,7 @@ class Session:
 
     def start_with(self, threshold: float | None, seed: int | None) -> None:
         """Both are stored. So the same command again keeps a threshold that was set since."""
-        header = self.subject.header
+        header = self.start.header
         if threshold is not None and threshold != header.threshold:
             self.set_threshold(threshold)
             header = msgspec.structs.replace(header, threshold=float(threshold))
@@ -51,10 +75,20 @@ class Session:
             if not isinstance(seed, Integral) or seed < 0:
                 raise SpeckDetError(f"seed is {seed!r}. Pass a whole number from 0 up.")
             header = msgspec.structs.replace(header, seed=int(seed))
-        if header != self.subject.header and not self._journal.drawn:
+        if header != self.start.header and not self._journal.drawn:
             with self._journal.changing():
                 write_record(self.folder / HEADER, header)
-            self.subject = self.subject._replace(header=header)
+            self.start = self.start._replace(header=header)
+            self.subject = self.start
+
+    def load(self) -> None:
+        """Of a folder whose detection has ended: the candidates of the model that counts now."""
+        adopted = self._journal.adopted
+        if adopted:
+            self.subject = with_model(self.start, self.folder, adopted.model, adopted.lowest_score)
+        ground = Ground.read(self.folder, self.subject.scenes, adopted.round if adopted else 0)
+        self._adopted = adopted
+        self.begin(ground)
 
     def begin(self, ground: Ground) -> None:
         """With detection done."""
@@ -80,14 +114,16 @@ class Session:
     def progress(self) -> Progress:
         if detection := self._detection:
             return detection.progress()._replace(error=str(self._error) if self._error else None)
-        return Progress(True, 1.0, len(self.subject.scenes), None, _FINAL_VERSION)
+        with self.journal() as journal:
+            version = _FINAL_VERSION + (journal.adopted.round if journal.adopted else 0)
+        return Progress(True, 1.0, len(self.subject.scenes), None, version)
 
     def candidates(self, scene: int, bounds: Sequence[float] | None) -> Detections:
         if detection := self._detection:
             found = detection.found(scene)
         else:
-            assert self.ground is not None
-            found = self.ground.in_scene(scene, bounds)
+            with self.desk() as desk:
+                found = desk.ground.in_scene(scene, bounds)
         if bounds is None:
             return found
         centres = found.centres
@@ -98,6 +134,8 @@ class Session:
         """Up to date with other processes, and for this thread alone."""
         with self._lock:
             self._journal.refresh()
+            if self.ground and self._journal.adopted != self._adopted:
+                self.load()
             yield self._journal
 
     @contextmanager
@@ -107,9 +145,78 @@ class Session:
         with self.journal():
             yield self._desk
 
-    def set_threshold(self, threshold: float | Mapping[str, float] | None) -> None:
-        header = self.subject.header
+    @contextmanager
+    def counting_desk(self) -> Iterator[Desk]:
+        """Likewise, once the latest model has searched all the ground."""
+        self.adopt()
+        with self.desk() as desk:
+            if not desk.header.model.is_trained:
+                raise SpeckDetError(
+                    f"{self.folder} has no model to count with. Teach one with `speckdet review`, "
+                    "or start a review with --model."
+                )
+            yield desk
+
+    def describe(self, description: Description) -> None:
+        with self.desk() as desk:
+            if self.start.header.model.is_trained:
+                raise SpeckDetError("This review has a model, which has its own classes.")
+            self.start, ground = describe_again(self.folder, self.start, desk.ground, description)
+            self.subject = self.start
+            self._journal = Journal(self.folder, self.start.header.id, self.start.info.thresholds)
+            self.begin(ground)
+
+    def check_teachable(self) -> None:
+        with self.journal() as journal:
+            if journal.drawn:
+                raise SpeckDetError(COUNTING_HAS_BEGUN)
+            is_first_round = not journal.rounds
+        if not has_training_install():
+            raise SpeckDetError(f"Teaching {TRAINING_INSTALL}")
+        if is_first_round:
+            model_to_improve(self.folder, self.start.header)
+
+    def run_round(
+        self, overrides: Sequence[str], is_final: bool, seconds: float = math.inf
+    ) -> None:
+        self.check_teachable()
+        from speckdet.review.teaching.rounds import Teacher  # Only this needs torch.
+
+        with self._teaching:
+            self._teacher = self._teacher or Teacher(self, overrides)
+            self._teacher.run_round(is_final, seconds)
+
+    def teaching_status(self) -> TeachingStatus:
+        with self.journal() as journal:
+            return status_of(journal, self.subject.header.classes)
+
+    def adopt(self) -> None:
+        """Searches all the ground with the model of the last round, unless that has been done.
+        Meanwhile other threads may use the review.
+        """
+        with self.desk() as desk:
+            if not desk.journal.has_newer_model:
+                return
+            with desk.journal.changing():
+                number = len(desk.journal.rounds)
+                runner = Runner.load(self.folder.resolve())
+        model = model_record(self.folder, runner)
+        thresholds = runner.info.thresholds
+        adopted = Adopted(number, model, lowest_score_for(*thresholds), thresholds)
+        subject = with_model(self.start, self.folder, model, adopted.lowest_score)
+        ground = Detection(self.folder, subject, runner, self.ground).run_again()
         with self.journal() as journal, journal.changing():
+            earlier = journal.adopted
+            if earlier and earlier.round >= number:  # Another thread or process was quicker.
+                return
+            ground.write(self.folder, number)
+            journal.append(adopted)
+            if earlier:
+                candidates_path(self.folder, earlier.round).unlink(missing_ok=True)
+
+    def set_threshold(self, threshold: float | Mapping[str, float] | None) -> None:
+        with self.journal() as journal, journal.changing():
+            header = self.subject.header
             if threshold is None:
                 threshold = dict(zip(header.classes, self.subject.info.thresholds))
             elif not isinstance(threshold, Mapping):

@@ -119,7 +119,7 @@ class Tally:
         in_sample = set(windows)
         others = [e for e in self.entries() if e.state == "done" and e.window not in in_sample]
         if not is_latest:
-            others = [e for e in others if e.purpose == "picked" and e.drawn_before <= len(places)]
+            others = [e for e in others if e.purpose != "count" and e.drawn_before <= len(places)]
         before = np.array([entry.drawn_before for entry in others])
         lateness = np.minimum(before / max(len(places), 1), 1)
         # All of the sample stands for a window that was drawn, and answered out of turn.

@@ -42,7 +42,8 @@ class ReviewWindow:
         proposals: What the model found there.
         labels: What was submitted, if it is done.
         state: "open", "done" or "skipped".
-        purpose: "count" if it was drawn at random, and otherwise "picked".
+        purpose: "count" if it was drawn at random, "teach" if it was chosen for teaching, and
+            otherwise "picked".
         object_side: That of a usual object.
     """
 

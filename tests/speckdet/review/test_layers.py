@@ -38,11 +38,11 @@ def draw_objects(path, truth, names=None):
     )
 
 
-def tick(path, where="1", field="done"):
+def tick(path, where="1", field="done", value=1):
     database = sqlite3.connect(path)
     for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
         database.create_function(name, 1, lambda _: 0)  # Its triggers name them.
-    database.execute(f"UPDATE windows SET {field} = 1 WHERE {where}")
+    database.execute(f"UPDATE windows SET {field} = {value} WHERE {where}")
     database.commit()
     database.close()
 
@@ -75,6 +75,30 @@ def test_untouched_objects_come_back_as_they_were_and_more_windows_keep_the_edit
     # What is corrected on the page afterwards is not put back by the unchanged layer.
     emptied = review.submit(review.reviewed()[0], [])
     assert len(emptied.proposals) and not len(Review(review.folder).window(emptied.id).labels)
+
+
+def test_edits_without_a_tick_are_told_and_a_removed_tick_opens_its_window(cli, tmp_path):
+    review = started(tmp_path)
+    (layer,) = review.draw_for_qgis(5)
+    draw_objects(layer, FIELD.truth)
+    assert "have edits but no tick" in cli("count", review.folder).err
+    for value, windows in [(1, 5), (0, 0), (1, 5)]:
+        tick(layer, value=value)
+        assert cli("count", review.folder, "--json").json["windows"] == windows
+
+
+def test_the_clients_files_stay_up_to_date_and_say_what_was_checked(cli, tmp_path):
+    for year in (2021, 2022):
+        as_user.geotiff(tmp_path / f"in/{year}.tif", squares.field(96, 9, year).pixels)
+    review = Review(tmp_path / "review", tmp_path / "in", model=squares.model(), visits="each")
+    cli("count", review.folder, "--format", "html", "--format", "csv")
+    while window := review.next("count", "2021"):
+        review.submit(window, [])
+    assert "exact" in cli("count", review.folder).out
+    page = (review.folder / "summary/map.html").read_text()
+    assert "2021</button><small>exact" in page and "2022</button><small>not checked" in page
+    assert "0 of 4" in page
+    assert str(tmp_path) not in (review.folder / "summary/merged.csv").read_text()
 
 
 def test_leaving_out_a_window_holds_the_sample_up(cli, tmp_path):

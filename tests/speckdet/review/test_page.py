@@ -172,7 +172,7 @@ def test_counting_from_the_first_window_to_the_deliverables(visit, review):
     squares.go_through(review, FIELD.truth, 28)
     tab.press("m", "c", "p", "p")
     total = review.estimate()["all"]
-    tab.shows("#interval", f"{int(total['low'] + 0.5)} to {int(total['high'] + 0.5)}")
+    tab.shows("#interval", f"{total['low']:.0f} to {total['high']:.0f}")
     tab.shows("#needed", f"About {review.windows_needed(0.02)} more windows for ±2 %")
     assert len(tab.page.get_attribute("#chart .band", "points").split()) == 2 * 11
     squares.go_through(review, FIELD.truth)
@@ -207,6 +207,26 @@ def test_undo_takes_back_enter_and_a_reload_keeps_the_window_on_screen(visit, re
     tab.shows("#status", "Enter saves this window")
     tab.press("Enter")
     assert saved(review) == objects
+
+
+def test_undoing_and_skipping_lose_no_correction(visit, review):
+    tab = visit(review)
+    tab.press("c", "Enter", "Enter", "x", "Space", "Enter")
+    corrected = saved(review)
+    tab.press("z", "z", "Enter", "Enter")
+    assert saved(review) == corrected and saved_states(review) == ["done", "done"]
+    tab.press("x", "Space", "s", "z")
+    tab.shows("#tally", "1 added")
+    halves = "import('./dom.js').then(({ whole }) => [160.5, 161.5].map(whole))"
+    assert tab.page.evaluate(halves) == [f"{160.5:.0f}", f"{161.5:.0f}"]
+
+
+def test_a_double_click_adds_one_object_and_escape_keeps_it(visit, tmp_path):
+    tab = visit(three_squares(tmp_path, "box"))
+    tab.press("Enter")
+    tab.click((38, 38), click_count=2)
+    tab.press("Escape", "Enter")
+    tab.shows("#tally", "4 objects1 added")
 
 
 def test_a_double_click_saves_no_window_unseen(visit, review):

@@ -145,7 +145,7 @@ def test_a_finished_picked_window_cannot_be_skipped(review):
     review.next("count")
     picked = review.submit(review.upcoming()[0], [])
     go_through(review, FIELD.truth, 5)
-    with pytest.raises(SpeckDetError, match="picked by hand"):
+    with pytest.raises(SpeckDetError, match="was not drawn"):
         review.skip(picked)
     assert review.estimate()["windows"] == 5
 

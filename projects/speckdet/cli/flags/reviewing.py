@@ -59,7 +59,7 @@ def _count(parser: argparse.ArgumentParser) -> None:
 
 COMMANDS = {
     "review": Command(
-        "correct a few windows in your browser, for a count with an interval",
+        "correct windows in your browser, to teach a model or for a count with an interval",
         _review,
         "scene.tif --model airplanes --output checked",
     ),

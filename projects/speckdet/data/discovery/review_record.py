@@ -35,7 +35,7 @@ _SHARE = re.compile(r"[\\/]([\\/]|\?\?)")
 
 T = TypeVar("T")
 State = Literal["open", "done", "skipped"]
-Purpose = Literal["count", "picked"]
+Purpose = Literal["count", "picked", "teach"]
 
 
 class SceneRecord(Struct):
@@ -56,6 +56,8 @@ class ModelRecord(Struct):
     path: str | None
     identity: str
     info: dict[str, Any]
+    #: False for what stands in for the model of a review that was started without one.
+    is_trained: bool = True
 
 
 class ZoneRecord(Struct):
@@ -96,6 +98,8 @@ class SceneGround(Struct):
     #: Of its files' sizes and dates, and of its pixels.
     fingerprint: str | None
     digest: str
+    #: The model's px for each of the scene's, before the model's own `zoom`.
+    zoom: tuple[float, float]
 
 
 class Started(Struct, tag="started", tag_field="event"):
@@ -108,6 +112,38 @@ class Thresholds(Struct, tag="thresholds", tag_field="event"):
 
 class Drawn(Struct, tag="drawn", tag_field="event"):
     """The sample's file is there, and the thresholds are fixed."""
+
+
+class Round(Struct, tag="round", tag_field="event"):
+    """A round of teaching has replaced the folder's model file."""
+
+    #: How many windows it learned from, and how many changes to windows there had been.
+    windows: int
+    revision: int
+    thresholds: list[float]
+    #: The F1, from 0 to 1, that the corrections so far lead to expect on the whole ground.
+    agreement: float | None
+    #: The windows to teach next.
+    queue: list[int]
+    is_final: bool
+
+
+class Adopted(Struct, tag="adopted", tag_field="event"):
+    """A round's model has searched all the ground, and is now the one that counts."""
+
+    round: int  # from 1
+    model: ModelRecord
+    lowest_score: float
+    thresholds: list[float]
+
+
+class Verdict(Struct, array_like=True):
+    """What became of a candidate."""
+
+    class_number: int
+    score: float
+    was_shown: bool
+    is_real: bool
 
 
 class Entry(Struct, tag="window", tag_field="event", omit_defaults=True):
@@ -123,12 +159,18 @@ class Entry(Struct, tag="window", tag_field="event", omit_defaults=True):
     area: str | None = None
     geometry: list[list[float]] = []
     names: list[str] = []
-    #: Of a window that was picked by hand: the size of its visit's sample at the time.
+    #: Of a window that was not drawn: the size of its visit's sample at the time.
     drawn_before: int = 0
     #: It takes back the last entry that is not yet taken back.
     undo: bool = False
     #: If it came from a GeoPackage: a digest of what that said.
     imported: str | None = None
+    #: Of a window that was taught: on the candidates of a model that had not learned from it.
+    verdicts: list[Verdict] | None = None
+
+    @property
+    def labelled_area(self) -> shapely.Geometry:
+        return shapely.box(*self.bounds) if self.area is None else shapely.from_wkb(self.area)
 
     @property
     def is_settled(self) -> bool:
@@ -136,7 +178,7 @@ class Entry(Struct, tag="window", tag_field="event", omit_defaults=True):
         return self.purpose == "count" or self.state == "done"
 
 
-Event = Started | Thresholds | Drawn | Entry
+Event = Started | Thresholds | Drawn | Round | Adopted | Entry
 _EVENTS = msgspec.json.Decoder(Event)
 
 

@@ -44,7 +44,7 @@ class ReviewSet:
                     "are not its own. Put back the scene that was reviewed."
                 )
             labels = ImageEntry([each for entry in entries for each in _annotations(entry)])
-            area = shapely.union_all([_area(entry) for entry in entries])
+            area = shapely.union_all([entry.labelled_area for entry in entries])
             if areas:
                 area = polygons_of(area.intersection(area_on(areas, scene)))
             if not area.area:
@@ -82,10 +82,6 @@ def _open(folder: Path, header: Header, number: int) -> Scene:
     record = header.scenes[number]
     with open_scene(stored.source_of(record, folder)) as scene:
         return (scene.picture() if record.is_picture else None) or scene
-
-
-def _area(entry: Entry) -> shapely.Geometry:
-    return shapely.box(*entry.bounds) if entry.area is None else shapely.from_wkb(entry.area)
 
 
 def _annotations(entry: Entry) -> list[Annotation]:

@@ -47,7 +47,7 @@ async function run(command, event) {
 
 /** Whether the element with the focus has its own use for this key. */
 function isTaken({ target, key }) {
-  if (find("dialog[open]") || target.matches("input[type=search]")) return true;
+  if (find("dialog[open]") || target.matches("input[type=search], form *")) return true;
   if (target.matches("button")) return key === "Enter" || key === " ";
   return target.matches("input, select") && key in ARROWS;
 }

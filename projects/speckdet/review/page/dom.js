@@ -20,6 +20,7 @@ export function swatch(colour) {
   return square;
 }
 
-export const whole = (number) => Math.round(number).toLocaleString("en-US");
+/** Halves round as in Python, so that the page and the files give one figure. */
+export const whole = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0, roundingMode: "halfEven" }).format;
 export const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const clamp = (value, least, most) => Math.min(most, Math.max(least, value));

@@ -5,25 +5,29 @@
 import { counts, frameOf } from "./shapes.js";
 import { remembered } from "./state.js";
 
+const keyOf = ({ scene, bounds }) => `draft ${scene} ${bounds}`;
+
 export class Draft {
   #undone = [];
   #earlier = [];
+  #wasTakenBack = false;
 
   /** `window` is from `describe_window` in server/messages.py. */
   constructor(window, onChange) {
     this.window = window;
     this.onChange = onChange;
-    const kept = remembered.get(`draft ${window.id}`);
+    const kept = remembered.get(keyOf(window));
     this.objects = window.objects;
     if (kept?.revision === window.revision) {
       this.objects = kept.objects;
-      this.#earlier.push(window.objects);
+      this.#wasTakenBack = kept.wasTakenBack;
+      if (!kept.wasTakenBack) this.#earlier.push(window.objects);
     }
   }
 
-  /** Lets a window that was taken back come up as the person left it. */
-  static keep({ id, revision }, objects) {
-    remembered.set(`draft ${id}`, { revision, objects });
+  /** A window that was taken back comes up as the person left it, and undoing goes no further in it. */
+  static keep(window, objects, wasTakenBack = true) {
+    remembered.set(keyOf(window), { revision: window.revision, objects, wasTakenBack });
   }
 
   get edited() {
@@ -59,7 +63,7 @@ export class Draft {
   }
 
   forget() {
-    remembered.set(`draft ${this.window.id}`, null);
+    remembered.set(keyOf(this.window), null);
   }
 
   #change(objects) {
@@ -71,7 +75,7 @@ export class Draft {
     if (!from.length) return false;
     to.push(this.objects);
     this.objects = from.pop();
-    if (this.edited) Draft.keep(this.window, this.objects);
+    if (this.edited) Draft.keep(this.window, this.objects, this.#wasTakenBack);
     else this.forget();
     this.onChange();
     return true;

@@ -12,6 +12,7 @@ import { hideMarks, page } from "./views.js";
 /** In screen pixels. */
 const LEAST_DRAG = 4;
 const GRIP_REACH = 5;
+const DOUBLE_CLICK_MILLISECONDS = 350;
 /** How much shows around the window at the least, in its own sides. */
 const MARGIN = 0.11;
 
@@ -31,6 +32,8 @@ export const editor = {
 const { viewport } = editor;
 /** The press that is under way: where it began, on what, and the object as it has been dragged. */
 let press = null;
+/** The last press anywhere on the page. */
+let lastPress = null;
 
 export function edit(window, bitmap) {
   Object.assign(editor, { draft: new Draft(window, showChange), bitmap, cursor: null });
@@ -133,12 +136,18 @@ function usualFrame([x, y]) {
   return frames.sort((a, b) => distance(a) - distance(b))[0] ?? { ...plain, angle: 0 };
 }
 
+/** It would remove what the first click added, or add an object to a window that the first one opened. */
+function isSecondClick({ timeStamp, clientX, clientY }) {
+  if (!lastPress || timeStamp - lastPress.timeStamp > DOUBLE_CLICK_MILLISECONDS) return false;
+  return Math.hypot(clientX - lastPress.clientX, clientY - lastPress.clientY) < LEAST_DRAG;
+}
+
 function beginPress(event) {
   if (event.button || event.ctrlKey || !mayEdit()) return;
   canvas.setPointerCapture(event.pointerId);
   const from = viewport.pointer(event);
   const target = event.shiftKey ? null : targetAt(from);
-  press = { from, target: target?.removed ? null : target, object: null };
+  press = { from, target: target?.removed ? null : target, object: null, isSecond: isSecondClick(event) };
 }
 
 function movePointer(event) {
@@ -159,10 +168,10 @@ function movePointer(event) {
 
 function endPress(event) {
   if (!press) return;
-  const { from, target, object } = press;
+  const { from, target, object, isSecond } = press;
   press = null;
   viewport.redraw();
-  if (editor.locked) return;
+  if (editor.locked || (isSecond && !object)) return;
   if (!object) clickAt(from, event.shiftKey);
   else if (target) reshape(target.index, frameOf(object.row));
   else add(frameOf(object.row));
@@ -179,6 +188,7 @@ function cursorFor(target) {
 
 export function setUpEditor() {
   canvas.addEventListener("pointerdown", beginPress);
+  addEventListener("pointerdown", (event) => (lastPress = event));
   canvas.addEventListener("pointermove", movePointer);
   canvas.addEventListener("pointerup", endPress);
   canvas.addEventListener("pointercancel", () => (press = null));

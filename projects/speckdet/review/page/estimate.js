@@ -7,7 +7,7 @@ import { element, find, findAll, named, plural, whole } from "./dom.js";
 import { showError } from "./notices.js";
 import { emit, on, remembered, review } from "./state.js";
 import { inView } from "./views.js";
-import { counting, openVisit } from "./windows.js";
+import { canCount, counting, openVisit } from "./windows.js";
 
 const PRECISIONS = [0.2, 0.15, 0.1, 0.05, 0.02];
 
@@ -29,17 +29,22 @@ const fetchFigures = coalesced(async () => {
 });
 
 function refresh() {
-  if (review.ready && inView("pause count")) fetchFigures().catch(showError);
+  if (!canCount()) for (const part of findAll("#estimate, #goal")) part.hidden = true;
+  else if (inView("pause count")) fetchFigures().catch(showError);
 }
 
-function showTotal({ visit, history, least }) {
+function showTotal({ visit, history, least: usualLeast }) {
+  const least = Math.min(usualLeast, visit.all_windows);
   const { total, low, high, model, precision } = visit.all;
   find("#total-name").textContent = visit.windows || visit.picked ? "Estimated total" : "The model's count";
   find("#sample").textContent = plural(visit.windows, "window") + (visit.skipped ? `, ${whole(visit.skipped)} unsure` : "");
   find("#total").textContent = whole(total);
-  find("#margin").textContent = precision === null ? "" : percent(precision);
-  find("#interval").textContent = low === null ? `Its error is not known before ${least} windows.` : `95 % interval: ${range(visit.all)}`;
-  drawChart(history, model, least);
+  find("#margin").textContent = !precision ? "" : percent(precision);
+  let interval = `95 % interval: ${range(visit.all)}`;
+  if (low === null) interval = `Its error is not known before ${plural(least, "window")}.`;
+  else if (low === high) interval = "Exact: you have checked all the ground.";
+  find("#interval").textContent = interval;
+  drawChart(history, model, least, visit.all_windows);
 }
 
 function showGoal({ visit, needed, least }) {
@@ -54,7 +59,7 @@ function showGoal({ visit, needed, least }) {
   find("#needed").textContent = text;
 }
 
-const range = ({ low, high }) => `${whole(low)} to ${whole(high)}`;
+const range = ({ low, high }) => (low === high ? "exact" : `${whole(low)} to ${whole(high)}`);
 
 function table(heading, rows) {
   const header = element("tr", {}, ...[heading, "Total", "95 % interval"].map((text) => element("th", {}, text)));
@@ -95,12 +100,12 @@ export function setUpEstimate() {
     target.blur();
     openVisit(Number(target.value)).catch(showError).finally(showVisits);
   });
-  on("ready changes view visit", refresh);
+  on("ready version changes view visit trainer", refresh);
   on("ready view visit", showVisits);
   showVisits();
   const nextPrecision = () => PRECISIONS[(PRECISIONS.indexOf(estimate.precision) + 1) % PRECISIONS.length];
   addCommands("In Count", "pause count", [
     { keys: ["p"], label: "Another precision", run: () => choosePrecision(nextPrecision()) },
-    { keys: ["v"], label: "The next visit, if there are several", run: () => openVisit((counting.visit + 1) % review.visits.length) },
+    { name: "visit", keys: ["v"], label: "The next visit, if there are several", run: () => openVisit((counting.visit + 1) % review.visits.length) },
   ]);
 }

@@ -5,6 +5,7 @@ import { addCommands } from "./commands.js";
 import { element, find, findAll, plural } from "./dom.js";
 import { showError, toast } from "./notices.js";
 import { review } from "./state.js";
+import { canCount } from "./windows.js";
 
 const FORMATS = {
   html: ["A report for your client", "One HTML file with the map, the totals and the method. It opens offline."],
@@ -21,6 +22,7 @@ function choice(format) {
 
 async function open() {
   if (!review.ready) return toast("There are results to export once detection has finished.");
+  if (!canCount()) return toast("There are results to export once the model is finished in Teach.");
   const { visits, least } = await get("estimate", { visit: 0, precision: 0.1 });
   const lacking = visits.filter(({ all }) => all?.low === null).length;
   const subject = visits.length > 1 ? `${plural(lacking, "visit")} will have` : "The total will have";
@@ -58,5 +60,5 @@ export function setUpExport() {
   find("#write").addEventListener("click", write);
   find("#formats").addEventListener("keydown", ({ key }) => key === "Enter" && write());
   find("#copy").addEventListener("click", () => navigator.clipboard.writeText(find("#written code").textContent));
-  addCommands("Anywhere", "map pause pick count", [{ name: "export", keys: ["e"], label: "Export", run: open }]);
+  addCommands("Anywhere", "map lobby pause pick teach count", [{ name: "export", keys: ["e"], label: "Export", run: open }]);
 }

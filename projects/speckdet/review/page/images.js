@@ -23,7 +23,7 @@ function listed() {
 }
 
 function row(number) {
-  const count = element("span", { className: "figure" }, number in counts ? whole(counts[number]) : "");
+  const count = element("span", { className: "figure" }, number in counts && (review.model || counts[number]) ? whole(counts[number]) : "");
   const onclick = () => showScene(number).catch(showError);
   return element("button", { onclick, ariaCurrent: number === map.scene }, named(review.scenes[number].name), count);
 }
@@ -71,7 +71,7 @@ export function setUpImages() {
   if (review.scenes.length === 1) return;
   find("#filter").addEventListener("input", show);
   find("#filter").addEventListener("keydown", leaveSearch);
-  on("ready changes view", refresh);
+  on("ready version changes view", refresh);
   refresh();
   on("scene", () => {
     show();

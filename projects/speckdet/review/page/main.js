@@ -10,12 +10,13 @@ import { setUpImages } from "./images.js";
 import { setUpMap, showScene } from "./map.js";
 import { report, showError } from "./notices.js";
 import { on, remembered, review, synchronize } from "./state.js";
+import { needsClasses, setUpTeaching } from "./teaching.js";
 import { setUpThresholds } from "./thresholds.js";
 import { setUpTools } from "./tools.js";
 import { hideMarks, inView, page, showView } from "./views.js";
-import { openCount, openMap, setUpWindows } from "./windows.js";
+import { openCount, openMap, openTeach, setUpWindows } from "./windows.js";
 
-const POLL_MILLISECONDS = { detecting: 400, ready: 1500 };
+const POLL_MILLISECONDS = { busy: 400, idle: 1500 };
 
 /** This also shows what another tab changes, and notices that the server has stopped. */
 async function poll() {
@@ -25,12 +26,13 @@ async function poll() {
   } catch (error) {
     showError(error);
   }
-  setTimeout(poll, POLL_MILLISECONDS[review.ready ? "ready" : "detecting"]);
+  setTimeout(poll, POLL_MILLISECONDS[review.ready && review.trainer.goal === "rest" ? "idle" : "busy"]);
 }
 
 function setUpPage() {
-  addCommands("Anywhere", "map pause pick count", [
+  addCommands("Anywhere", "map lobby pause pick teach count", [
     { name: "map", keys: ["m"], label: "Map", run: openMap },
+    { name: "teach", keys: ["t"], label: "Teach", run: openTeach },
     { name: "count", keys: ["c"], label: "Count", run: openCount },
     { name: "hide", keys: ["h"], label: "Hide or show the marks", run: () => hideMarks(!page.marksHidden) },
     { name: "help", keys: ["?"], label: "This list", run: () => find("#help").showModal() },
@@ -43,11 +45,12 @@ async function start() {
   await synchronize();
   const tab = remembered.get("tab");
   showView("map");
-  const parts = [setUpPage, setUpExport, setUpMap, setUpThresholds, setUpImages, setUpWindows, setUpEstimate, setUpEditor, setUpTools, setUpAdvice];
+  const parts = [setUpPage, setUpExport, setUpMap, setUpThresholds, setUpImages, setUpWindows, setUpEstimate, setUpEditor, setUpTools, setUpTeaching, setUpAdvice];
   for (const setUp of parts) setUp();
   poll();
   await showScene(remembered.get("scene") ?? 0);
   if (tab === "count") await openCount();
+  else if (tab === "teach" || needsClasses()) await openTeach();
 }
 
 start().catch(showError);

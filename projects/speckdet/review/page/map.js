@@ -4,8 +4,9 @@ import { coalesced, get, request } from "./api.js";
 import { ARROWS, addCommands, addHelp } from "./commands.js";
 import { find, whole } from "./dom.js";
 import { Marks } from "./marks.js";
-import { showError } from "./notices.js";
+import { showError, toast } from "./notices.js";
 import { emit, on, remembered, review } from "./state.js";
+import { isBlank } from "./teaching.js";
 import { Tiles } from "./tiles.js";
 import { Viewport, crosshair, grown, strokeRimmed } from "./viewport.js";
 import { inView, page } from "./views.js";
@@ -15,11 +16,16 @@ const WINDOW_COLOURS = { done: "#4ade9b", skipped: "#ffb454" };
 /** In screen pixels. A press that moves less is a click. */
 const LEAST_DRAG = 4;
 const MOST_ZONE_NAMES = 60;
+/** The width of the ring that measures a first example, in screen pixels, and the most that it may be in the scene's. */
+const RING = 44;
+const LARGEST_OBJECT = 128;
 
 const canvas = find("#map");
 export const map = { scene: 0, tiles: null, marks: null, outlines: null, viewport: new Viewport(canvas, paint) };
 const { viewport } = map;
 let aimingByKeys = false;
+/** Where the mouse is on the canvas. */
+let mouse = null;
 
 export async function showScene(number) {
   const outlines = await get(`scenes/${number}/outlines`);
@@ -47,7 +53,7 @@ const fetchObjects = coalesced(async () => {
 });
 
 function refresh() {
-  if (map.tiles && inView("map pause")) fetchObjects().catch(showError);
+  if (map.tiles && inView("map lobby pause")) fetchObjects().catch(showError);
 }
 
 function paint(context) {
@@ -59,11 +65,27 @@ function paint(context) {
   if (!page.marksHidden) {
     dimUncounted(context);
     map.marks?.draw(context, viewport);
-    drawZones(context);
     drawWindows(context);
+    drawZones(context);
   }
   if (aimingByKeys) crosshair(context, viewport.toScreen(...viewport.centre));
+  if (isBlank() && inView("map")) drawRing(context, aimingByKeys || !mouse ? viewport.toScreen(...viewport.centre) : mouse);
   showScale();
+}
+
+function drawRing(context, [x, y]) {
+  const ring = new Path2D();
+  ring.arc(x, y, RING / 2, 0, 2 * Math.PI);
+  strokeRimmed(context, ring, "#5cb8ff", 2);
+  const size = RING / viewport.scale;
+  writeRimmed(context, size > LARGEST_OBJECT ? "Zoom in" : `${whole(size)} px`, [x, y + RING / 2 + 18]);
+}
+
+function writeRimmed(context, text, place) {
+  Object.assign(context, { font: "600 13px system-ui, sans-serif", textAlign: "center", lineJoin: "round", lineWidth: 4 });
+  Object.assign(context, { strokeStyle: "#000000c8", fillStyle: "#fff" });
+  context.strokeText(text, ...place);
+  context.fillText(text, ...place);
 }
 
 function dimUncounted(context) {
@@ -81,12 +103,7 @@ function drawZones(context) {
   const onScreen = ({ label }) => viewport.toScreen(...label).every((value, axis) => value > 0 && value < [viewport.width, viewport.height][axis]);
   const labelled = zones.filter(onScreen);
   if (labelled.length > MOST_ZONE_NAMES) return;
-  Object.assign(context, { font: "600 13px system-ui, sans-serif", textAlign: "center", lineJoin: "round", lineWidth: 4 });
-  Object.assign(context, { strokeStyle: "#000000c8", fillStyle: "#fff" });
-  for (const { name, label } of labelled) {
-    context.strokeText(name.slice(0, 40), ...viewport.toScreen(...label));
-    context.fillText(name.slice(0, 40), ...viewport.toScreen(...label));
-  }
+  for (const { name, label } of labelled) writeRimmed(context, name.slice(0, 40), viewport.toScreen(...label));
 }
 
 function drawWindows(context) {
@@ -109,7 +126,10 @@ function showScale() {
 
 function open([x, y]) {
   const { width, height } = review.scenes[map.scene];
-  if (x >= 0 && x < width && y >= 0 && y < height) return openWindowAt(map.scene, x, y);
+  if (x < 0 || x >= width || y < 0 || y >= height) return;
+  const size = isBlank() ? Math.max(RING / viewport.scale, 1) : null;
+  if (size > LARGEST_OBJECT) return toast("Zoom in until one object fills the ring.");
+  return openWindowAt(map.scene, x, y, size);
 }
 
 function listenToPointer() {
@@ -120,6 +140,8 @@ function listenToPointer() {
     aimingByKeys = false;
   });
   canvas.addEventListener("pointermove", (event) => {
+    mouse = [event.offsetX, event.offsetY];
+    if (isBlank()) viewport.redraw();
     if (!last) return;
     const step = [last.clientX - event.clientX, last.clientY - event.clientY];
     if (Math.hypot(...step) >= LEAST_DRAG) canvas.classList.add("dragged");
@@ -144,14 +166,14 @@ function panByKey({ key }) {
 export function setUpMap() {
   listenToPointer();
   on("version changes ready view", refresh);
-  on("thresholds marks", () => viewport.redraw());
+  on("thresholds marks teaching view", () => viewport.redraw());
   addHelp("On the map", ["Click"], "Correct the window there");
   addHelp("On the map", ["Drag, scroll"], "Move and zoom");
   addCommands("On the map", "map", [
     { keys: Object.keys(ARROWS), label: "Move", repeats: true, run: panByKey },
     { keys: ["Enter"], label: "Correct the middle window", run: () => open(viewport.centre) },
   ]);
-  addCommands("On the map", "map pause", [
+  addCommands("On the map", "map lobby pause", [
     { name: "zoomIn", keys: ["+", "="], repeats: true, run: () => viewport.zoom(1.5) },
     { name: "zoomOut", keys: ["-"], repeats: true, run: () => viewport.zoom(1 / 1.5) },
     { name: "fit", keys: ["0"], run: () => viewport.fit() },

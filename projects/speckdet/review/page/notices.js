@@ -27,7 +27,7 @@ function wording() {
   }
   if (condition.unsaved) return ["bad", "Not saved", condition.unsaved];
   if (condition.saving) return ["busy", "Saving"];
-  if (!review.ready) return ["busy", `Detecting ${Math.floor(100 * review.share)} %`];
+  if (!review.ready) return ["busy", `${review.model ? "Detecting" : "Reading"} ${Math.floor(100 * review.share)} %`];
   return condition.edited ? ["busy", "Enter saves this window"] : ["good", "All saved"];
 }
 

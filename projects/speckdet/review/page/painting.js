@@ -33,7 +33,7 @@ function dimOutside(context, viewport, path) {
   context.fill(outside, "evenodd");
 }
 
-/** `active` is the index of the one under the pointer. */
+/** `active` is the index of the one under the pointer. A mark on the border shows its centre, which decides. */
 export function paintObjects(context, viewport, window, objects, active) {
   for (const { row } of window.neighbours) paintUncounted(context, outline(viewport, frameOf(row)));
   objects.forEach((object, index) => {
@@ -41,7 +41,9 @@ export function paintObjects(context, viewport, window, objects, active) {
     if (object.removed) return paintCross(context, viewport.toScreen(frame.x, frame.y), index === active);
     if (!counts(window, frame)) paintUncounted(context, outline(viewport, frame));
     else strokeRimmed(context, outline(viewport, frame), rgb(review.classes[object.class].colour), index === active ? 3 : 1.5);
-    if (index === active && review.shape !== "point") paintGrips(context, viewport, frame);
+    if (review.shape === "point") return;
+    if (index === active) paintGrips(context, viewport, frame);
+    if (corners(frame).some(([x, y]) => !counts(window, { x, y }))) paintDot(context, viewport.toScreen(frame.x, frame.y), 0.5);
   });
 }
 
@@ -55,8 +57,7 @@ function outline(viewport, frame) {
 function paintUncounted(context, path) {
   context.save();
   context.setLineDash([4, 4]);
-  context.globalAlpha = 0.6;
-  strokeRimmed(context, path, UNCOUNTED, 1);
+  strokeRimmed(context, path, UNCOUNTED, 1.2);
   context.restore();
 }
 
@@ -68,9 +69,11 @@ function paintCross(context, [x, y], active) {
 
 function paintGrips(context, viewport, frame) {
   const grips = review.shape === "oriented" ? [[-1, 0], [1, 0], [0, -1], [0, 1]] : CORNERS;
-  for (const grip of grips) {
-    const dot = new Path2D();
-    dot.arc(...viewport.toScreen(...gripPlace(frame, grip)), 2, 0, 2 * Math.PI);
-    strokeRimmed(context, dot, "#fff", 3);
-  }
+  for (const grip of grips) paintDot(context, viewport.toScreen(...gripPlace(frame, grip)), 2);
+}
+
+function paintDot(context, place, radius) {
+  const dot = new Path2D();
+  dot.arc(...place, radius, 0, 2 * Math.PI);
+  strokeRimmed(context, dot, "#fff", 3);
 }

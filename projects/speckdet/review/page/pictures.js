@@ -8,6 +8,9 @@ const ENLARGED_SIDE = 1000;
 
 const kept = new Map();
 
+/** For when the windows are laid out anew. */
+export const forgetPictures = () => kept.clear();
+
 export function pictureOf(id, contrast) {
   const path = `windows/${id}/picture?contrast=${contrast}`;
   if (!kept.has(path)) {

@@ -18,7 +18,8 @@ export const emit = (name) => listeners.dispatchEvent(new Event(name));
 export const synchronize = coalesced(async () => {
   const state = await get("state");
   const changed = Object.keys(state).filter((key) => JSON.stringify(state[key]) !== JSON.stringify(lastState[key]));
-  if (changed.includes("ready")) Object.assign(review, await get("review"));
+  const hasOtherModel = state.ready && changed.includes("version");
+  if (changed.includes("ready") || hasOtherModel) Object.assign(review, await get("review"));
   lastState = state;
   for (const key of changed) review[key] = structuredClone(state[key]);
   changed.forEach(emit);

@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { addCommands } from "./commands.js";
-import { clamp, element, find, named, rgb, swatch, whole } from "./dom.js";
+import { clamp, element, find, named, plural, rgb, swatch } from "./dom.js";
 import { map } from "./map.js";
 import { report, showError, toast } from "./notices.js";
 import { emit, on, restoreThresholds, review, synchronize } from "./state.js";
@@ -15,7 +15,7 @@ const rows = [];
 const lowest = () => Math.ceil(100 * review.lowestScore) / 100;
 
 function addRow({ name, colour }, number) {
-  const slider = element("input", { type: "range", min: lowest(), max: HIGHEST, step: 0.01, ariaLabel: `Threshold of ${name}` });
+  const slider = element("input", { type: "range", max: HIGHEST, step: 0.01, ariaLabel: `Threshold of ${name}` });
   slider.style.accentColor = rgb(colour);
   slider.addEventListener("input", () => {
     review.thresholds[number] = slider.valueAsNumber;
@@ -31,11 +31,13 @@ function addRow({ name, colour }, number) {
 function show() {
   const counts = map.marks?.counts();
   rows.forEach(({ slider, count, value }, number) => {
+    slider.min = lowest();
     slider.value = review.thresholds[number];
     slider.disabled = review.frozen;
     value.textContent = review.thresholds[number].toFixed(2);
-    count.textContent = counts ? whole(counts[number]) : "";
+    count.textContent = counts ? plural(counts[number], "mark") : "";
   });
+  find("#threshold-panel").hidden = !review.model;
   find("#reset").hidden = review.frozen;
   find("#threshold-note").textContent = review.frozen ? FROZEN : "Lower finds more objects, and makes more mistakes.";
 }
@@ -62,7 +64,7 @@ function nudge({ key }) {
 
 export function setUpThresholds() {
   review.classes.forEach(addRow);
-  on("thresholds frozen marks scene", show);
+  on("thresholds frozen marks scene version", show);
   addCommands("On the map", "map", [
     { keys: [",", "."], label: "Lower or raise the thresholds", repeats: true, run: nudge },
     { name: "reset", keys: ["r"], label: "The model's own thresholds", run: () => store(null) },

@@ -6,7 +6,7 @@ import { clickAt, editor, mayEdit, relabelAt, reshape, targetAt } from "./editor
 import { frameOf } from "./shapes.js";
 import { review } from "./state.js";
 
-const VIEWS = "pick count";
+const VIEWS = "pick teach count";
 /** An arrow key moves the cursor by this share of an object, and an object by a quarter of that. */
 const STEP = 0.4;
 const GROWTH = 1.1;

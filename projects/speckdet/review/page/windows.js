@@ -6,14 +6,19 @@ import { find } from "./dom.js";
 import { Draft } from "./draft.js";
 import { edit, editor, mayEdit } from "./editor.js";
 import { report, showError, toast } from "./notices.js";
-import { pictureOf } from "./pictures.js";
+import { forgetPictures, pictureOf } from "./pictures.js";
 import { emit, remembered, review, synchronize } from "./state.js";
-import { inView, showView } from "./views.js";
+import { stage } from "./teaching.js";
+import { inView, page, showView } from "./views.js";
 
 export const counting = { visit: remembered.get("visit") ?? 0, finished: false };
-/** What this tab stored, last at the end: each window's id and revision, and the view it was in. */
+export const lessons = { exhausted: false };
+/** What this tab stored, last at the end: each window's id and revision, the view it was in, and the changes to one that was skipped. */
 let stored = remembered.get("stored") ?? [];
 let contrast = false;
+
+/** Counting needs the candidates of the latest model, on all the ground. */
+export const canCount = () => review.ready && Boolean(review.model) && !review.teaching.unmapped && review.trainer.goal !== "finish";
 
 /** One step at a time. A key that is pressed meanwhile would act on a window that nobody has seen. */
 function exclusive(step) {
@@ -44,22 +49,36 @@ function leave(view) {
   emit("window");
 }
 
-async function showNext() {
-  const { window, upcoming } = await post("next", { visit: counting.visit });
-  counting.finished = !window;
-  if (window) await show(window, "count");
-  else leave("pause");
+const BETWEEN_WINDOWS = { pick: "map", teach: "lobby", count: "pause" };
+
+/** `purpose` is "teach" or "count", which are also the views. */
+async function showNext(purpose) {
+  const { window, upcoming } = await post("next", { purpose, visit: counting.visit });
+  if (purpose === "count") counting.finished = !window;
+  else lessons.exhausted = !window;
+  if (window) await show(window, purpose);
+  else leave(BETWEEN_WINDOWS[purpose]);
   for (const id of upcoming) pictureOf(id, contrast);
 }
 
 /** The first window fixes the thresholds, so it waits until the person starts. */
 async function enterCount() {
   await synchronize();
-  if (review.ready && review.frozen) await showNext();
+  if (review.ready && review.frozen) await showNext("count");
   else leave("pause");
 }
 
-export const openMap = exclusive(() => leave("map"));
+export const openTeach = exclusive(async () => {
+  await synchronize();
+  lessons.exhausted = false;
+  if (stage() === "lessons") await showNext("teach");
+  else leave("lobby");
+});
+
+export const openMap = exclusive(() => {
+  toast("");
+  leave("map");
+});
 export const openCount = exclusive(enterCount);
 
 export const openVisit = exclusive(async (visit) => {
@@ -69,14 +88,20 @@ export const openVisit = exclusive(async (visit) => {
   emit("visit");
 });
 
-export const openWindowAt = exclusive(async (scene, x, y) => {
-  if (!review.ready) return toast("Windows can be corrected once detection has finished.");
+/** The `size` of an object, in the scene's pixels, lays out the windows of a review that is still blank. */
+export const openWindowAt = exclusive(async (scene, x, y, size) => {
+  if (!review.ready) return toast(`Windows can be corrected once ${review.model ? "detection has finished" : "the imagery has been read"}.`);
+  toast("");
+  if (size) {
+    await post("describe", { size, scene });
+    forgetPictures();
+  }
   await show(await get(`scenes/${scene}/window`, { x, y }), "pick");
 });
 
 const start = exclusive(async () => {
-  if (!review.ready || counting.finished) return;
-  await showNext();
+  if (!canCount() || counting.finished) return;
+  await showNext("count");
   synchronize().catch(showError);
 });
 
@@ -103,12 +128,13 @@ function setStored(list) {
 async function finish(action, message) {
   const { draft } = editor;
   const { id, revision } = draft.window;
-  const view = inView("pick") ? "pick" : "count";
+  const { view } = page;
+  const unsaved = action === "skip" && draft.edited ? draft.objects : null;
   try {
-    const failure = "This window is not saved, but all earlier ones are. Try again once this is put right:";
+    const failure = "This window is not saved.";
     const reply = await save(`windows/${id}/${action}`, { revision, ...message }, failure);
     if (!reply) return;
-    setStored([...stored, { id, revision: reply.revision, view }]);
+    setStored([...stored, { id, revision: reply.revision, view, unsaved }]);
     toast("");
   } catch (error) {
     if (!(error instanceof Stale)) throw error;
@@ -116,10 +142,10 @@ async function finish(action, message) {
   }
   draft.forget();
   try {
-    if (view === "count") await showNext();
-    else leave("map");
+    if (view === "pick") leave("map");
+    else await showNext(view);
   } catch (error) {
-    leave("pause"); // The window that is stored must not pass for the next one.
+    leave(BETWEEN_WINDOWS[view]); // The window that is stored must not pass for the next one.
     throw error;
   }
   synchronize().catch(showError);
@@ -132,11 +158,6 @@ const take = exclusive(() => {
 });
 
 const skip = exclusive(() => finish("skip"));
-
-const cancel = exclusive(() => {
-  editor.draft.forget();
-  leave("map");
-});
 
 /** Takes back the last window that this tab stored, and shows it as the person left it. */
 const goBack = exclusive(async () => {
@@ -152,18 +173,18 @@ const goBack = exclusive(async () => {
   if (!reply) return;
   const { window, undone } = reply;
   setStored(stored.slice(0, -1).map((entry) => (entry.id === window.id ? { ...entry, revision: window.revision } : entry)));
-  if (undone) Draft.keep(window, undone);
+  if (undone ?? last.unsaved) Draft.keep(window, undone ?? last.unsaved);
   counting.finished = false;
-  await show(window, last.view);
-  toast("The last window is taken back. Enter saves it again.");
+  await show(window, last.view === "teach" && stage() !== "lessons" ? "pick" : last.view);
+  toast("The last window is taken back. Enter saves it as you see it.");
   synchronize().catch(showError);
 });
 
 function undo({ shiftKey }) {
-  if (inView("map pause")) return goBack();
+  if (inView("map lobby pause")) return goBack();
   if (!mayEdit()) return;
   if (shiftKey) return editor.draft.redo();
-  if (!editor.draft.undo() && inView("count")) return goBack();
+  if (!editor.draft.undo() && inView("teach count")) return goBack();
 }
 
 const toggleContrast = exclusive(async () => {
@@ -175,13 +196,13 @@ const toggleContrast = exclusive(async () => {
 
 export function setUpWindows() {
   const heading = "In a window";
-  addCommands(heading, "pick count", [{ name: "take", keys: ["Enter"], label: "Save it, and go on", run: ignoringSecondClick(take) }]);
-  addCommands(heading, "count", [{ name: "skip", keys: ["s"], label: "Can't tell", run: ignoringSecondClick(skip) }]);
-  addCommands(heading, "map pause pick count", [{ name: "undo", keys: ["z"], label: "Undo a change, or the last window", run: undo }]);
-  addCommands(heading, "pick count", [
+  addCommands(heading, "pick teach count", [{ name: "take", keys: ["Enter"], label: "Save it, and go on", run: ignoringSecondClick(take) }]);
+  addCommands(heading, "teach count", [{ name: "skip", keys: ["s"], label: "Can't tell", run: ignoringSecondClick(skip) }]);
+  addCommands(heading, "map lobby pause pick teach count", [{ name: "undo", keys: ["z"], label: "Undo a change, or the last window", run: undo }]);
+  addCommands(heading, "pick teach count", [
     { keys: ["y"], label: "Redo a change", run: () => mayEdit() && editor.draft.redo() },
     { name: "contrast", keys: ["b"], label: "Boost the contrast", run: toggleContrast },
   ]);
-  addCommands(heading, "pick", [{ name: "cancel", keys: ["Escape"], label: "Back to the map, unsaved", run: cancel }]);
+  addCommands(heading, "pick", [{ name: "cancel", keys: ["Escape"], label: "Back to the map, without saving", run: openMap }]);
   addCommands(heading, "pause", [{ name: "start", keys: ["Enter"], run: start }]);
 }

@@ -93,12 +93,20 @@ class Handlers:
         review = self._ready_review()
         return messages.describe_window(review, review.window_at(scene, place.x, place.y))
 
-    def next_window(self, message: messages.Visit) -> Json:
-        review = self._ready_review()
-        window = review.next("count", message.visit)
+    def describe(self, message: messages.Objects) -> None:
+        size = message.size and message.size * min(self._scene(message.scene).zoom)
+        self._ready_review().describe(message.classes, message.shape, size)
+
+    def aim(self, message: messages.Aim) -> None:
+        self._ready_review().coach.aim_for(message.goal)
+
+    def next_window(self, message: messages.Next) -> Json:
+        review = self._mapped_review() if message.purpose == "count" else self._ready_review()
+        window = review.next(message.purpose, message.visit)
+        upcoming = review.upcoming(_FETCHED_AHEAD, message.visit, message.purpose)
         return {
             "window": window and messages.describe_window(review, window),
-            "upcoming": [each.id for each in review.upcoming(_FETCHED_AHEAD, message.visit)],
+            "upcoming": [each.id for each in upcoming],
         }
 
     def picture(self, message: messages.Contrast, window: int) -> Response:
@@ -128,7 +136,7 @@ class Handlers:
         }
 
     def estimate(self, goal: messages.Goal) -> Json:
-        review = self._ready_review()
+        review = self._mapped_review()
         needed = review.windows_needed(goal.precision, goal.visit)
         figures = review.estimate()
         return {
@@ -140,7 +148,7 @@ class Handlers:
         }
 
     def write(self, message: messages.Formats) -> Json:
-        review = self._ready_review()
+        review = self._mapped_review()
         names = [str(path.relative_to(review.folder)) for path in review.write(message.formats)]
         return {
             "folder": str(review.folder.absolute()),
@@ -152,6 +160,12 @@ class Handlers:
         """The review itself would wait, and the request with it."""
         if not self._review.progress().ready:
             raise SpeckDetError("Detection has not ended yet.")
+        return self._review
+
+    def _mapped_review(self) -> Review:
+        """Likewise, it would first search all the ground with a model that has been taught."""
+        if self._ready_review().teaching().unmapped:
+            raise SpeckDetError("Finish teaching first.")
         return self._review
 
     def _reviewed(self, scene: int) -> list[ReviewWindow]:

@@ -2,7 +2,7 @@
 its number.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -11,8 +11,10 @@ import shapely
 from speckdet.imagery.scene import Window
 from speckdet.prediction.formats import OUTPUT_FORMATS
 from speckdet.review.review import Review
+from speckdet.review.teaching import coach
 from speckdet.review.window import ReviewWindow
 from speckdet.structures.detections import Detections
+from speckdet.structures.kinds import Kind
 from speckdet.visualization.drawing import class_colour
 
 #: How far a window's picture reaches beyond it, in its own sides. That fills a wide screen.
@@ -30,6 +32,22 @@ class Place(msgspec.Struct):
 
 class Visit(msgspec.Struct):
     visit: Index
+
+
+class Next(Visit):
+    purpose: Literal["count", "teach"] = "count"
+
+
+class Objects(msgspec.Struct):
+    classes: list[str] | None = None
+    shape: Kind | None = None
+    #: In the px of that scene.
+    size: float | None = None
+    scene: Index = 0
+
+
+class Aim(msgspec.Struct):
+    goal: coach.Goal
 
 
 class Goal(Visit):
@@ -59,7 +77,7 @@ class Formats(msgspec.Struct):
 
 
 def describe_review(review: Review) -> Json:
-    """What changes only once, when detection ends."""
+    """What changes only when a model has searched all the ground."""
     all_maps = all(scene.view.scene.ground for scene in review.scenes)
     return {
         "folder": str(review.folder.absolute()),
@@ -90,6 +108,8 @@ def describe_state(review: Review) -> Json:
         "version": progress.version,
         "thresholds": review.thresholds,
         "frozen": review.frozen,
+        "teaching": review.teaching()._asdict(),
+        "trainer": {**review.coach.activity._asdict(), "obstacle": review.coach.obstacle},
     }
 
 

@@ -1,0 +1,118 @@
+"""Teaching through `Review`."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from speckdet import Detector, Review, SpeckDetError
+from speckdet.data.opening import open_dataset
+from speckdet.files import digest
+from speckdet.model_files.lookup import find_model
+from support import as_user, discs, squares
+
+PIXELS, TRUTH = discs.field()
+
+
+@pytest.fixture
+def scene(tmp_path):
+    return as_user.geotiff(tmp_path / "scene.tif", PIXELS)
+
+
+def test_without_a_model_it_is_told_what_to_look_for_until_a_window_is_saved(scene, tmp_path):
+    review = Review(tmp_path / "review", [scene])
+    assert (review.classes, review.model_name) == (["object"], None)
+    assert review.window_at(0, 0, 0).bounds == (0, 0, 96, 96)
+    review.describe(["tank"], "point", object_size=6)
+    window = review.next("teach")
+    assert window.bounds[2] - window.bounds[0] == 48 and not len(window.proposals)
+    for refused in (review.teach, review.estimate, review.next):
+        with pytest.raises(SpeckDetError, match=r"nothing to learn from|no model to count with"):
+            refused()
+    discs.correct(review, window, TRUTH)
+    assert review.next("teach").id != window.id
+    with pytest.raises(SpeckDetError, match="has a saved window"):
+        review.describe(["silo"])
+    with pytest.raises(SpeckDetError, match="other classes"):
+        Review(review.folder, [scene], classes=["silo"])
+    again = Review(review.folder, [scene])
+    assert (again.classes, again.shape, again.teaching().windows) == (["tank"], "point", 1)
+    assert open_dataset(review.folder).classes == ["tank"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"classes": ["Car", "car"]}, "the same class"),
+        ({"classes": [" "]}, "each with a name"),
+        ({"shape": "circle"}, "Pass one of"),
+        ({"object_size": 0}, "1 to 128 px"),
+        ({"classes": ["car"], "model": "airplanes"}, "its own classes"),
+    ],
+)
+def test_what_can_not_be_looked_for_is_refused(options, message, scene, tmp_path):
+    with pytest.raises(SpeckDetError, match=message):
+        Review(tmp_path / "review", [scene], **options)
+
+
+def test_a_model_that_is_no_file_is_not_taught(scene, tmp_path):
+    review = Review(tmp_path / "review", [scene], model=squares.model())
+    with pytest.raises(SpeckDetError, match="no model file"):
+        review.teach()
+
+
+@pytest.mark.trains
+@pytest.mark.parametrize("shape", ["box", "point"])
+def test_a_few_windows_teach_a_model_that_then_counts(shape, tmp_path):
+    pixels = PIXELS if shape == "box" else PIXELS[..., :1] * np.uint16(40)
+    scene = as_user.geotiff(tmp_path / "scene.tif", pixels)
+    review = Review(
+        tmp_path / "review",
+        scene,
+        classes=["disc"],
+        shape=shape,
+        object_size=8,
+        seed=0,
+        overrides=discs.QUICK,
+    )
+    other = Review(review.folder)
+    for x, y in TRUTH.centres[:2]:
+        discs.correct(review, review.window_at(0, x, y), TRUTH)
+    model = review.teach()
+    assert not review.teaching().behind
+    for _ in range(3):
+        window = other.next("teach")
+        assert window.purpose == "teach"
+        discs.correct(other, window, TRUTH)
+    status = review.teaching()
+    assert status.behind and status.right > 0.7 and status.found > 0
+    if shape == "point":
+        review.teach()
+    else:
+        review.finish()
+        assert review.teaching().finished and Detector.load(model).info.training_images
+    found = Detector.load(model)(scene)
+    assert found.kind == shape and len(found) == pytest.approx(len(TRUTH), rel=0.15)
+
+    assert review.estimate()["all"]["model"] == len(found)
+    assert len(other.candidates(0).above(other.thresholds)) == len(found)
+    while window := review.next("count"):
+        discs.correct(review, window, TRUTH)
+    assert Review(review.folder, scene).estimate()["counts"] == {"disc": len(TRUTH)}
+    assert review.fresh_copy(tmp_path / "copy").estimate()["all"]["model"] == len(found)
+    for refused in (review.teach, lambda: review.next("teach")):
+        with pytest.raises(SpeckDetError, match="Counting has begun"):
+            refused()
+
+
+@pytest.mark.trains
+def test_a_given_model_is_improved_in_a_file_of_the_reviews(scene, tmp_path):
+    start = shutil.copy(find_model("airplanes"), tmp_path / "start.safetensors")
+    before = digest(start)
+    review = Review(tmp_path / "review", scene, model=start, zoom=2, overrides=discs.QUICK)
+    assert len(review.candidates(0).above(review.thresholds)) < len(TRUTH) / 2
+    discs.correct(review, review.next("teach"), TRUTH)
+    taught = Detector.load(review.teach())
+    assert digest(start) == before
+    assert taught.info.architecture == Detector.load(start).info.architecture
+    assert review.estimate()["all"]["model"] > len(TRUTH) / 2
