@@ -14,37 +14,52 @@ logger = logging.getLogger(__name__)
 
 #: So many windows across and down are compared, each of about this side in the scene's px.
 _WINDOWS, _SIDE = 4, 256
-#: An overview may differ from the scene's means by these shares of two variances. One is that of
-#: the pixels around their mean, all of which a copy of the nearest pixels has. The other is that of
-#: the means themselves, and allows for JPEG.
-_OF_DETAIL, _OF_CONTRAST = 0.5, 0.02
 
 
-class _Match(NamedTuple):
-    """Of one window, in squared values."""
+class _Tolerance(NamedTuple):
+    """How far an overview may be from the scene's means, as shares of two variances."""
 
-    error: float
-    allowed: float
+    #: That of the pixels around their mean, all of which a copy of the nearest pixels has.
+    of_detail: float
+    #: That of the means themselves, which allows for rounding or JPEG.
+    of_contrast: float
+
+
+_EXACT = _Tolerance(0.005, 0.002)
+_SMOOTH = _Tolerance(0.5, 0.02)
 
 
 def sound_overview(scene: Scene, bands: list[int], most_factor: float) -> Scene | None:
-    """The smallest that is shrunk by at most this, if it is a smooth copy of today's pixels."""
-    overview = scene.overview(most_factor)
-    if overview is None or _may_have_a_collar(overview, bands):
+    """The smallest that is shrunk by at most this, and gives what shrinking the scene would.
+
+    At the size that a model sees, JPEG costs a few objects in a hundred, and more of the tiniest.
+    So unless an overview is exact, it has to be twice as large, and shrinking it evens that out.
+    """
+    smallest = scene.overview(most_factor)
+    if smallest is None or _may_have_a_collar(smallest, bands):
         return None
-    side = max(8, _SIDE * overview.width // scene.width)
-    windows = overview.spread_windows(_WINDOWS, side)
-    matches = ordered_map(partial(_match, scene, overview, bands), windows, scene.readers)
-    errors, allowed = np.array([match for match in matches if match]).reshape(-1, 2).T
-    # The first sees nearest pixels, and the second an edit in one place.
-    if errors.sum() < allowed.sum() and (errors <= 2 * (allowed + allowed.mean())).all():
-        return overview
+    larger = scene.overview(most_factor / 2)
+    if smallest is not larger and _fits(scene, smallest, bands, _EXACT):
+        return smallest
+    if larger is None or _fits(scene, larger, bands, _SMOOTH):
+        return larger
     logger.info(
         "%s: its overviews could not be shown to be smooth, current copies of it, so all of its "
         "pixels are read. `gdaladdo -r average` makes new ones.",
         scene.name,
     )
     return None
+
+
+def _fits(scene: Scene, overview: Scene, bands: list[int], tolerance: _Tolerance) -> bool:
+    """In a sample. One that is blank shows nothing."""
+    side = max(8, _SIDE * overview.width // scene.width)
+    compare = partial(_variances, scene, overview, bands)
+    rows = ordered_map(compare, overview.sample_windows(_WINDOWS, side), scene.readers)
+    errors, detail, contrast = np.reshape([row for row in rows if row], (-1, 3)).T
+    allowed = tolerance.of_detail * detail + tolerance.of_contrast * contrast
+    # The first sees nearest pixels, and the second an edit in one place.
+    return errors.sum() < allowed.sum() and (errors <= 2 * (allowed + allowed.mean())).all()
 
 
 def _may_have_a_collar(overview: Scene, bands: list[int]) -> bool:
@@ -63,8 +78,8 @@ def _may_have_a_collar(overview: Scene, bands: list[int]) -> bool:
     return False
 
 
-def _match(scene: Scene, overview: Scene, bands: list[int], window: Window) -> _Match | None:
-    """None if neither has data there."""
+def _variances(scene: Scene, overview: Scene, bands: list[int], window: Window) -> list[float]:
+    """The overview's error, and the scene's detail and contrast. Empty where it has no data."""
     small, small_valid = overview.read(window, bands)
     pixels, valid = scene.read(window.scaled(overview, scene), bands)
     size = window.width, window.height
@@ -72,12 +87,11 @@ def _match(scene: Scene, overview: Scene, bands: list[int], window: Window) -> _
     means = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
     known = np.isfinite(means)
     if not known.any():
-        return None
+        return []
     detail = cv2.resize(grey * grey, size, interpolation=cv2.INTER_AREA) - means * means
     # Where only the overview has nodata, it is out of date, and its 0 counts against it.
     errors = (np.nan_to_num(_grey(small, small_valid)) - means) ** 2
-    allowed = _OF_DETAIL * detail[known].mean() + _OF_CONTRAST * means[known].var()
-    return _Match(errors[known].mean(), allowed)
+    return [errors[known].mean(), detail[known].mean(), means[known].var()]
 
 
 def _grey(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:

@@ -215,6 +215,15 @@ class Scene(ABC):
         for y in range(0, self.height, rows):
             yield Window(0, y, self.width, min(rows, self.height - y))
 
+    def sample_windows(self, per_side: int, size: int) -> list[Window]:
+        """As `spread_windows`. In a large image they start on multiples of their size, so that each
+        lies within one block of a file of the usual layouts.
+        """
+        windows = self.spread_windows(per_side, size)
+        if min(self.width, self.height) < 2 * per_side * size:
+            return windows
+        return [Window(x - x % size, y - y % size, size, size) for x, y, _, _ in windows]
+
     def spread_windows(self, per_side: int, size: int) -> list[Window]:
         """A sample of the image: at most `per_side` squared windows of up to `size` px."""
 

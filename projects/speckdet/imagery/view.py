@@ -26,6 +26,8 @@ RESOLUTION_TOLERANCE = 1.25
 MIN_ZOOM = 0.05
 MAX_ZOOM = 8
 _COARSE = 2.5
+#: The usual types, all of which OpenCV takes.
+_MERGED = (np.uint8, np.uint16, np.int16, np.float32)
 #: An overview within this factor of the size that a model wants is read as it is.
 _NEARLY = 1.02
 
@@ -112,6 +114,8 @@ class View:
     def prepare(self, stored: StoredPixels) -> np.ndarray:
         """Stored values to (H, W, channels) of 0 to 255: uint8 if they came so, else float32."""
         pixels = fill_nodata(*stored)
+        if pixels.shape[2] > 1 and pixels[..., 0].flags.c_contiguous and pixels.dtype in _MERGED:
+            pixels = cv2.merge(list(pixels.transpose(2, 0, 1)))  # NumPy is slow to interleave.
         absent = [i for i, band in enumerate(self.bands) if not band]
         if pixels.dtype != np.uint8 or self.scaling.low or not self.conversion.changes_nothing:
             pixels = self.conversion.apply(pixels)
@@ -122,8 +126,6 @@ class View:
             pixels[..., absent] = ABSENT
         if pixels.shape[2] == 1:
             return cv2.merge([np.ascontiguousarray(pixels)] * 3)
-        if pixels[..., 0].flags.c_contiguous:  # GDAL's planes, which NumPy is slow to interleave.
-            return cv2.merge(list(pixels.transpose(2, 0, 1)))
         return pixels if pixels[0].flags.c_contiguous else np.ascontiguousarray(pixels)
 
 

@@ -21,7 +21,7 @@ _LARGE_SCENE = 2**24
 #: The largest window read at once from a scene that is being shrunk.
 MAX_WINDOW = 4096
 #: What is kept of decoded pixels, for the look around a tile that finds nodata's extent.
-_SPARE_BYTES = 2**25
+_SPARE_BYTES = 2**24
 
 
 class SceneTile(NamedTuple):

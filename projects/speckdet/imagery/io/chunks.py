@@ -4,6 +4,7 @@ GDAL keeps decoded blocks for each handle apart. So threads that read overlappin
 themselves would each decode the blocks that they share, which for a file in strips is all of them.
 """
 
+import mmap
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -110,8 +111,16 @@ class ChunkReader:
 
     def _future(self, chunk: Window, pool: ThreadPoolExecutor) -> Future:
         if chunk not in self._needed:
-            self._needed[chunk] = self._spare.pop(chunk, None) or pool.submit(self._decode, chunk)
+            self._needed[chunk] = self._spare.pop(chunk, None) or pool.submit(self._load, chunk)
         return self._needed[chunk]
+
+    def _load(self, chunk: Window) -> StoredPixels:
+        """Into pages of its own. malloc would keep freed chunks in the heap of each thread."""
+        pixels, valid = self._decode(chunk)
+        pages = mmap.mmap(-1, pixels.nbytes, access=mmap.ACCESS_COPY)
+        kept = np.ndarray(pixels.shape, pixels.dtype, pages)
+        kept[:] = pixels
+        return StoredPixels(kept, valid)
 
 
 def _joined(chunks: dict[Window, StoredPixels], window: Window) -> StoredPixels:

@@ -139,7 +139,7 @@ class RasterScene(Scene):
         grid = Grid.of_blocks(whole, self._block_width, self._block_height)
         band_bytes = grid.width * grid.height * np.dtype(self.dtype).itemsize
         # GDAL has to hold only the blocks that are being decoded, with all their bands.
-        cache_bytes = 2 * self.readers * band_bytes * (self.count + 1)
+        cache_bytes = (self.readers + 1) * band_bytes * (self.count + 1)
         decode = partial(self._decode, bands=bands, cache_bytes=cache_bytes)
         spare = spare_bytes // (band_bytes * len(bands))
         reader = ChunkReader(decode, grid, windows, self.readers, spare)

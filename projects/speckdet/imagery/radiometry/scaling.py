@@ -50,11 +50,22 @@ class Scaling:
         """(..., bands) float32 in the model's numbers, in place to its scale of 0 to 255."""
         if self.low is not None and self.high is not None:
             low, high = np.array([self.low, self.high], np.float32)
-            values -= low
-            values *= 255 / (high - low)
+            rows, low, gain = by_rows(values, low, 255 / (high - low))
+            rows -= low
+            rows *= gain
             # Values beyond the range stay distinct, but a hot pixel can't swamp the network.
             values.clip(-255, 3 * 255, out=values)
         return values
+
+
+def by_rows(values: np.ndarray, *per_band: np.ndarray) -> list[np.ndarray]:
+    """A view of (..., bands) values with each row flat, and each of `per_band` as long as a row.
+
+    NumPy broadcasts several times as fast along a row as along a few bands.
+    """
+    width = values.shape[1] if values.ndim == 3 and values.flags.c_contiguous else 1
+    rows = values.reshape(len(values), -1) if width > 1 else values
+    return [rows, *(np.tile(numbers.astype(np.float32), width) for numbers in per_band)]
 
 
 def in_order(pixels: np.ndarray, order: str) -> np.ndarray:

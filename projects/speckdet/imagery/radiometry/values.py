@@ -11,13 +11,12 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.io.tags import REFLECTANCE, unit_name
 from speckdet.imagery.radiometry import reflectance
 from speckdet.imagery.radiometry.bands import Names
-from speckdet.imagery.radiometry.scaling import Scaling
+from speckdet.imagery.radiometry.scaling import Scaling, by_rows
 from speckdet.imagery.read_options import ReadOptions
-from speckdet.imagery.scene import Encoding, Scene, StoredPixels, Window
+from speckdet.imagery.scene import Encoding, Scene, StoredPixels
 
-_BLOCK = 512
 #: The blocks under the sample of a Sentinel-2 tile, in four bands.
-_SAMPLE_BYTES = 2**27
+_SAMPLE_BYTES = 9 * 4 * 2**21
 
 
 class Conversion(NamedTuple):
@@ -37,8 +36,9 @@ class Conversion(NamedTuple):
         """A new float32 array."""
         values = values.astype(np.float32, order="C")
         if not self.changes_nothing:
-            values += self.offset.astype(np.float32)
-            values *= self.gain.astype(np.float32)
+            rows, offset, gain = by_rows(values, self.offset, self.gain)
+            rows += offset
+            rows *= gain
         return values
 
 
@@ -263,7 +263,7 @@ def valid_values(stored: StoredPixels) -> np.ndarray:
 
 def _smooth_sample(scene: Scene, bands: list[int]) -> np.ndarray:
     """(N, bands) means of 4 x 4 pixels, which noise doesn't sway. It looks on until it has some."""
-    windows = [_within_a_block(window, scene) for window in scene.spread_windows(4, 384)]
+    windows = scene.sample_windows(3, 512)
     # What is decoded for the sample is kept for the tiles, since JPEG 2000 is slow to decode.
     scene.expect(windows, bands, _SAMPLE_BYTES)
     try:
@@ -273,13 +273,6 @@ def _smooth_sample(scene: Scene, bands: list[int]) -> np.ndarray:
     if not sum(map(len, tables)):
         tables = [_smoothed(scene.read(window, bands)) for window in scene.windows()]
     return np.concatenate(tables).astype(np.float64)
-
-
-def _within_a_block(window: Window, scene: Scene) -> Window:
-    """In a large scene, it is moved to where files of any usual layout have to decode least."""
-    if min(scene.width, scene.height) < 4 * _BLOCK:
-        return window
-    return window._replace(x=window.x - window.x % _BLOCK, y=window.y - window.y % _BLOCK)
 
 
 def _smoothed(stored: StoredPixels) -> np.ndarray:
