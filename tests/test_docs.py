@@ -1,9 +1,9 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 import pyogrio.raw
 import pytest
 import shapely
+from gpu_check import NARROW
 
 from speckdet.cli.arguments import _COMMANDS, parse
 from speckdet.data.synthetic import CLASSES, generate_scene
@@ -75,12 +76,14 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
         draw_in_qgis()
     elif page.stem == "for-researchers":
         download_aitod(scenes, cli)
-        # Without trained weights, fixed statistics overflow, and the many proposals take long.
+        # Without trained weights, the many proposals take long.
         quick = [
             *QUICK,
+            *NARROW["dcedet/aitodv2_r50_1x"],
             "train.max_iter=1",
             "optimizer.lr=0",
             "model.roi_heads.batch_size_per_image=16",
+            "model.proposal_generator.post_nms_topk=[50,50]",
         ]
     elif page.stem != "README":
         shutil.copytree(runs("dcedet/lite"), "runs/mine")
@@ -94,7 +97,9 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
             if program == "speckdet":
                 cli(*arguments, *(quick if arguments[0] == "train" else []))
             elif program == "python":
-                subprocess.run([sys.executable, ROOT / arguments[0], *arguments[1:]], check=True)
+                monkeypatch.setattr(sys, "argv", arguments)
+                with pytest.raises(SystemExit, match=r"^0$"):
+                    runpy.run_path(str(ROOT / arguments[0]), run_name="__main__")
 
 
 @pytest.mark.parametrize("command", _COMMANDS)
