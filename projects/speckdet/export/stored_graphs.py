@@ -18,6 +18,7 @@ import torch
 from torch import nn
 
 from speckdet.export.faster_graphs import hasten
+from speckdet.export.rounding import round_anew
 from speckdet.export.tracing import trace
 from speckdet.inference.backends.onnx_runtime import (
     DARK_BELOW,
@@ -78,14 +79,15 @@ def byte_graph(
         nodes = nodes[nodes.index(first) + 2 :]  # With its ReLU.
     # Small images give the same window many times, which adds nothing to the ranges of values.
     distinct = {(example.shape, example.tobytes()): example for example in examples}
-    inputs = (
+    inputs = [
         {"image": _cut(example, multiple)[None], "threshold": np.array(1, np.float32)}
         for example in distinct.values()
-    )
+    ]
+    unread = iter(inputs)
 
     class Examples(quantization.CalibrationDataReader):
         def get_next(self) -> dict[str, np.ndarray] | None:
-            return next(inputs, None)
+            return next(unread, None)
 
     with tempfile.TemporaryDirectory() as scratch, _quiet():
         paths = [Path(scratch) / name for name in ("float.onnx", "byte.onnx")]
@@ -103,6 +105,7 @@ def byte_graph(
             },
         )
         result = onnx.load(paths[1])
+    round_anew(result, network, inputs)
     if byte_pixels:
         _take_bytes(result.graph, first.input[0])
     hasten(result)
