@@ -5,7 +5,7 @@ DEVICE ?= $(or $(patsubst .conda/.ready-%,%,$(wildcard .conda/.ready-*)),auto)
 BIN := .conda/bin
 READY := .conda/.ready-$(DEVICE)
 
-.PHONY: bytecode env demo gpu-check lint lowest quick test
+.PHONY: env demo gpu-check lint lowest pytest quick test
 env: $(READY)
 
 $(READY): environment.yml environment-cuda.yml setup.py
@@ -39,20 +39,19 @@ lowest: $(READY)
 	$(CHECK_VERSIONS)
 	for version in $(RUNTIMES); do $(UV_INSTALL) onnxruntime==$$version && $(CHECK_VERSIONS) || exit 1; done
 
-# One process per core, each with one thread.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
-
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Each process that a test starts would compile the source anew if PYTHONDONTWRITEBYTECODE is set.
-bytecode: $(READY)
-	$(BIN)/python -m compileall -q projects
+# One process per core, each with one thread. If they could not keep their bytecode, each process
+# would compile the source and the tests anew.
+pytest: $(READY)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal -m "$(MARKS)"
 
-quick: lint bytecode
-	$(PYTEST) -m "not trains"
+# Side by side, since mypy uses only one core.
+quick: $(READY)
+	$(MAKE) --no-print-directory -j2 lint pytest MARKS="not trains and not slow"
 
-test: lint bytecode
-	$(PYTEST)
+test: $(READY)
+	$(MAKE) --no-print-directory -j2 lint pytest
