@@ -106,6 +106,13 @@ def scenes(made_once):
 
 
 @pytest.fixture(scope="session")
+def few_scenes(made_once):
+    """For runs that need not learn anything. `runs` has trained on all of them."""
+    counts = {"train": 6, "val": 2}
+    return made_once("few-scenes", lambda folder: write_scenes(folder, counts, size=128))
+
+
+@pytest.fixture(scope="session")
 def coco(scenes, made_once):
     return made_once("coco", partial(as_coco, scenes))
 

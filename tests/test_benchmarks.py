@@ -4,6 +4,7 @@ import ablation
 import gpu_check
 import pytest
 import race
+import step
 
 from speckdet.data.opening import open_dataset
 from speckdet.profiling import untrained_model
@@ -25,6 +26,7 @@ def classes_in(model):
     return {type(part) for part in [*model.modules(), matcher]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", ablation.ROWS, ids=lambda row: row.name)
 def test_an_ablation_row_has_the_parts_that_it_names(row, storage):
     model = untrained_model(ablation.configure(row, steps=10, seed=0), 3).train()
@@ -55,6 +57,9 @@ def test_the_peer_gets_the_same_boxes(tmp_path):
 @pytest.mark.trains
 @pytest.mark.skipif(not gpu_check.TOY, reason="with a GPU it is the whole check")
 def test_the_gpu_check_works_at_toy_sizes(tmp_path, monkeypatch):
+    small_head = ["box_head.fc_dims=[16,16]", "batch_size_per_image=16"]
+    settings = [*step.SETTINGS, *(f"model.roi_heads.{setting}" for setting in small_head)]
+    monkeypatch.setattr(step, "SETTINGS", settings)
     assert gpu_check.main(tmp_path, []) == 0
     table = (tmp_path / "table.md").read_text()
     assert all(f"| {part} (" in table for part in gpu_check.PARTS) and "toy sizes" in table

@@ -71,19 +71,21 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
     monkeypatch.delenv("DETECTRON2_DATASETS", raising=False)
     shutil.copytree(scenes, "my-data")
     write_raster(tmp_path / "scene.tif", generate_scene(999)[0])
-    quick = QUICK
+    overrides = {"train": QUICK}
     if page.stem == "for-analysts":
         draw_in_qgis()
     elif page.stem == "for-researchers":
         download_aitod(scenes, cli)
         # Without trained weights, the many proposals take long.
-        quick = [
+        few_proposals = "model.proposal_generator.post_nms_topk=[50,50]"
+        overrides["profile"] = [few_proposals, "model.backbone.bottom_up.depth=18"]
+        overrides["train"] = [
             *QUICK,
             *NARROW["dcedet/aitodv2_r50_1x"],
             "train.max_iter=1",
             "optimizer.lr=0",
             "model.roi_heads.batch_size_per_image=16",
-            "model.proposal_generator.post_nms_topk=[50,50]",
+            few_proposals,
         ]
     elif page.stem != "README":
         shutil.copytree(runs("dcedet/lite"), "runs/mine")
@@ -95,7 +97,7 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
         for line in block.splitlines() if language == "sh" else ():
             program, *arguments = shlex.split(line, comments=True)
             if program == "speckdet":
-                cli(*arguments, *(quick if arguments[0] == "train" else []))
+                cli(*arguments, *overrides.get(arguments[0], []))
             elif program == "python":
                 monkeypatch.setattr(sys, "argv", arguments)
                 with pytest.raises(SystemExit, match=r"^0$"):

@@ -56,6 +56,7 @@ def test_the_loss_is_the_same_however_a_box_is_written(seed, angle, aspect):
     assert losses.tolist() == pytest.approx([losses[0].item()] * 3, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("length", "width", "angle"),
     [(30, 5, 89.9), (30, 5, -45), (12, 12, 30), (12.1, 12, 45), (4, 2, 0)],

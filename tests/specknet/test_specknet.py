@@ -68,6 +68,7 @@ def test_decoding_is_the_obvious_loops(seed):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [2, 5, 20, 55, 100, 256])
 def test_the_loss_leads_free_outputs_to_an_object_of_any_size(side):
     box, strides = (
@@ -157,9 +158,9 @@ def test_a_backbone_of_other_sizes_starts_from_scratch(caplog):
 
 
 @pytest.mark.trains
-def test_fine_tuning_takes_the_sizes_of_its_model(scenes, tmp_path):
+def test_fine_tuning_takes_the_sizes_of_its_model(few_scenes, tmp_path):
     start = ["train.init_checkpoint=cars", "optimizer.lr=0", "data.val_split=None"]
-    train_config(quick_config("specknet/base", scenes, tmp_path, *start))
+    train_config(quick_config("specknet/base", few_scenes, tmp_path, *start))
     old, new = (load_model(name)[0].backbone.stages[2][0].weight for name in ("cars", tmp_path))
     assert old.shape == (96, 64, 3, 3) and new.equal(old)
     for source in (tmp_path, "cars"):
@@ -190,18 +191,18 @@ def test_fine_tuning_adds_or_drops_the_coarse_output(before, after, tmp_path):
         ("train.backbone_weights=specknet/strat", "specknet/strat.*specknet/start"),
     ],
 )
-def test_a_mistyped_setting_is_named(override, message, scenes, tmp_path):
+def test_a_mistyped_setting_is_named(override, message, few_scenes, tmp_path):
     with pytest.raises(SpeckDetError, match=message):
-        train_config(quick_config("specknet/base", scenes, tmp_path, override))
+        train_config(quick_config("specknet/base", few_scenes, tmp_path, override))
     assert not (tmp_path / "run.json").exists()
 
 
 @pytest.mark.trains
-def test_fine_tuning_resumes_though_its_model_has_been_replaced(scenes, tmp_path):
+def test_fine_tuning_resumes_though_its_model_has_been_replaced(few_scenes, tmp_path):
     start, run = tmp_path / "start.safetensors", tmp_path / "run"
     arguments = (
         "specknet/base",
-        scenes,
+        few_scenes,
         run,
         f"train.init_checkpoint={start}",
         "data.val_split=None",

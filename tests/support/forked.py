@@ -80,14 +80,20 @@ def _run(arguments, environment, fault, writers):
         runpy.run_path(arguments[0], run_name="__main__")
 
 
-def ranks(count):
-    """The environments that torchrun would give so many processes."""
+def printed_by_two_ranks(*arguments):
+    """Runs two processes in the environments that torchrun would give them."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         host, port = probe.getsockname()
-    shared = {"MASTER_ADDR": host, "MASTER_PORT": str(port)}
-    shared["WORLD_SIZE"] = shared["LOCAL_WORLD_SIZE"] = str(count)
-    return [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(count)]
+    group = {"MASTER_ADDR": host, "MASTER_PORT": str(port)}
+    group |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    first, second = (
+        Forked(*arguments, environment=group | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"
+    )
+    with first, second:
+        printed, logs = zip(first.communicate(), second.communicate())
+    assert first.poll() == second.poll() == 0, logs
+    return "".join(printed)
 
 
 def signal_in_step(step, number):

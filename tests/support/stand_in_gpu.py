@@ -10,7 +10,6 @@ from unittest import mock
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves
 
 GPU = torch.device("cuda", 0)
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
@@ -40,7 +39,16 @@ def marked(tensor, value=True):
 
 
 def tensors(*trees):
-    return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, torch.Tensor)]
+    """PyTorch's `tree_leaves` would take longer than most operators."""
+    found = []
+    for tree in trees:
+        if isinstance(tree, torch.Tensor):
+            found.append(tree)
+        elif isinstance(tree, (list, tuple)):
+            found += tensors(*tree)
+        elif isinstance(tree, dict):
+            found += tensors(*tree.values())
+    return found
 
 
 def names_gpu(value):

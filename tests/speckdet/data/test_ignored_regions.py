@@ -15,6 +15,7 @@ from support import datasets as sets
 RING = shapely.box(-50, -50, 450, 450) - shapely.box(100, 100, 300, 300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 def test_the_boxes_cover_the_region_and_little_else(seed):
     # Points in a random order make a polygon that crosses itself, as a hasty hand does.

@@ -114,6 +114,7 @@ def test_real_trees_at_15_cm_are_not_counted_several_times():
     assert len(detector(image, zoom=1)) > 1.5 * stated
 
 
+@pytest.mark.slow
 def test_eval_searches_unless_it_scores_as_published(cli, tmp_path):
     write_image(tmp_path / "a.png", enlarged(6))
     write(
@@ -167,6 +168,7 @@ def street_from_two_heights():
     return "cars", {"high": high} | {f"low-{n}": frame for n, frame in enumerate(frames)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scenes", [drawn_near_and_far, airfield_with_close_ups, street_from_two_heights]
 )

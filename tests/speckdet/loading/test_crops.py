@@ -146,6 +146,7 @@ def test_anchors_follow_the_data():
     assert fit_anchor_sizes(TrainingObjects(np.full((1, 2), 10.0)), 2, 2) == [[10, 13], [16.9, 22]]
 
 
+@pytest.mark.slow
 @given(
     position=st.integers(0, 10**6), zoom=st.sampled_from([1, 0.4]), bands=st.sampled_from([3, 5])
 )

@@ -37,6 +37,7 @@ def batches(scenes, workers, *settings):
     ]
 
 
+@pytest.mark.slow
 def test_any_workers_and_any_cache_give_the_same_batches(scenes):
     expected = batches(scenes, 0)
     assert expected[0][0][0].dtype == torch.uint8
@@ -115,15 +116,15 @@ class TestFaults:
         assert process.wait(120) == 0, process.stderr.read()
         assert not session(process)
 
-    def test_a_killed_worker_is_a_clear_error(self, scenes, tmp_path):
-        with Forked(*training(scenes, tmp_path, "train.max_iter=100000")) as process:
+    def test_a_killed_worker_is_a_clear_error(self, few_scenes, tmp_path):
+        with Forked(*training(few_scenes, tmp_path, "train.max_iter=100000")) as process:
             os.kill(self.workers(process)[0], signal.SIGKILL)
             _, log = process.communicate()
         assert process.poll() == 1 and "A loader process ended with status -9" in log
         assert "Traceback" not in log and not session(process)
 
-    def test_workers_end_with_a_killed_trainer(self, scenes, tmp_path):
-        with Forked(*training(scenes, tmp_path, "train.max_iter=100000")) as process:
+    def test_workers_end_with_a_killed_trainer(self, few_scenes, tmp_path):
+        with Forked(*training(few_scenes, tmp_path, "train.max_iter=100000")) as process:
             self.workers(process)
             process.kill()
             assert "Traceback" not in process.communicate()[1]  # They hold this pipe too.

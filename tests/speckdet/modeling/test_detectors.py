@@ -56,6 +56,7 @@ def test_mixed_precision_leaves_far_boxes_exact(trained):
     assert 0 < errors.median() < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("half", [None, torch.bfloat16])
 @pytest.mark.parametrize("objects", [(0, 0), (2000, 0), (3,)])

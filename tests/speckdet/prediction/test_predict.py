@@ -1,8 +1,5 @@
 import csv
 import json
-import socket
-import subprocess
-import sys
 from collections import Counter
 
 import numpy as np
@@ -23,6 +20,7 @@ from speckdet.prediction.job import Outputs
 from speckdet.prediction.predict import predict_all
 from support import drawn
 from support.datasets import SCENES, contents, write, write_image, write_raster, write_vector
+from support.forked import printed_by_two_ranks
 from support.models import spot_detector, spots
 
 BOXES = [(3, 5, 9, 14), (150, 70, 163, 77)]
@@ -45,12 +43,6 @@ read = pipeline.read_tile
 pipeline.read_tile = lambda tile: print(tile.view.scene.path.name, file=log) or read(tile)
 main()
 """
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def run(inputs, folder, detector=None, **outputs):
@@ -170,6 +162,7 @@ def test_a_failed_write_leaves_no_half_file(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("out/*.geojson"))
 
 
+@pytest.mark.slow
 def test_processes_share_out_the_inputs_and_a_large_scenes_tiles(cli, tmp_path):
     for folder in "vwxyz":
         write_image(tmp_path / f"in/{folder}/a.png", drawn.apron())
@@ -177,18 +170,8 @@ def test_processes_share_out_the_inputs_and_a_large_scenes_tiles(cli, tmp_path):
         tmp_path / "in/large.tif", np.tile(drawn.apron(), (10, 10, 1)), transform=drawn.METRE
     )
     script = write(tmp_path / "counting.py", COUNTING_TILES)
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={free_port()}",
-    ]
     arguments = ["predict", "airplanes", tmp_path / "in", "--zoom=1", "--json", "--output"]
-    together = json.loads(
-        subprocess.check_output([*launcher, script, *arguments, tmp_path / "two"])
-    )
+    together = json.loads(printed_by_two_ranks(script, *arguments, tmp_path / "two"))
     assert together == cli(*arguments, tmp_path / "one").json and together["counts"] == {
         "airplane": 945
     }

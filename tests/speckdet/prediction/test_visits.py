@@ -54,6 +54,7 @@ def test_repeat_visits_have_a_total_each(names, visits, tmp_path):
     assert {feature["properties"]["visit"] for feature in merged["features"]} == {*totals(result)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "visits"),
     [
@@ -178,6 +179,7 @@ def test_the_comparisons_of_a_time_series_grow_with_its_length(tmp_path, monkeyp
     assert len(run(tmp_path).visits) == 30 and len(compared) <= 12 * 30 < 30 * 29 / 2
 
 
+@pytest.mark.slow
 def test_many_visits_are_not_joined_by_the_empty_rims_of_their_tiles(tmp_path):
     years = range(2010, 2019)
     corner = [(x, y, x + 5, y + 5) for x in (5, 16, 27) for y in (5, 16, 27)]

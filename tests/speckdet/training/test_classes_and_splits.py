@@ -40,6 +40,7 @@ def class_outputs(model, name):
     return torch.cat([logits[:, :-1, None], deltas.view(9, -1, 4)], dim=2), logits[:, -1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "settings"),
     [

@@ -10,7 +10,7 @@ import torch
 from speckdet.model_files.metrics_file import read_metrics
 from speckdet.model_files.model_file import read_model
 from speckdet.training.run import train_config
-from support.forked import Forked, ranks
+from support.forked import Forked, printed_by_two_ranks
 from support.models import PRESETS, QUICK, quick_config
 
 pytestmark = pytest.mark.trains
@@ -58,14 +58,7 @@ def test_two_processes_step_and_score_as_one(preset, runs, frozen, scenes, tmp_p
     config, settings = frozen(preset), [*STEPS, f"train.init_checkpoint={runs(preset)}"]
     train_config(quick_config(config, scenes, tmp_path / "one", *settings))
     command = ["-m", "speckdet", "train", config, "--data", scenes, "--output", tmp_path / "two"]
-    first, second = (
-        Forked(*command, "--json", *QUICK, *settings, environment=rank) for rank in ranks(2)
-    )
-    with first, second:
-        printed, log = first.communicate()
-        others_printed, others_log = second.communicate()
-    assert first.poll() == second.poll() == 0, log + others_log
-    assert not others_printed
+    printed = printed_by_two_ranks(*command, "--json", *QUICK, *settings)
     assert_same_step(tmp_path / "one", tmp_path / "two", runs(preset), 0.01)
     together = json.loads(printed)["validation"]
     precision = [] if preset == "specknet/base" else ["--float32"]  # It is validated in 8 bits.

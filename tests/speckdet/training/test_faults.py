@@ -40,15 +40,17 @@ def train_apart(preset, scenes, folder, *overrides, fault):
 
 
 @pytest.fixture(scope="module")
-def assert_resumes_as_unbroken(scenes, tmp_path_factory):
+def assert_resumes_as_unbroken(few_scenes, tmp_path_factory):
     @cache
     def unbroken(preset):
         folder = tmp_path_factory.mktemp("unbroken")
-        train_config(quick_config(preset, scenes, folder, *OFTEN, "train.checkpoint_minutes=60"))
+        train_config(
+            quick_config(preset, few_scenes, folder, *OFTEN, "train.checkpoint_minutes=60")
+        )
         return folder
 
     def check(folder, preset):
-        train_config(quick_config(preset, scenes, folder, *OFTEN), resume=True)
+        train_config(quick_config(preset, few_scenes, folder, *OFTEN), resume=True)
         reference = unbroken(preset)
         torch.testing.assert_close(read_model(folder)[0], read_model(reference)[0], atol=0, rtol=0)
         losses = ([row["total_loss"] for row in read_metrics(run)] for run in (folder, reference))
@@ -59,10 +61,10 @@ def assert_resumes_as_unbroken(scenes, tmp_path_factory):
 
 @pytest.mark.parametrize(("preset", "during_save"), list(zip(PRESETS, [True, False, False])))
 def test_a_killed_run_ends_with_the_same_weights(
-    preset, during_save, scenes, tmp_path, assert_resumes_as_unbroken
+    preset, during_save, few_scenes, tmp_path, assert_resumes_as_unbroken
 ):
     fault = partial(kill_in_save, 7) if during_save else partial(signal_in_step, 7, signal.SIGKILL)
-    status, log = train_apart(preset, scenes, tmp_path, fault=fault)
+    status, log = train_apart(preset, few_scenes, tmp_path, fault=fault)
     assert status == -signal.SIGKILL, log
     assert checkpoints(tmp_path)[-1].stem == "checkpoint-0000006"
     assert any(tmp_path.glob(".partial-*")) == during_save
@@ -70,10 +72,10 @@ def test_a_killed_run_ends_with_the_same_weights(
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_exits(number, scenes, tmp_path, assert_resumes_as_unbroken):
+def test_a_signal_saves_and_exits(number, few_scenes, tmp_path, assert_resumes_as_unbroken):
     settings = ["train.checkpoint_minutes=60", "dataloader.workers=1"]
     fault = partial(signal_in_step, 5, number)
-    status, log = train_apart("dcn_yolo/lite", scenes, tmp_path, *settings, fault=fault)
+    status, log = train_apart("dcn_yolo/lite", few_scenes, tmp_path, *settings, fault=fault)
     assert status == 128 + number, log
     assert "Add --resume" in log and "Traceback" not in log
     assert len(checkpoints(tmp_path)) == 1
@@ -81,9 +83,9 @@ def test_a_signal_saves_and_exits(number, scenes, tmp_path, assert_resumes_as_un
 
 
 def test_a_damaged_last_checkpoint_falls_back_to_the_one_before(
-    scenes, tmp_path, caplog, assert_resumes_as_unbroken
+    few_scenes, tmp_path, caplog, assert_resumes_as_unbroken
 ):
-    train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
+    train_config(quick_config("dcn_yolo/lite", few_scenes, tmp_path / "run", *OFTEN))
     _, last = checkpoints(tmp_path / "run")
     last.write_bytes(last.read_bytes()[:-64] + bytes([1] * 64))
     (tmp_path / "run/model.safetensors").unlink()
@@ -92,7 +94,7 @@ def test_a_damaged_last_checkpoint_falls_back_to_the_one_before(
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(
-    scenes, tmp_path, monkeypatch, assert_resumes_as_unbroken
+    few_scenes, tmp_path, monkeypatch, assert_resumes_as_unbroken
 ):
     write_bytes = Path.write_bytes
 
@@ -107,7 +109,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(
         pytest.raises(SpeckDetError, match=r"No space left.*Free some"),
     ):
         patch.setattr(Path, "write_bytes", fill_up)
-        train_config(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *OFTEN))
+        train_config(quick_config("dcn_yolo/lite", few_scenes, tmp_path / "run", *OFTEN))
     assert len(checkpoints(tmp_path / "run")) == 2 and not list(tmp_path.glob("run/.partial*"))
     assert_resumes_as_unbroken(tmp_path / "run", "dcn_yolo/lite")
 
@@ -115,7 +117,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("moment", ["before_step", "after_step"])
 def test_divergence_stops_and_keeps_a_good_checkpoint(
-    preset, moment, scenes, tmp_path, monkeypatch
+    preset, moment, few_scenes, tmp_path, monkeypatch
 ):
     original = getattr(Trainer, moment)
 
@@ -128,11 +130,11 @@ def test_divergence_stops_and_keeps_a_good_checkpoint(
     with pytest.raises(
         SpeckDetError, match=r"diverged at step 4.*checkpoint-0000003.*lower optimizer.lr"
     ):
-        train_config(quick_config(preset, scenes, tmp_path, *OFTEN))
+        train_config(quick_config(preset, few_scenes, tmp_path, *OFTEN))
 
 
-def test_a_run_folder_is_protected(scenes, tmp_path):
-    def attempt(*overrides, data=scenes, resume=True, folder=tmp_path / "run"):
+def test_a_run_folder_is_protected(few_scenes, tmp_path):
+    def attempt(*overrides, data=few_scenes, resume=True, folder=tmp_path / "run"):
         train_config(quick_config("dcn_yolo/lite", data, folder, *overrides), resume)
 
     attempt(resume=False)

@@ -44,7 +44,7 @@ NARROW = {
         ("dcedet/aitodv2_r50_1x", 20),
     ],
 )
-def test_a_step_seldom_waits(name, most, scenes, tmp_path):
+def test_a_step_seldom_waits(name, most, few_scenes, tmp_path):
     """Each copy counts, and so does reading the losses, which here follows every step."""
     counts = []
 
@@ -58,10 +58,10 @@ def test_a_step_seldom_waits(name, most, scenes, tmp_path):
         *ON_GPU,
         *NARROW.get(name, ()),
         "dataloader.batch_size=12",
-        "train.max_iter=6",
+        "train.max_iter=4",
         "train.log_period=1",
     ]
-    cfg = quick_config(name, scenes, tmp_path, *settings, "dataloader.crops.size=96")
+    cfg = quick_config(name, few_scenes, tmp_path, *settings, "dataloader.crops.size=96")
     with stand_in_gpu() as waits:
         trainer = Counting(cfg)
         trainer._hooks = trainer._hooks[:1]
@@ -70,11 +70,11 @@ def test_a_step_seldom_waits(name, most, scenes, tmp_path):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_run_with_validation_logs_what_it_does_on_a_cpu(preset, scenes, tmp_path):
+def test_a_run_with_validation_logs_what_it_does_on_a_cpu(preset, few_scenes, tmp_path):
     def run(device):
         cfg = quick_config(
             preset,
-            scenes,
+            few_scenes,
             tmp_path / device,
             f"train.device={device}",
             "dataloader.workers=0",
@@ -123,11 +123,11 @@ def short_of_memory(model, most_pixels):
     model.backbone.register_forward_pre_hook(check)
 
 
-def test_out_of_memory_in_training_takes_the_batch_in_parts(scenes, tmp_path, caplog):
+def test_out_of_memory_in_training_takes_the_batch_in_parts(few_scenes, tmp_path, caplog):
     def weights(name, most_pixels, *settings):
         cfg = quick_config(
             "dcn_yolo/lite",
-            scenes,
+            few_scenes,
             tmp_path / name,
             "dataloader.batch_size=6",
             "data.val_split=None",
@@ -159,7 +159,7 @@ def test_out_of_memory_in_inference_takes_fewer_and_smaller_tiles(runs, caplog):
     assert "fewer tiles" in caplog.text and "tiles of 160 px" in caplog.text
 
 
-def test_a_run_that_diverges_between_readings_keeps_its_last_good_checkpoint(scenes, tmp_path):
+def test_a_run_that_diverges_between_readings_keeps_its_last_good_checkpoint(few_scenes, tmp_path):
     class Spoiled(Trainer):
         def run_step(self):
             if self.iter == 4:
@@ -168,7 +168,7 @@ def test_a_run_that_diverges_between_readings_keeps_its_last_good_checkpoint(sce
 
     settings = [*ON_GPU, "train.max_iter=30", "+train.checkpointer.period=2"]
     with stand_in_gpu(), pytest.raises(SpeckDetError, match=r"diverged at step 6.*0000004"):
-        Spoiled(quick_config("dcn_yolo/lite", scenes, tmp_path, *settings)).train()
+        Spoiled(quick_config("dcn_yolo/lite", few_scenes, tmp_path, *settings)).train()
     assert checkpoints(tmp_path)[-1].stem.endswith("4")
 
 

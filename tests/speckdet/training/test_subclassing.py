@@ -43,7 +43,7 @@ class Counter(DatasetEvaluator):
         return {"own": {"images": self.images}}
 
 
-def test_each_override_has_its_effect(scenes, tmp_path):
+def test_each_override_has_its_effect(few_scenes, tmp_path):
     taken = []
 
     class Own(Trainer):
@@ -76,7 +76,7 @@ def test_each_override_has_its_effect(scenes, tmp_path):
             ]
             return [*theirs, *super().build_hooks()]
 
-    trainer = Own(quick_config("specknet/base", scenes, tmp_path / "run", "train.log_period=1"))
+    trainer = Own(quick_config("specknet/base", few_scenes, tmp_path / "run", "train.log_period=1"))
     trainer.resume_or_load(resume=False)
     assert trainer.train() and len(taken) == 4
     rows = [json.loads(line) for line in (tmp_path / "run/metrics.json").read_text().splitlines()]
@@ -92,8 +92,8 @@ def test_test_gives_the_validations_scores(runs, scenes, tmp_path):
     assert Trainer.test(cfg, Trainer(cfg).model)["bbox"]["AP"] == pytest.approx(expected, abs=0.02)
 
 
-def test_an_evaluator_runs_on_the_reported_set_though_that_chooses_nothing(scenes, tmp_path):
-    register("own", scenes)
+def test_an_evaluator_runs_on_the_reported_set_though_that_chooses_nothing(few_scenes, tmp_path):
+    register("own", few_scenes)
     settings = ["data.as_published=True", "dataloader.test.dataset.names=own_val"]
     cfg = quick_config("dcn_yolo/lite", "own_train", tmp_path, *settings)
     cfg.dataloader.evaluator = L(Counter)()
@@ -101,9 +101,9 @@ def test_an_evaluator_runs_on_the_reported_set_though_that_chooses_nothing(scene
     assert read_metrics(tmp_path)[-1]["own/images"] == len(DatasetCatalog.get("own_val"))
 
 
-def test_a_test_loader_may_list_its_images_itself(scenes, tmp_path):
-    register("own", scenes)
-    cfg = quick_config("dcn_yolo/lite", scenes, tmp_path)
+def test_a_test_loader_may_list_its_images_itself(few_scenes, tmp_path):
+    register("own", few_scenes)
+    cfg = quick_config("dcn_yolo/lite", few_scenes, tmp_path)
     cfg.dataloader.test.dataset = L(lambda: DatasetCatalog.get("own_val")[:1])()
     cfg.dataloader.evaluator = L(Counter)()
     assert Trainer.test(cfg, Trainer.build_model(cfg)) == {"own": {"images": 1}}
@@ -134,13 +134,15 @@ def test_eval_only_scores_in_float32_as_published(runs, scenes, tmp_path, monkey
     assert Trainer.evaluate(cfg)["AP"] is not None
 
 
-def test_without_any_hook_there_is_still_a_model_file(scenes, tmp_path):
+def test_without_any_hook_there_is_still_a_model_file(few_scenes, tmp_path):
     bare = type("Bare", (Trainer,), {"build_hooks": lambda _: []})
-    assert bare(quick_config("dcn_yolo/lite", scenes, tmp_path)).train() and read_model(tmp_path)
+    assert bare(quick_config("dcn_yolo/lite", few_scenes, tmp_path)).train() and read_model(
+        tmp_path
+    )
 
 
 @pytest.mark.parametrize("place", [-1, 99], ids=["before the writer", "after it"])
-def test_a_hooks_scores_are_written_as_they_are(place, scenes, tmp_path):
+def test_a_hooks_scores_are_written_as_they_are(place, few_scenes, tmp_path):
     class Scoring(HookBase):
         def after_step(self):
             if self.trainer.iter % 2:
@@ -153,19 +155,19 @@ def test_a_hooks_scores_are_written_as_they_are(place, scenes, tmp_path):
             return own
 
     settings = ["train.max_iter=4", "train.log_period=2", "data.val_split=None"]
-    Own(quick_config("dcn_yolo/lite", scenes, tmp_path, *settings)).train()
+    Own(quick_config("dcn_yolo/lite", few_scenes, tmp_path, *settings)).train()
     rows = read_metrics(tmp_path)
     assert [(row["iteration"], row["own"]) for row in rows if "own" in row] == [(1, 1), (3, 9)]
 
 
-def test_a_dead_worker_of_pytorchs_loader_gives_a_message(scenes, tmp_path):
+def test_a_dead_worker_of_pytorchs_loader_gives_a_message(few_scenes, tmp_path):
     class Dying(Trainer):
         @classmethod
         def build_train_loader(cls, cfg):
             return DataLoader(range(9), num_workers=1, collate_fn=lambda _: os._exit(9))
 
     with pytest.raises(SpeckDetError, match="A loader process ended"):
-        Dying(quick_config("dcn_yolo/lite", scenes, tmp_path)).train()
+        Dying(quick_config("dcn_yolo/lite", few_scenes, tmp_path)).train()
 
 
 def test_a_loader_that_reads_what_is_held_out_is_stopped(scenes, tmp_path):
@@ -182,9 +184,9 @@ def test_a_loader_that_reads_what_is_held_out_is_stopped(scenes, tmp_path):
         Leaky(quick_config("dcn_yolo/lite", "own_train", tmp_path)).train()
 
 
-def test_a_run_with_a_mapper_resumes_exactly(scenes, tmp_path):
+def test_a_run_with_a_mapper_resumes_exactly(few_scenes, tmp_path):
     def run(resume):
-        cfg = quick_config("dcn_yolo/lite", scenes, tmp_path, "train.checkpoint_minutes=0")
+        cfg = quick_config("dcn_yolo/lite", few_scenes, tmp_path, "train.checkpoint_minutes=0")
         changes = [L(T.RandomFlip)(), L(T.RandomCrop)(crop_type="absolute", crop_size=(64, 64))]
         cfg.dataloader.train.mapper = L(SceneMapper)(is_train=True, augmentations=changes)
         train_config(cfg, resume)

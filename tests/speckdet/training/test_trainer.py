@@ -84,7 +84,7 @@ def test_nothing_is_left_on_the_config(tmp_path):
     assert (resolved(cfg), set(vars(cfg))) == before
 
 
-def test_a_hook_keeps_its_state_over_a_resume(scenes, tmp_path, caplog):
+def test_a_hook_keeps_its_state_over_a_resume(few_scenes, tmp_path, caplog):
     class Remembering(HookBase):
         def __init__(self):
             self.state = {"steps": [], "best": np.float32("inf"), 3: torch.zeros(2)}
@@ -101,7 +101,7 @@ def test_a_hook_keeps_its_state_over_a_resume(scenes, tmp_path, caplog):
 
     def run(pth=None):
         settings = ["train.checkpoint_minutes=0", "data.val_split=None"]
-        trainer = Trainer(quick_config("dcn_yolo/lite", scenes, tmp_path / "run", *settings))
+        trainer = Trainer(quick_config("dcn_yolo/lite", few_scenes, tmp_path / "run", *settings))
         trainer.resume_or_load()
         trainer.register_hooks(twins := [Remembering(), Remembering()])
         twins[1].state[3] += 100
@@ -121,9 +121,9 @@ def test_a_hook_keeps_its_state_over_a_resume(scenes, tmp_path, caplog):
     assert "Odd is not plain data" in caplog.text
 
 
-def test_vis_period_shows_pictures_in_tensorboard(scenes, tmp_path):
+def test_vis_period_shows_pictures_in_tensorboard(few_scenes, tmp_path):
     settings = ["+model.vis_period=2", "+model.input_format=RGB", "data.val_split=None"]
-    Trainer(quick_config("dcedet/lite", scenes, tmp_path, *settings)).train()
+    Trainer(quick_config("dcedet/lite", few_scenes, tmp_path, *settings)).train()
     board = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     (tag,) = board.Tags()["images"]
     assert [image.step for image in board.Images(tag)] == [0, 2]

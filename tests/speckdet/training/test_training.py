@@ -50,7 +50,7 @@ def test_the_length_of_a_run(settings, steps, scenes):
 
 
 @pytest.mark.trains
-def test_the_best_weights_are_kept_across_a_resume(scenes, tmp_path, monkeypatch):
+def test_the_best_weights_are_kept_across_a_resume(few_scenes, tmp_path, monkeypatch):
     scores, seen, metrics = iter([10.0, 30.0, None, 20.0, 5.0]), {}, Evaluation.metrics.fget
     validate = hooks.KeepBest._validate
 
@@ -64,7 +64,7 @@ def test_the_best_weights_are_kept_across_a_resume(scenes, tmp_path, monkeypatch
     monkeypatch.setattr(hooks.KeepBest, "_validate", scripted)
     settings = (
         "dcn_yolo/lite",
-        scenes,
+        few_scenes,
         tmp_path,
         "train.validations=4",
         "train.checkpoint_minutes=0",

@@ -54,6 +54,7 @@ def demo(monkeypatch, output, *arguments):
     return [np.asarray(Image.open(path)) for path in output.glob("*g")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("show", ["truth", "batches", "anchors"])
 def test_pictures_of_the_training_data(show, scenes, tmp_path, monkeypatch):
     pictures = demo(monkeypatch, tmp_path, "--show", show, "--data", scenes, "--count", 2)

@@ -124,6 +124,7 @@ def test_a_runs_report_fits_the_screen(visit, report, runs, width):
     assert page.locator(".chart").count() == 6
 
 
+@pytest.mark.slow
 def test_the_size_is_bounded_for_14000_images(tmp_path):
     sets.write_image(tmp_path / "a.png", sets.noise(0, 800, 800))
     sets.write(tmp_path / "a.txt", "0 0.5 0.5 0.01 0.01")

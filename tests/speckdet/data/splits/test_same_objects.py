@@ -79,6 +79,7 @@ def test_a_copy_leaks_in_every_flip_turn_and_size(tmp_path, shape):
     assert leaks(tmp_path, shape=shape) == [f"{number}.jpg" for number in range(8)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_other_cars_in_the_same_bays_are_no_leak(tmp_path, suffix):
     rng = np.random.default_rng(0)

@@ -67,6 +67,7 @@ def test_an_offset_tag_that_the_pixels_rule_out_changes_no_count(tmp_path):
         assert found == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["bands on the item", "scale on the item", "unnamed bands"])
 def test_all_that_an_item_states_about_its_bands_is_used(tmp_path, case):
     """An item's properties are defaults for its assets, and bands with no name have a scale too."""
