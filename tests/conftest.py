@@ -86,8 +86,8 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory):
     """A folder that the first process to need it fills, and that all then share."""
-    own = tmp_path_factory.getbasetemp()
-    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     def get(name, fill):
         with FileLock(shared / f"{name}.lock"):
@@ -113,8 +113,8 @@ def few_scenes(made_once):
 
 
 @pytest.fixture(scope="session")
-def coco(scenes, made_once):
-    return made_once("coco", partial(as_coco, scenes))
+def coco(few_scenes, made_once):
+    return made_once("few-coco", partial(as_coco, few_scenes))
 
 
 @pytest.fixture

@@ -51,10 +51,10 @@ def draw_in_qgis():
 
 
 def download_aitod(scenes, cli):
-    for split, own in (("trainval", "train"), ("test", "test")):
+    for split, source in (("trainval", "train"), ("test", "test")):
         for part in ("images", "labels"):
             Path(f"few/{part}/{split}").mkdir(parents=True)
-            for path in sorted((scenes / part / own).iterdir())[: 1 if split == "test" else 4]:
+            for path in sorted((scenes / part / source).iterdir())[: 1 if split == "test" else 4]:
                 shutil.copy(path, f"few/{part}/{split}")
     cli("check", "few", "--output", "datasets/aitod")
     for path in Path("datasets/aitod/annotations").iterdir():

@@ -90,22 +90,22 @@ class Calls(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
-        own = bool(args) and isinstance(args[0], torch.Tensor) and on_gpu(args[0])
-        if own and function == torch.Tensor.device.__get__:
+        from_gpu = bool(args) and isinstance(args[0], torch.Tensor) and on_gpu(args[0])
+        if from_gpu and function == torch.Tensor.device.__get__:
             return GPU
-        if own and name in ("numpy", "__array__"):
+        if from_gpu and name in ("numpy", "__array__"):
             raise TypeError("can't convert a cuda:0 tensor to NumPy")
         if function in (torch.Tensor.to, torch.Tensor.cpu):
             return self.move(function, args, kwargs)
-        self.waits["tolist"] += own and name == "tolist"
-        wanted = name != "_parse_to" and names_gpu(kwargs.get("device"))
+        self.waits["tolist"] += from_gpu and name == "tolist"
+        to_gpu = name != "_parse_to" and names_gpu(kwargs.get("device"))
         self.operators.inside_a_call = "device" not in kwargs and any(map(on_gpu, tensors(args)))
-        result = function(*args, **(kwargs | {"device": "cpu"} if wanted else kwargs))
+        result = function(*args, **(kwargs | {"device": "cpu"} if to_gpu else kwargs))
         self.operators.inside_a_call = False
-        if name in ("tensor", "new_tensor") and (wanted or own):
+        if name in ("tensor", "new_tensor") and (to_gpu or from_gpu):
             self.waits["copy"] += 1
             return marked(result.clone())
-        return marked(result) if wanted and isinstance(result, torch.Tensor) else result
+        return marked(result) if to_gpu and isinstance(result, torch.Tensor) else result
 
     def move(self, function, args, kwargs):
         tensor, *rest = args
@@ -113,15 +113,15 @@ class Calls(TorchFunctionMode):
             v for v in (*rest, *kwargs.values()) if isinstance(v, torch.Tensor | str | torch.device)
         ]
         target = places[0] if places else tensor if function is torch.Tensor.to else "cpu"
-        wanted = on_gpu(target) if isinstance(target, torch.Tensor) else names_gpu(target)
+        to_gpu = on_gpu(target) if isinstance(target, torch.Tensor) else names_gpu(target)
         local = {key: "cpu" if names_gpu(value) else value for key, value in kwargs.items()}
         result = function(
             tensor, *("cpu" if names_gpu(value) else value for value in rest), **local
         )
-        if wanted == on_gpu(tensor):
-            return marked(result, wanted)
+        if to_gpu == on_gpu(tensor):
+            return marked(result, to_gpu)
         self.waits["copy"] += 1
-        return marked(result.clone(), wanted)
+        return marked(result.clone(), to_gpu)
 
 
 def _on_the_cpu(generator):
