@@ -92,6 +92,7 @@ train = dict(
     validations=4,
     eval_period=None,  # steps between validations, in place of their number; 0: only at the end
     threshold=None,  # every class's least score, if there is no validation to choose it; None: 0.5
+    label_checks=[],  # the steps after which the model is asked for objects that have no label
     checkpoint_minutes=5.0,
     log_period=20,
 )

@@ -20,6 +20,7 @@ CIRCUMSTANCES = {
     "train.checkpoint_minutes",
     "train.checkpointer.period",
     "train.device",
+    "train.label_checks",
     "train.log_period",
     "train.output_dir",
 }

@@ -16,6 +16,7 @@ from detectron2.evaluation.testing import flatten_results_dict
 from detectron2.utils import comm
 from omegaconf import DictConfig
 
+from speckdet.data.dataset import Sample
 from speckdet.errors import Interrupted
 from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.scoring import Evaluation
@@ -25,6 +26,7 @@ from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import MODEL_NAME
 from speckdet.training.checkpoint import TrainingState, require_finite
 from speckdet.training.final_model import scoring_network, write_model
+from speckdet.training.missing_labels import ground_to_search, unlabelled_objects, warn_of
 from speckdet.training.prepare_data import TrainingData
 
 logger = logging.getLogger(__name__)
@@ -67,7 +69,7 @@ class KeepBest(HookBase):
     def keep(self) -> None:
         state = self._state
         info = self._info
-        weights = state.average.weights if state.average else state.model.state_dict()
+        weights = _weights_to_score(state)
         require_finite(weights)
         if comm.get_world_size() > 1:
             # Each process has norm statistics of its own; all must score the ones that get saved.
@@ -87,14 +89,7 @@ class KeepBest(HookBase):
             write_model(self._path, weights, info)
 
     def _validate(self, weights: dict[str, Any]) -> Evaluation:
-        cfg = self._cfg
-        info = self._info
-        model = self.trainer.build_model(cfg)
-        model.load_state_dict(weights)
-        runner = Runner(scoring_network(cfg, model, self._data.split.as_published), info)
-        evaluation = run_and_score(
-            runner, self._data.val, info.classes, "Validating", self._data.options
-        )
+        evaluation = _score(self.trainer, weights, self._data.val, "Validating")
         metrics = {
             k: v
             for k, v in evaluation.metrics.items()
@@ -107,6 +102,42 @@ class KeepBest(HookBase):
             "Step %d: validation %s", self._state.steps_done, ", ".join(shown) or "is empty"
         )
         return evaluation
+
+
+class NoticeMissingLabels(HookBase):
+    """After each of `steps`, asks the model for objects that have no label, until it has warned."""
+
+    def __init__(self, steps: Sequence[int]):
+        self._steps = set(steps)
+
+    def before_train(self) -> None:
+        if self.trainer.cfg.train.init_checkpoint and not self.trainer.state.steps_done:
+            self.after_step()
+
+    def after_step(self) -> None:
+        trainer = self.trainer
+        if trainer.state.steps_done not in self._steps:
+            return
+        samples = ground_to_search(trainer.data)
+        weights = _weights_to_score(trainer.state)
+        if unlabelled := unlabelled_objects(_score(trainer, weights, samples, "Checking labels")):
+            warn_of(unlabelled, samples)
+            self._steps.clear()
+
+
+def _weights_to_score(state: TrainingState) -> dict[str, Any]:
+    return state.average.weights if state.average else state.model.state_dict()
+
+
+def _score(
+    trainer: Any, weights: dict[str, Any], samples: Sequence[Sample], task: str
+) -> Evaluation:
+    """With a network of its own, so that the one in training stays as it is."""
+    model = trainer.build_model(trainer.cfg)
+    model.load_state_dict(weights)
+    network = scoring_network(trainer.cfg, model, trainer.data.split.as_published)
+    runner = Runner(network, trainer.info)
+    return run_and_score(runner, samples, runner.classes, task, trainer.data.options)
 
 
 class RunTest(HookBase):

@@ -22,6 +22,9 @@ def check_settings(cfg: DictConfig) -> None:
     for key, least in (_REQUIRED | _OPTIONAL).items():
         if key in _REQUIRED or OmegaConf.select(cfg, key) is not None:
             _require_whole_number(cfg, key, least)
+    steps = resolved(cfg.train.label_checks)
+    if not (isinstance(steps, list) and all(type(step) is int for step in steps)):
+        raise SpeckDetError(f"train.label_checks is {steps!r}. List steps, as in [0,50], or [].")
     bands = resolved(cfg.data.bands)
     if bands is not None and not (isinstance(bands, list) and all(type(b) is int for b in bands)):
         raise SpeckDetError(f"data.bands is {bands!r}. List band numbers, as in [1,2,3].")

@@ -36,7 +36,13 @@ from speckdet.training.checkpoint import PthCheckpointer, TrainingState, checkpo
 from speckdet.training.final_model import finish
 from speckdet.training.fine_tuning import fine_tune
 from speckdet.training.fit_config import as_fitted, fit_config, log_fitted, model_info
-from speckdet.training.hooks import KeepBest, RunTest, SaveCheckpoints, named_hooks
+from speckdet.training.hooks import (
+    KeepBest,
+    NoticeMissingLabels,
+    RunTest,
+    SaveCheckpoints,
+    named_hooks,
+)
 from speckdet.training.mappers import reads_whole_images
 from speckdet.training.metrics import MetricsWriter, ShowProgress, WriteMetrics
 from speckdet.training.prepare_data import log_data, prepare_data
@@ -87,7 +93,7 @@ class Trainer(DefaultTrainer):
 
         torch.manual_seed(settings.seed)
         model = self.build_model(cfg)
-        info = model_info(cfg, self.data)
+        self.info = info = model_info(cfg, self.data)
         if not checkpoints(self.folder):
             if settings.init_checkpoint:
                 fine_tune(model, info, settings.init_checkpoint)
@@ -163,6 +169,7 @@ class Trainer(DefaultTrainer):
             hooks.LRScheduler(),
             self.keep_best,
             self.self_training,
+            NoticeMissingLabels(settings.label_checks),
             run_test,
             ShowProgress(settings.log_period) if first else None,
             SaveCheckpoints(self.state, self.folder, settings.checkpoint_minutes, period),

@@ -53,6 +53,7 @@ dataloader.crops.variety = L(Variety)(
     views=[5, 150],
 )
 train.update(base_iter=6000, backbone_weights="specknet/start")
+train.label_checks = [0, 25, 50, 75, 100, 200]
 optimizer.lr = 0.012
 optimizer.weight_decay = L(decay_for)(
     steps="${train.max_iter}", total=300, start="${train.init_checkpoint}"
