@@ -91,7 +91,10 @@ train = dict(
     average_share=None,  # average the weights over about this share of the steps so far
     validations=4,
     eval_period=None,  # steps between validations, in place of their number; 0: only at the end
-    threshold=None,  # every class's least score, if there is no validation to choose it; None: 0.5
+    threshold=None,  # every class's least score, if there is no validation to choose it
+    # The threshold that the detector usually needs, or a lazy call for it, as in `data.fit`. A
+    # small validation moves it only a little. None: any validation decides, and else it is 0.5.
+    expected_threshold=None,
     label_checks=[],  # the steps after which the model is asked for objects that have no label
     checkpoint_minutes=5.0,
     log_period=20,

@@ -1,8 +1,7 @@
 """A run's model file, and what is done with it after the last step."""
 
 import logging
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -11,7 +10,7 @@ from omegaconf import DictConfig
 from torch import nn
 
 from speckdet.config.building import build
-from speckdet.data.dataset import sample_views
+from speckdet.data.dataset import Sample, sample_views
 from speckdet.evaluation.evaluate import run_and_score
 from speckdet.evaluation.scoring import Evaluation
 from speckdet.evaluation.summary import caution_for
@@ -51,15 +50,25 @@ def scoring_network(cfg: DictConfig, model: nn.Module, as_published: bool) -> To
 
 
 def finish(
-    cfg: DictConfig, data: TrainingData, folder: Path, best: Evaluation | None, model: nn.Module
+    cfg: DictConfig,
+    data: TrainingData,
+    folder: Path,
+    best: Evaluation | None,
+    build_model: Callable[[DictConfig], nn.Module],
 ) -> Evaluation | None:
-    """Write the report, and return the model file's validation. `model` is one to load it into."""
+    """Write the report, and return the model file's validation."""
     path = folder / MODEL_NAME
-    evaluation = best if data.split.as_published else try_eight_bits(data, path) or best
+    evaluation = best
+    if not data.split.as_published:
+        evaluation = try_eight_bits(data, path, cfg.train.expected_threshold) or best
     weights, info = read_model(path)
-    load_weights(model, weights, path)
-    runner = Runner(scoring_network(cfg, model, data.split.as_published), info)
-    score = partial(run_and_score, runner, classes=info.classes, options=data.options)
+
+    def score(samples: Sequence[Sample]) -> Evaluation:
+        model = build_model(cfg)
+        load_weights(model, weights, path)
+        runner = Runner(scoring_network(cfg, model, data.split.as_published), info)
+        return run_and_score(runner, samples, info.classes, options=data.options)
+
     if evaluation is None and data.val:
         evaluation = score(data.val)
     if evaluation and (caution := caution_for(evaluation, info.thresholds)):

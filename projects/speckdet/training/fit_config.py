@@ -21,7 +21,7 @@ from speckdet.model_files.info import DEFAULT_THRESHOLD, FLIPS, ModelInfo
 from speckdet.training.earlier_run import take_start_sizes
 from speckdet.training.mappers import channel_order, enlargement, mapper_of, reads_whole_images
 from speckdet.training.prepare_data import TrainingData, prepare_data
-from speckdet.training.settings import check_batch, check_model
+from speckdet.training.settings import check_batch, check_model, check_thresholds
 from speckdet.training.sources import validation_split
 
 logger = logging.getLogger(__name__)
@@ -46,6 +46,8 @@ def fit_config(cfg: DictConfig, data: TrainingData) -> DictConfig:
     order = (data.record or {}).get("channel_order") or channel_order(cfg)
     set_model_input(cfg, data.input_spec._replace(zoom=zoom), order)
 
+    cfg.train.expected_threshold = _fitted(cfg.train.expected_threshold, objects)
+    check_thresholds(cfg)
     check_batch(cfg)
     cfg.train.max_iter = _length(cfg, data)
     if OmegaConf.is_dict(cfg.optimizer.get("weight_decay")):  # It follows the length.
@@ -86,11 +88,12 @@ def model_info(cfg: DictConfig, data: TrainingData) -> ModelInfo:
     """What the model file of a fitted config holds beside its weights."""
     input_spec, order = model_input(cfg)
     objects = TrainingObjects.of(data.train, data.views).enlarged(input_spec.zoom)
+    threshold = cfg.train.threshold or cfg.train.expected_threshold or DEFAULT_THRESHOLD
     return ModelInfo(
         architecture=describe(cfg.model),
         classes=data.dataset.classes,
         scaling=input_spec.scaling,
-        thresholds=[cfg.train.threshold or DEFAULT_THRESHOLD] * len(data.dataset.classes),
+        thresholds=[threshold] * len(data.dataset.classes),
         resolution=input_spec.resolution,
         largest_side=float(np.percentile(objects.sides.max(axis=1), 99.9)),
         trained_on=fingerprint(data.train),

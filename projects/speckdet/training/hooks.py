@@ -19,8 +19,8 @@ from omegaconf import DictConfig
 from speckdet.data.dataset import Sample
 from speckdet.errors import Interrupted
 from speckdet.evaluation.evaluate import run_and_score
+from speckdet.evaluation.few_labels import choose_thresholds
 from speckdet.evaluation.scoring import Evaluation
-from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.inference.runner import Runner
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import MODEL_NAME
@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 class KeepBest(HookBase):
     """Validates at even intervals, and writes the model file whenever AP is the best so far.
 
-    Without validation data, the file holds the latest weights.
+    With too few validation objects to tell, or none, the file holds the latest weights.
     """
 
     def __init__(
@@ -78,13 +78,14 @@ class KeepBest(HookBase):
                     torch.distributed.broadcast(weights[name], 0)
         if self._data.val:
             evaluation = self._validate(weights)
-            uncapped = evaluation.uncapped
-            ap = uncapped.metrics["AP"] or 0.0
-            if state.best_score is not None and ap < state.best_score and self._path.exists():
+            ap = evaluation.uncapped.metrics["AP"] or 0.0
+            is_worse = state.best_score is not None and ap < state.best_score
+            if is_worse and self._data.val_chooses_weights and self._path.exists():
                 return
             state.best_score = ap
             self.best = evaluation
-            info = replace(info, thresholds=best_thresholds(uncapped).tolist())
+            thresholds = choose_thresholds(evaluation, self._cfg.train.expected_threshold)
+            info = replace(info, thresholds=thresholds)
         if comm.is_main_process():
             write_model(self._path, weights, info)
 

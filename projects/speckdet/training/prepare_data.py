@@ -17,6 +17,7 @@ from speckdet.data.loading.mapper import SceneMapper
 from speckdet.data.problems import log_problems
 from speckdet.data.splits.train_val import TrainValSplit, divide, fingerprint, recorded_split
 from speckdet.errors import SpeckDetError
+from speckdet.evaluation.intervals import LEAST_OBJECTS
 from speckdet.fitting.statistics import learn_input_spec
 from speckdet.imagery.view import InputSpec, View, log_notes
 from speckdet.inference.options import Options
@@ -55,6 +56,11 @@ class TrainingData:
     @property
     def val(self) -> list[Sample]:
         return self.split.val
+
+    @property
+    def val_chooses_weights(self) -> bool:
+        """With too few objects, one lucky hit would decide between them."""
+        return _count_objects(self.val) >= LEAST_OBJECTS
 
     def held_out_files(self) -> set[str]:
         """The images of the training split of which no part is trained on."""

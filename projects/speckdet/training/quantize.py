@@ -1,16 +1,17 @@
 """Giving a run's model file 8-bit weights, if they do as well as float32."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from detectron2.utils import comm
 
+from speckdet.data.dataset import Sample
 from speckdet.evaluation.evaluate import run_and_score
+from speckdet.evaluation.few_labels import choose_thresholds
 from speckdet.evaluation.scoring import Evaluation
-from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.export.stored_graphs import byte_graph, float_graph
 from speckdet.imagery.radiometry.scaling import in_order
 from speckdet.imagery.scene import Window
@@ -29,11 +30,13 @@ logger = logging.getLogger(__name__)
 MAX_AP_LOSS = 0.5
 #: How many windows of the training images calibrate them, and the side of each in px.
 _WINDOWS, _WINDOW_SIDE = 64, 192
-#: Without validation data, so many training images judge them.
+#: Where validation has too few objects, so many training images judge them.
 _JUDGES = 100
 
 
-def try_eight_bits(data: TrainingData, path: Path) -> Evaluation | None:
+def try_eight_bits(
+    data: TrainingData, path: Path, expected_threshold: float | None
+) -> Evaluation | None:
     """Returns the validation of the graph that the file ends up with, if it has both."""
     stored, _ = read_graphs(path)
     if not stored:
@@ -48,16 +51,14 @@ def try_eight_bits(data: TrainingData, path: Path) -> Evaluation | None:
     except Exception as error:  # The quantiser's have no common base class. The run is done anyway.
         logger.warning("8-bit weights could not be made (%r), so CPUs will use float32.", error)
         return None
-    train = data.train
-    val = data.val
-    judges = val or train[:: -(-len(train) // _JUDGES)]
-    scores = {}
-    uncapped = {}
-    for name, graph in graphs.items():
-        runner = Runner(StoredNetwork(graph, path), info)
-        scores[name] = run_and_score(runner, judges, info.classes, "Validating", data.options)
-        uncapped[name] = scores[name].uncapped
-    before, after = (uncapped[name].metrics["AP"] or 0.0 for name in (FLOAT_GRAPH, BYTE_GRAPH))
+
+    def score(name: str, samples: Sequence[Sample]) -> Evaluation:
+        runner = Runner(StoredNetwork(graphs[name], path), info)
+        return run_and_score(runner, samples, info.classes, "Validating", data.options)
+
+    judges = data.val if data.val_chooses_weights else data.train[:: -(-len(data.train) // _JUDGES)]
+    scores = {name: score(name, judges) for name in (FLOAT_GRAPH, BYTE_GRAPH)}
+    before, after = (each.uncapped.metrics["AP"] or 0.0 for each in scores.values())
     kept = BYTE_GRAPH if before - after < MAX_AP_LOSS else FLOAT_GRAPH
     logger.info(
         "AP is %.2f with 8-bit weights and %.2f in float32, so CPUs will use %s.",
@@ -65,11 +66,13 @@ def try_eight_bits(data: TrainingData, path: Path) -> Evaluation | None:
         before,
         "8 bits" if kept == BYTE_GRAPH else "float32",
     )
-    if val:
-        info = replace(info, thresholds=best_thresholds(uncapped[kept]).tolist())
+    validation = None
+    if data.val:
+        validation = scores[kept] if data.val_chooses_weights else score(kept, data.val)
+        info = replace(info, thresholds=choose_thresholds(validation, expected_threshold))
     if comm.is_main_process():
         save_model(path, model.state_dict(), info, {kept: graphs[kept]})
-    return scores[kept] if val else None
+    return validation
 
 
 def _windows(data: TrainingData, info: ModelInfo) -> Iterator[np.ndarray]:

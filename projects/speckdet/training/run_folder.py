@@ -57,6 +57,7 @@ FREE_SETTINGS = {
     "data.shape",
     "train.accumulate",
     "train.backbone_weights",
+    "train.expected_threshold",
     "train.mixed_precision",
 }
 

@@ -42,6 +42,13 @@ def check_batch(cfg: DictConfig) -> None:
         )
 
 
+def check_thresholds(cfg: DictConfig) -> None:
+    for key in ("train.threshold", "train.expected_threshold"):
+        value = OmegaConf.select(cfg, key)
+        if value is not None and not (type(value) in (int, float) and 0 <= value <= 1):
+            raise SpeckDetError(f"{key} is {value!r}. Set it to a score from 0 to 1.")
+
+
 def check_model(cfg: DictConfig) -> None:
     """Against the numbers of classes and channels in `cfg.data`."""
     for key in CLASS_COUNTS:

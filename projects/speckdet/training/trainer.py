@@ -240,8 +240,7 @@ class Trainer(DefaultTrainer):
                 with self.storage:
                     self.keep_best.keep()
                 comm.synchronize()
-            model = self.build_model(self.cfg)
-            return finish(self.cfg, self.data, self.folder, self.keep_best.best, model)
+            return finish(self.cfg, self.data, self.folder, self.keep_best.best, self.build_model)
 
     def take_steps(self) -> None:
         """The loop with its hooks. `train` also holds the folder, and finishes the model file."""

@@ -4,6 +4,7 @@ from detectron2.config import LazyCall as L
 
 import specknet
 from speckdet.config.loading import common
+from speckdet.evaluation.few_labels import expected_threshold
 from speckdet.fitting.recipe import (
     fit_batch_size,
     fit_crop_size,
@@ -53,6 +54,7 @@ dataloader.crops.variety = L(Variety)(
     views=[5, 150],
 )
 train.update(base_iter=6000, backbone_weights="specknet/start")
+train.expected_threshold = L(expected_threshold)(counts=[15, 150, 1500], scores=[0.38, 0.42, 0.48])
 train.label_checks = [0, 25, 50, 75, 100, 200]
 optimizer.lr = 0.012
 optimizer.weight_decay = L(decay_for)(

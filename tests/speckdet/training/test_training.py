@@ -50,7 +50,11 @@ def test_the_length_of_a_run(settings, steps, scenes):
 
 
 @pytest.mark.trains
-def test_the_best_weights_are_kept_across_a_resume(few_scenes, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("least_objects", "kept"), [(10, 30), (1000, 5)])
+def test_the_best_weights_are_kept_across_a_resume_if_enough_objects_choose_them(
+    least_objects, kept, few_scenes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("speckdet.training.prepare_data.LEAST_OBJECTS", least_objects)
     scores, seen, metrics = iter([10.0, 30.0, None, 20.0, 5.0]), {}, Evaluation.metrics.fget
     validate = hooks.KeepBest._validate
 
@@ -73,7 +77,7 @@ def test_the_best_weights_are_kept_across_a_resume(few_scenes, tmp_path, monkeyp
         train_config(quick_config(*settings))
     train_config(quick_config(*settings), resume=True)
     assert list(seen) == [10, 30, 20, 5]
-    torch.testing.assert_close(read_model(tmp_path)[0], seen[30], atol=0, rtol=0)
+    torch.testing.assert_close(read_model(tmp_path)[0], seen[kept], atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
