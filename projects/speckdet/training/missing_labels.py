@@ -25,9 +25,10 @@ _IMAGES = 8
 _WINDOW_PAIRS = 4
 _WINDOW_SIDE = 512
 #: A model that gives most labelled objects a lower score can't tell yet.
-_LEAST_SCORE = 0.4
-#: Fewer objects without labels may be chance.
+_LEAST_SCORE = 0.3
+#: It takes so many objects without a label, and so many for each labelled one.
 _LEAST_UNLABELLED = 10
+_LEAST_RATIO = 0.75
 #: A detection with this much IoU has found an object, however loosely.
 _LOOSE_IOU = 0.2
 
@@ -61,8 +62,8 @@ def ground_to_search(data: TrainingData) -> list[Sample]:
 
 
 def unlabelled_objects(evaluation: Evaluation) -> Unlabelled | None:
-    """None unless most of the model's sure detections lie where no label is. Classes play no part:
-    an object with the wrong class has a label.
+    """None if they are few enough to be false alarms. Classes play no part: an object with the
+    wrong class has a label.
     """
     label_scores = []
     strays = []
@@ -76,7 +77,7 @@ def unlabelled_objects(evaluation: Evaluation) -> Unlabelled | None:
     sure = np.median(label_scores)
     strays = [found[found.scores >= sure] for found in strays]
     count = sum(map(len, strays))
-    if sure < _LEAST_SCORE or count < max(_LEAST_UNLABELLED, len(label_scores) / 2):
+    if sure < _LEAST_SCORE or count < max(_LEAST_UNLABELLED, _LEAST_RATIO * len(label_scores)):
         return None
     centres = [found.centres[np.argsort(-found.scores)] for found in strays]
     return Unlabelled(centres, len(label_scores))

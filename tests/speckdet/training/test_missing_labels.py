@@ -51,7 +51,7 @@ BOXES = np.array([(x, 0, x + 10, 10) for x in range(0, 800, 20)])
     [
         (15, 0.6, 0.6, 25),
         (15, 0.6, 0.5, None),  # It tells the others from the objects.
-        (15, 0.3, 0.6, None),  # It hardly finds the objects.
+        (15, 0.2, 0.6, None),  # It hardly finds the objects.
         (28, 0.6, 0.6, None),  # Most of what it finds is labelled.
     ],
 )
