@@ -117,10 +117,11 @@ class SelfTraining(HookBase):
 
     def _thresholds(self, runner: Runner) -> list[float]:
         data = self._data
-        if not data.val:
-            return [_FIRST_THRESHOLD] * len(runner.classes)
-        evaluation = run_and_score(runner, data.val, runner.classes, "Validating", data.options)
-        return best_thresholds(evaluation).tolist()
+        samples = data.val or data.train
+        evaluation = run_and_score(runner, samples, runner.classes, "Validating", data.options)
+        best = best_thresholds(evaluation)
+        # On its own training images, only a model whose scores are all still low asks for less.
+        return (best if data.val else np.minimum(best, _FIRST_THRESHOLD)).tolist()
 
     def _weights(self) -> dict[str, Any]:
         state = self.trainer.state

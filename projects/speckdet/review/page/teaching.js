@@ -9,14 +9,14 @@ import { on, remembered, review, synchronize } from "./state.js";
 import { inView } from "./views.js";
 import { lessons, openCount, openMap, openTeach } from "./windows.js";
 
-const TASKS = { Starting: "Getting ready", Training: "Training" };
+const TASKS = { Starting: "Getting ready", Opening: "Getting ready", Training: "Training" };
 
 export const share = (value) => `${Math.round(100 * value)} %`;
 export const objectCount = () => Object.values(review.teaching.objects).reduce((sum, count) => sum + count, 0);
 export const hasModel = () => Boolean(review.model) || review.teaching.rounds > 0;
 /** Until a window is saved, a review without a model can still be told what to look for. */
-export const isBlank = () => !hasModel() && !review.teaching.windows && !remembered.get("stored")?.length;
-export const needsClasses = () => isBlank() && !remembered.get("described") && review.classes[0].name === "object";
+export const isBlank = () => !hasModel() && review.teaching.untouched;
+export const needsClasses = () => isBlank() && !(remembered.get("described") ?? review.classes[0].name !== "object");
 
 /** What Teach is at. It has windows only in "lessons". */
 export function stage() {
@@ -49,7 +49,15 @@ async function teach() {
   await openTeach();
 }
 
-/** A title, a text, and the buttons: each its label and what it does. Enter presses the first. */
+async function describeAgain() {
+  remembered.set("described", false);
+  find("#class-names").value = review.classes.map(({ name }) => name).join(", ");
+  find(`#describe [value=${review.shape}]`).checked = true;
+  await moveOn();
+  show();
+}
+
+/** A title, a text, and the buttons: each its label and what it does. Enter presses the first, unless that is null. */
 function lobby() {
   const begun = review.teaching.rounds > 0;
   switch (stage()) {
@@ -62,11 +70,11 @@ function lobby() {
     case "reading":
       return ["Reading the imagery", "Teaching starts once that has ended."];
     case "examples":
-      return ["Show it a few examples", "Find one of your objects on the map, click it, and mark all that are in its window.", ["Go to the map", openMap]];
+      return ["Show it a few examples", "Find one of your objects on the map, click it, and mark all that are in its window.", ["Go to the map", openMap], ...(isBlank() ? [["Change the classes", describeAgain]] : [])];
     case "first":
       return ["Learning from your examples", "The first proposals take about a quarter of a minute. More examples from other places make them better.", ["Mark more on the map", openMap]];
     case "finishing":
-      return ["Finishing the model", "It trains at full length, learns from the ground that you have not labelled, and then searches all of it. That takes a few minutes."];
+      return ["Finishing the model", "It trains at full length, learns from the ground that you have not labelled, and then searches all of it. That takes a few minutes.", null, ...(review.trainer.goal === "finish" ? [["Stop, and teach more", teach]] : [])];
     case "finished":
       return ["The model is ready", "Its detections are on the map. It is saved as model.safetensors in the review's folder, which is also a data set of your windows.", ["Go to Count", openCount], ["See the map", openMap], ["Teach more", teach]];
     case "exhausted":
@@ -81,7 +89,7 @@ let actions = [];
 
 function showLobby() {
   const [title, text, ...buttons] = lobby();
-  const labels = (list) => list.map(([label]) => label).join();
+  const labels = (list) => list.map((button) => button?.[0]).join();
   find("#lobby h2").textContent = title;
   find("#lobby p").textContent = text;
   find("#describe").hidden = stage() !== "classes";
@@ -90,7 +98,9 @@ function showLobby() {
   if (labels(buttons) === labels(actions)) return;
   actions = buttons;
   find("#lobby .choices").replaceChildren(
-    ...buttons.map(([label, run], index) => {
+    ...buttons.flatMap((button, index) => {
+      if (!button) return [];
+      const [label, run] = button;
       const onclick = () => run().catch(showError);
       return index ? element("button", { onclick }, label) : element("button", { onclick, className: "primary" }, label, element("kbd", {}, "Enter"));
     }),
@@ -167,9 +177,12 @@ export function setUpTeaching() {
   on("teaching trainer ready frozen view window", show);
   on("teaching trainer ready frozen", () => moveOn().catch(showError));
   on("view", () => inView("lobby") && find("#class-names").focus());
-  addCommands("In Teach", "lobby teach pause", [{ name: "finish", keys: ["f"], label: "Finish the model", run: finish }]);
+  addCommands("In Teach", "lobby teach", [{ name: "finish", keys: ["f"], label: "Finish the model", run: finish }]);
   addCommands("In Teach", "lobby", [{ keys: ["Enter"], run: () => actions[0]?.[1]() }]);
-  addCommands("In Teach", "pause", [{ name: "adopt", keys: ["u"], run: () => review.teaching.unmapped && aimFor("adopt") }]);
+  addCommands("In Teach", "pause", [
+    { name: "finish", keys: ["f"], run: () => review.teaching.unmapped && finish() },
+    { name: "adopt", keys: ["u"], run: () => review.teaching.unmapped && aimFor("adopt") },
+  ]);
   show();
   moveOn().catch(showError);
 }

@@ -34,14 +34,18 @@ class Coach:
         self.activity = Activity("rest", None, 0, None)
         self.process: TrainerProcess | None = None
         self._failed_at: int | None = None
+        self._is_finishing = False
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def aim_for(self, goal: Goal) -> None:
+        """Any other goal breaks off a Finish that is under way."""
         if goal in ("teach", "finish"):
             self._session.check_teachable()
         with self._lock:
+            if self._is_finishing and goal != "finish" and self.process:
+                self.process.kill()
             self._failed_at = None
             self.activity = self.activity._replace(goal=goal, error=None)
             if self._thread.ident is None:
@@ -69,14 +73,20 @@ class Coach:
             try:
                 with self._session.journal() as journal:
                     revision = journal.revisions.total()
+                    if journal.drawn:
+                        self._reached(goal, "rest")
+                        goal = "rest"
                 if goal != "rest" and revision != self._failed_at:
                     self._work_on(goal)
                 elif self.process:
                     self._end_process()
-            except SpeckDetError as error:
-                self._failed_at = revision
-                self._report(error=str(error))
-                self._reached(goal, "teach" if goal == "teach" else "rest")
+            except (SpeckDetError, OSError) as error:
+                self._end_process()
+                if goal == "teach" or goal == self.activity.goal:  # Else it was broken off.
+                    self._failed_at = revision
+                    self._report(error=str(error))
+                    self._reached(goal, "teach" if goal == "teach" else "rest")
+            self._is_finishing = False
             self._report(task=None)
         self._end_process()
 
@@ -89,6 +99,7 @@ class Coach:
             if self._closed.is_set():
                 return
             process = self.process = self.process or self._start_process()
+            self._is_finishing = goal == "finish"
         if goal == "finish":
             self._run(process, "finish")
             self._reached(goal, "rest")

@@ -37,6 +37,8 @@ class TeachingStatus(NamedTuple):
     finished: bool
     #: Whether it has yet to search all the ground, which counting needs.
     unmapped: bool
+    #: Whether no window has been saved yet.
+    untouched: bool
 
 
 def status_of(journal: Journal, classes: Sequence[str]) -> TeachingStatus:
@@ -59,6 +61,7 @@ def status_of(journal: Journal, classes: Sequence[str]) -> TeachingStatus:
         behind=bool(objects) and (last is None or last.revision != journal.revisions.total()),
         finished=bool(last and last.is_final),
         unmapped=journal.has_newer_model,
+        untouched=not journal.revisions.total(),
     )
 
 

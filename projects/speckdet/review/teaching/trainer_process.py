@@ -20,8 +20,9 @@ from typing import IO, Any
 from speckdet import progress
 from speckdet.errors import SpeckDetError
 
-#: A round trains for at most this long, so that a slow machine too gives a new model in time.
-ROUND_SECONDS = 12
+#: A round trains for at most this long, so that a slow machine too gives a new model in time. For
+#: the first one, the person has to wait.
+_SECONDS, _FIRST_SECONDS = 14, 9
 
 
 class TrainerProcess:
@@ -112,7 +113,7 @@ def _serve() -> None:
             if job == "finish":
                 review.finish()
             else:
-                review.teach(ROUND_SECONDS)
+                review.teach(_SECONDS if review.teaching().rounds else _FIRST_SECONDS)
             _write(replies, {})
         except SpeckDetError as error:
             _write(replies, {"error": str(error)})
