@@ -18,7 +18,7 @@ TRAINING_INSTALL = (
 
 
 def has_training_install() -> bool:
-    return all(name in sys.modules or find_spec(name) for name in TRAINING_MODULES)
+    return all(map(find_spec, TRAINING_MODULES))
 
 
 def gpu_is_visible() -> bool:

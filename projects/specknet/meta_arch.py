@@ -72,6 +72,12 @@ class SpeckNet(nn.Module):
     def device(self) -> torch.device:
         return self.pixel_mean.device
 
+    @property
+    def has_fixed_step(self) -> bool:
+        """For a CUDA graph. Blocks of the user's own may do something else in each step."""
+        homes = {type(part).__module__.partition(".")[0] for part in (*self.modules(), self.loss)}
+        return homes <= {"specknet", "detectron2", "torch"}
+
     def forward(self, batched_inputs: Inputs) -> Any:
         """Each input has an "image" of (C, H, W), and in training its "instances"."""
         if self.training:

@@ -8,9 +8,9 @@ from detectron2.modeling.proposal_generator import RPN
 from detectron2.structures import Boxes, ImageList, Instances
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.ops import generalized_box_iou_loss
+from torchvision.ops import batched_nms, generalized_box_iou_loss
 
-from dcedet.heads import sparse_head
+from dcedet.heads import proposal_nms, sparse_head
 from dcedet.heads.quality import giou_loss
 from dcedet.heads.sampling import draw
 from dcedet.matching.windowed import AnchorGrid
@@ -179,3 +179,19 @@ def test_a_draw_fills_its_quota(rows, size):
         assert own[indices[positive]].tolist() == [1] * positives
         assert own[indices[used & ~positive]].tolist() == [0] * min(row.count(0), size - positives)
         assert len(indices[used].unique()) == used.sum()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("per_call", [1, 70, 10_000])
+def test_nms_is_that_of_each_image_and_level(per_call, device, monkeypatch):
+    monkeypatch.setitem(proposal_nms._BOXES_PER_CALL, device, per_call)
+    corners = torch.randint(0, 24, (4, 90, 2), device=device).float()
+    boxes = torch.cat([corners, corners + 8], dim=2)
+    scores = torch.rand(4, 90, device=device)
+    usable = torch.rand(4, 90, device=device) < torch.tensor([[0.9], [0], [0.3], [1]]).to(device)
+    levels = torch.tensor([0] * 50 + [1] * 30 + [2] * 10, device=device)
+    kept = proposal_nms.nms_per_image(boxes, scores, usable, [50, 30, 10], 32, 0.45)
+    for image, rows in enumerate(kept):
+        (columns,) = usable[image].nonzero(as_tuple=True)
+        best = batched_nms(boxes[image, columns], scores[image, columns], levels[columns], 0.45)
+        assert rows.tolist() == columns[best].tolist()

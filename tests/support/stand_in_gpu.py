@@ -152,6 +152,7 @@ def stand_in_gpu():
     generator = torch.Generator
     autocast, scaler, operators = torch.autocast, torch.amp.GradScaler, Operators(Counter())
     with (
+        mock.patch("torch.cuda.is_available", lambda: False),  # So a real one is left alone.
         mock.patch("torch.cuda.device_count", lambda: 1),
         mock.patch("torch.cuda.get_device_capability", lambda _=None: (8, 0)),
         mock.patch("torch.autocast", lambda _, *args, **kwargs: autocast("cpu", *args, **kwargs)),

@@ -126,16 +126,12 @@ class WindowedRPN(RPN):
     ) -> list[Instances]:
         """Detectron2's proposals, but only the best anchors of each level are decoded."""
         best = []
-        levels = []
         start = 0
-        for level, part in enumerate(logits.split(counts, dim=1)):
-            best.append(
-                start + part.topk(min(self.pre_nms_topk[self.training], part.shape[1])).indices
-            )
-            levels.append(torch.full_like(best[-1][0], level))
-            start += part.shape[1]
+        for level in logits.split(counts, dim=1):
+            most = min(self.pre_nms_topk[self.training], level.shape[1])
+            best.append(start + level.topk(most).indices)
+            start += level.shape[1]
         chosen = torch.cat(best, dim=1)
-        level_ids = torch.cat(levels)
         scores, offsets = _take(logits, deltas, chosen)
         boxes = self.box2box_transform.apply_deltas(
             offsets.flatten(0, 1), anchors[chosen.flatten()]
@@ -151,7 +147,8 @@ class WindowedRPN(RPN):
         if not self.training:
             usable &= scores.sigmoid() >= self.test_objectness
         side = max(map(max, image_sizes))
-        kept = nms_per_image(boxes, scores, level_ids, usable, side, self.nms_thresh, self.training)
+        sizes = [level.shape[1] for level in best]
+        kept = nms_per_image(boxes, scores, usable, sizes, side, self.nms_thresh)
         most = self.post_nms_topk[self.training]
         return [
             Instances(

@@ -77,7 +77,9 @@ class Detector(Runner):
             find_scale=True,
         )
         with open_scene(image) as scene:
-            (view,) = self.at_best_scale([view_of(scene, self.info.input_spec, options)], options)
+            view = view_of(scene, self.info.input_spec, options)
+            self.plan_for([view.pixels], options)
+            (view,) = self.at_best_scale([view], options)
             log_notes([view])
             # The result must not keep an array alive, and an open data set may be closed later.
             is_named = isinstance(image, str | Path)

@@ -92,6 +92,7 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
     options = replace(request.options, find_scale=not as_published)
     views = sample_views(samples, runner.info.input_spec, options)
     views = [replace(view, finds_collar=not as_published) for view in views]
+    runner.plan_for((view.pixels for view in views), options)
     views = runner.at_best_scale(views, options)
     log_notes(views)
     model_name = None if isinstance(model, Runner) else str(model)

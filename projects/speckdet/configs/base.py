@@ -86,6 +86,7 @@ train = dict(
     device="auto",
     mixed_precision=True,  # where the hardware has it natively
     amp=dict(enabled="${..mixed_precision}"),
+    cuda_graph=True,  # on a GPU, run each step as one graph, if the model allows that
     accumulate=1,  # forward passes that share one batch
     clip_grad_norm=None,
     average_share=None,  # average the weights over about this share of the steps so far

@@ -91,7 +91,7 @@ def _variances(scene: Scene, overview: Scene, bands: list[int], window: Window) 
     detail = cv2.resize(grey * grey, size, interpolation=cv2.INTER_AREA) - means * means
     # Where only the overview has nodata, it is out of date, and its 0 counts against it.
     errors = (np.nan_to_num(_grey(small, small_valid)) - means) ** 2
-    return [errors[known].mean(), detail[known].mean(), means[known].var()]
+    return [errors[known].mean(), detail[known].mean(), float(means[known].var())]
 
 
 def _grey(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:

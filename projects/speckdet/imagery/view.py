@@ -81,6 +81,11 @@ class View:
             0, self.scene.width, self.scene.height
         )
 
+    @property
+    def pixels(self) -> float:
+        """In its extent, at the model's size."""
+        return self.extent.width * self.extent.height * math.prod(self.zoom)
+
     @cached_property
     def reduced(self) -> "View":
         """The same ground at the same size, from an overview if one will do. Else itself."""
@@ -149,6 +154,12 @@ def view_of(
     zoom = zoom[0] * input_spec.zoom, zoom[1] * input_spec.zoom
     notes = *scene.notes, _band_note(scene, scaling, bands, options), conversion.note, zoom_note
     return View(scene, scaling, bands, conversion, zoom, tuple(filter(None, notes)))
+
+
+def pixels_to_search(scene: Scene, input_spec: InputSpec, options: ReadOptions) -> float:
+    """At the model's size. None of them is read."""
+    zoom, _ = _zoom(scene, input_spec, options)
+    return scene.width * scene.height * math.prod(zoom) * input_spec.zoom**2
 
 
 def views_of(scenes: Sequence[Scene], input_spec: InputSpec, options: ReadOptions) -> list[View]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from speckdet.errors import SpeckDetError
 from speckdet.inference.backends import Network
 from speckdet.inference.backends.onnx_runtime import ExportedNetwork, StoredNetwork, repaired
-from speckdet.machine import TRAINING_INSTALL, gpu_is_visible, has_training_install
+from speckdet.machine import TRAINING_INSTALL, cores, gpu_is_visible, has_training_install, launched
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import is_exported
 from speckdet.model_files.stored_graph import (
@@ -13,21 +13,26 @@ from speckdet.model_files.stored_graph import (
     FLOAT_GRAPH,
     FORMAT_VERSION,
     KIND,
-    read_graphs,
+    graphs_among,
 )
 from speckdet.model_files.tensor_file import read_tensors
 
+#: A core gets through so many pixels in 8 bits while torch loads and CUDA starts, in about 9 s.
+_PIXELS_PER_CORE = 225e6
+
 
 def load_network(path: Path, device: str, reduced_precision: bool) -> tuple[Network, ModelInfo]:
-    """On a CPU, the graph in the model file if it has one. Otherwise torch."""
+    """The graph in the model file if it has one, unless a GPU is asked for. Otherwise torch."""
     if is_exported(path):
         exported = ExportedNetwork(path, device)
         return exported, exported.info
-    graphs, info = read_graphs(path)
+    weights, header = read_tensors(path, KIND, FORMAT_VERSION, "np")
+    info = ModelInfo.from_header(header, path)
+    graphs = graphs_among(weights)
     graph = (graphs.get(BYTE_GRAPH) if reduced_precision else None) or graphs.get(FLOAT_GRAPH)
-    if graph and (device == "cpu" or (device == "auto" and not _torch_has_a_gpu())):
+    # Under torchrun, torch has been loaded and CUDA started.
+    if graph and (device == "cpu" or (device == "auto" and not (launched() and torch_has_a_gpu()))):
         precision = "int8" if graph is graphs.get(BYTE_GRAPH) else "float32"
-        weights, _ = read_tensors(path, KIND, FORMAT_VERSION, "np")
         return StoredNetwork(repaired(graph, info), path, precision, weights), info
     if not has_training_install():
         if not graphs:
@@ -43,7 +48,12 @@ def load_network(path: Path, device: str, reduced_precision: bool) -> tuple[Netw
     return TorchNetwork(load_model(path)[0], device, reduced_precision), info
 
 
-def _torch_has_a_gpu() -> bool:
+def is_worth_a_gpu(pixels: float, precision: str) -> bool:
+    """Whether a stored graph would take longer over so many pixels than a GPU takes to start."""
+    return pixels * (1 if precision == "int8" else 2) > _PIXELS_PER_CORE * cores()
+
+
+def torch_has_a_gpu() -> bool:
     if not (gpu_is_visible() and has_training_install()):
         return False
     from speckdet.modeling.devices import choose_device

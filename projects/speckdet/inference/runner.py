@@ -1,27 +1,34 @@
 """`Runner`: a trained model, and the way from scenes through its tiles to detections."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from speckdet import progress
+from speckdet.errors import SpeckDetError
 from speckdet.files import digest
 from speckdet.imagery.view import View
 from speckdet.inference.backends import BlueFirst, Network
-from speckdet.inference.backends.averaging import Averaging
+from speckdet.inference.backends.averaging import Averaging, turns_of
 from speckdet.inference.backends.crowds import Recounting
 from speckdet.inference.backends.memory import WithinMemory
+from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.backends.recall import Memory, Recalling
-from speckdet.inference.loading import load_network
+from speckdet.inference.loading import is_worth_a_gpu, load_network, torch_has_a_gpu
 from speckdet.inference.options import Options
 from speckdet.inference.pipeline import Watcher, run_tiles
 from speckdet.inference.reading import DEFAULT_TILE, SceneTile, expect_tiles, plan_scene_tiles
 from speckdet.inference.scale_search import needs_search, search_scale
 from speckdet.inference.tiling import Seams, Tile, merge, overlap_for
+from speckdet.machine import gpu_is_visible
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model, is_exported
 from speckdet.structures.detections import Detections
+
+logger = logging.getLogger(__name__)
 
 #: From so many on, a scene's tiles get a progress bar.
 _MANY_TILES = 16
@@ -30,19 +37,24 @@ _MANY_TILES = 16
 class Runner:
     def __init__(self, network: Network, info: ModelInfo, identity: str = "", name: str = ""):
         """`identity` tells this model's results from another's: a digest of its file."""
-        self._seams = Seams(overlap_for(info.span), info.point_gap)
-        #: The type that most of the network computes in, such as "int8".
-        self.precision: str = getattr(network, "precision", "float32")
-        self._large_tile: int = getattr(network, "large_tile", DEFAULT_TILE)
-        if getattr(network, "on_gpu", False):
-            network = WithinMemory(network, self._seams)
-        self.network = network if info.channel_order == "RGB" else BlueFirst(network)
         self.info = info
         self.identity = identity
         self.name = name
         #: The file that it was loaded from, if it was.
         self.path: Path | None = None
+        self._seams = Seams(overlap_for(info.span), info.point_gap)
         self._memory = Memory()
+        #: Loads it for a GPU, as long as `plan_for` may still move it there.
+        self._load_on_gpu: Callable[[], tuple[Network, ModelInfo]] | None = None
+        self._use(network)
+
+    def _use(self, network: Network) -> None:
+        #: The type that most of the network computes in, such as "int8".
+        self.precision: str = getattr(network, "precision", "float32")
+        self._large_tile: int = getattr(network, "large_tile", DEFAULT_TILE)
+        if getattr(network, "on_gpu", False):
+            network = WithinMemory(network, self._seams)
+        self.network = network if self.info.channel_order == "RGB" else BlueFirst(network)
 
     @classmethod
     def load(cls, model: str | Path, device: str = "auto", mixed_precision: bool = True) -> Self:
@@ -52,16 +64,39 @@ class Runner:
 
         Args:
             model: A model file, a run folder, an exported .onnx file, or a shipped model's name.
-            device: "auto", "cpu", "cuda" or "cuda:N".
+            device: "auto", "cpu", "cuda" or "cuda:N". With "auto", a SpeckNet model stays on the
+                CPU until it is given work for which starting a GPU pays.
             mixed_precision: False computes in float32, where 16 or 8 bits would be faster.
 
         Raises:
             SpeckDetError: There is no such model or device, or the file is damaged.
         """
         path = Path(model) if is_exported(model) else find_model(model)
-        runner = cls(*load_network(path, device, mixed_precision), digest(path), Path(model).name)
+        network, info = load_network(path, device, mixed_precision)
+        runner = cls(network, info, digest(path), Path(model).name)
         runner.path = path.absolute()
+        if device == "auto" and isinstance(network, StoredNetwork) and gpu_is_visible():
+            runner._load_on_gpu = partial(load_network, runner.path, "cuda", mixed_precision)
         return runner
+
+    def plan_for(self, pixels: Iterable[float], options: Options) -> None:
+        """Move to a GPU if that will finish first. `pixels` are the scenes', at the model's size.
+
+        They are gone through only if there is a choice. Call it before any thread detects.
+        """
+        if not self._load_on_gpu:
+            return
+        looks = len(turns_of(self.info.flips)) if options.augment else 1
+        if not is_worth_a_gpu(looks * sum(pixels), self.precision):
+            return
+        load, self._load_on_gpu = self._load_on_gpu, None
+        # A run that is still training may have replaced its model file.
+        if self.path and self.path.is_file() and digest(self.path) == self.identity:
+            try:
+                if torch_has_a_gpu():
+                    self._use(load()[0])
+            except (RuntimeError, SpeckDetError) as error:
+                logger.warning("The GPU could not be started, so the CPU does the work: %s", error)
 
     def _network_for(self, options: Options) -> Network:
         reported_from = min(self.thresholds(options.threshold))

@@ -1,6 +1,9 @@
 """The part of a model file that runs without torch: its network, as an ONNX graph."""
 
+from collections.abc import Mapping
 from pathlib import Path
+
+import numpy as np
 
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.tensor_file import read_tensors
@@ -14,5 +17,8 @@ BYTE_GRAPH = "onnx:int8"
 
 def read_graphs(path: Path) -> tuple[dict[str, bytes], ModelInfo]:
     arrays, header = read_tensors(path, KIND, FORMAT_VERSION, "np")
-    graphs = {name: arrays[name].tobytes() for name in (FLOAT_GRAPH, BYTE_GRAPH) if name in arrays}
-    return graphs, ModelInfo.from_header(header, path)
+    return graphs_among(arrays), ModelInfo.from_header(header, path)
+
+
+def graphs_among(arrays: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+    return {name: arrays[name].tobytes() for name in (FLOAT_GRAPH, BYTE_GRAPH) if name in arrays}

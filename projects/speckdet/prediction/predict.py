@@ -4,19 +4,21 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from speckdet import progress
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.geo.areas import Area
+from speckdet.imagery.geo.areas import Area, area_on
+from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.io.products.safe import is_product
-from speckdet.imagery.io.sources import find_sources
+from speckdet.imagery.io.sources import Source, find_sources
 from speckdet.imagery.io.urls import is_url
 from speckdet.imagery.notes import log_by_kind
 from speckdet.imagery.scene import Scene
+from speckdet.imagery.view import pixels_to_search
 from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.machine import from_all_processes, place_in_group
@@ -32,6 +34,7 @@ from speckdet.threads import ordered_map
 logger = logging.getLogger(__name__)
 
 _EXAMPLES = 3
+_SIZED = 16
 _METHOD = [
     "A neural network searched the imagery tile by tile, and gave each object that it found a "
     "score from 0 to 1. Those that reach their class's threshold are counted.",
@@ -64,6 +67,7 @@ def predict_all(
     """
     check_visits(visits)
     sources = find_sources(inputs, stack_bands=runner.info.scaling.source_bands > 1)
+    runner.plan_for(_pixels_of(sources, runner, options, areas), options)
     job = Job(runner, outputs, options, areas)
     with _locked_by_first(outputs.folder):
         summary = None
@@ -88,6 +92,18 @@ def predict_all(
     if entries and not summary:
         counts = entries[0].get("counts", counts)
     return Predictions(entries, counts, [{"name": ONLY_VISIT, "counts": counts}], [])
+
+
+def _pixels_of(
+    sources: Sequence[Source], runner: Runner, options: Options, areas: Sequence[Area]
+) -> Iterator[float]:
+    """In all, about as many as will be searched. Only a few of the sources are opened."""
+    sample = sources[:: 1 + len(sources) // _SIZED]
+    for source in sample:
+        with suppress(SpeckDetError), open_scene(source) as scene:  # Its own turn reports that.
+            share = area_on(areas, scene).area / (scene.width * scene.height) if areas else 1
+            pixels = pixels_to_search(scene, runner.info.input_spec, options)
+            yield share * pixels * len(sources) / len(sample)
 
 
 def _is_folder(name: str | Path | Scene) -> bool:

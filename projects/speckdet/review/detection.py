@@ -103,6 +103,7 @@ class Detection:
 
     def _each_scene(self, detect: Callable[[ReviewScene], Coverage]) -> list[Coverage]:
         scenes = self._subject.scenes
+        self._runner.plan_for(map(_pixels_of, scenes), self._options)
         threads = self._runner.network.threads
         results = ordered_map(detect, scenes, threads if len(scenes) >= 2 * threads > 2 else 0)
         return list(progress.track(results, "Images", len(scenes)))
@@ -154,6 +155,12 @@ class Detection:
         self._found[number] = found
         self._shares[number] = share
         self._version += 1
+
+
+def _pixels_of(scene: ReviewScene) -> float:
+    view = scene.open_view()
+    with view.scene:
+        return view.pixels
 
 
 def _keep(path: Path, key: str, coverage: Coverage, found: Detections) -> None:

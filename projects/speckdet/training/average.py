@@ -1,5 +1,7 @@
 """A moving average of the weights, which is what gets validated and saved."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
@@ -15,5 +17,7 @@ class WeightAverage:
         self._averaged = [self.weights[name] for name in live]
 
     @torch.no_grad()
-    def update(self, step: int) -> None:
-        torch._foreach_lerp_(self._averaged, self._live, 1 / (1 + self.share * step))
+    def update(self, step: int | torch.Tensor) -> None:
+        weight = 1 / (1 + self.share * step)
+        weights: Any = [weight] * len(self._live) if isinstance(step, torch.Tensor) else weight
+        torch._foreach_lerp_(self._averaged, self._live, weights)

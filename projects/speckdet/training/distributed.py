@@ -23,10 +23,6 @@ def launch(
     from torch.distributed.elastic.multiprocessing.api import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
-    if 0 < torch.cuda.device_count() < processes:
-        raise SpeckDetError(
-            f"This machine has {torch.cuda.device_count()} GPU(s). Lower --num-gpus."
-        )
     host, port = _address(url, machines)
     flags = {
         "nproc-per-node": processes,
@@ -55,6 +51,8 @@ def process_group(device: str = "auto") -> Iterator[None]:
         return
     on_gpu = device != "cpu" and torch.cuda.is_available()
     if on_gpu:
+        if (count := torch.cuda.device_count()) < int(os.environ.get("LOCAL_WORLD_SIZE", 1)):
+            raise SpeckDetError(f"This machine has {count} GPU(s). Lower --num-gpus.")
         torch.cuda.set_device(choose_device("cuda"))
     # Gloo announces each group on standard output, where only the result belongs.
     output = os.dup(1)

@@ -52,9 +52,8 @@ class Muon(torch.optim.AdamW):
         for weight, step in zip(weights, orthogonalise(directions)):
             size = 0.2 * max(step.shape) ** 0.5
             step = step.reshape(weight.movedim(1, -1).shape).movedim(-1, 1)
-            weight.mul_(1 - group["lr"] * group["weight_decay"]).add_(
-                step, alpha=-group["lr"] * size
-            )
+            rate = group["lr"]  # In a CUDA graph it is a tensor, which `alpha` doesn't take.
+            weight.mul_(1 - rate * group["weight_decay"]).sub_(step * (rate * size))
         super().step()
 
 

@@ -58,6 +58,7 @@ FREE_SETTINGS = {
     "train.accumulate",
     "train.backbone_weights",
     "train.expected_threshold",
+    "train.cuda_graph",
     "train.mixed_precision",
 }
 

@@ -15,8 +15,12 @@ from speckdet.loading.batches import Batch
 from speckdet.modeling.deferred_metrics import Measured, deferring, read_back, record
 from speckdet.modeling.precision import faster_cuda
 from speckdet.training.checkpoint import TrainingState
+from speckdet.training.graphed_step import GraphedStep, can_be_graphed
 
 logger = logging.getLogger(__name__)
+
+#: For a batch of more pixels, tuning cuDNN takes half a minute, and several times a step's memory.
+_MOST_TUNED = 2**20
 
 
 class DivergedError(FloatingPointError):
@@ -33,21 +37,28 @@ class Stepper:
         self._settings = settings
         options = {"broadcast_buffers": False, **settings.get("ddp", {}), "device_ids": None}
         self._network = create_ddp_model(state.model, **options)
-        self._speed = {"tf32": settings.mixed_precision, "autotune": fixed_shapes}
+        self._fixed_shapes = fixed_shapes
+        self._graphed = None
+        if fixed_shapes and can_be_graphed(state, settings):
+            self._graphed = GraphedStep(state, self._whole_step)
         self._unread: list[Measured] = []
         self._stop: torch.Tensor | None = None
 
     def step(self, batch: Batch, wants_to_stop: bool) -> None:
         """A request to stop travels to the other processes with the losses."""
         with deferring(self._unread):
-            losses = self._within_memory(batch)
+            losses = self._graphed(batch) if self._graphed else None
+            if losses is None:
+                self._graphed = None
+                losses = self._within_memory(batch)
+                self._update_weights(self._state.steps_done)
             message = torch.stack(list(losses.values()))
             if (world := comm.get_world_size()) > 1:
                 message = torch.cat([message, message.new_full((1,), wants_to_stop)])
                 torch.distributed.all_reduce(message)
                 message, self._stop = message[:-1] / world, message[-1]
             record(dict(zip(losses, message)) | {"total_loss": message.sum()})
-        self._update_weights()
+        self._state.steps_done += 1
 
     def catch_up(self) -> bool:
         """Store what was measured since the last call. Returns whether another process wants to
@@ -61,13 +72,16 @@ class Stepper:
                     raise DivergedError(step, [n for n, v in row.items() if not math.isfinite(v)])
         return self._stop is not None and bool(self._stop)
 
+    def _whole_step(self, batch: Batch, steps_done: torch.Tensor) -> dict[str, torch.Tensor]:
+        losses = self._backpropagate(batch, parts=1)
+        self._update_weights(steps_done)
+        return losses
+
     def _within_memory(self, batch: Batch) -> dict[str, torch.Tensor]:
         while True:
             parts = self._settings.accumulate
             try:
-                self._state.optimizer.zero_grad()
-                with faster_cuda(**self._speed):
-                    return self._backpropagate(batch, parts)
+                return self._backpropagate(batch, parts)
             except torch.OutOfMemoryError:
                 pass  # Its traceback holds the failed pass's tensors until this block is left.
             more = next((n for n in range(parts + 1, len(batch) + 1) if len(batch) % n == 0), None)
@@ -88,18 +102,23 @@ class Stepper:
             self._settings.accumulate = more
 
     def _backpropagate(self, batch: Batch, parts: int) -> dict[str, torch.Tensor]:
+        self._state.optimizer.zero_grad()
         size = len(batch) // parts
+        autotune = self._fixed_shapes and size * batch[0]["image"][0].numel() <= _MOST_TUNED
         totals: dict[str, torch.Tensor] = {}
         for part in range(parts):
             defer = self._network is not self._state.model and part < parts - 1
-            with self._network.no_sync() if defer else nullcontext():
+            with (
+                self._network.no_sync() if defer else nullcontext(),
+                faster_cuda(self._settings.mixed_precision, autotune),
+            ):
                 losses = self._network(batch[part * size : (part + 1) * size])
                 self._state.scaler.scale(torch.stack([*losses.values()]).sum() / parts).backward()
             for name, loss in losses.items():
                 totals[name] = totals.get(name, 0) + loss.detach() / parts
         return totals
 
-    def _update_weights(self) -> None:
+    def _update_weights(self, steps_done: int | torch.Tensor) -> None:
         state = self._state
         limit = self._settings.clip_grad_norm
         if limit:
@@ -108,5 +127,4 @@ class Stepper:
         state.scaler.step(state.optimizer)
         state.scaler.update()
         if state.average:
-            state.average.update(state.steps_done)
-        state.steps_done += 1
+            state.average.update(steps_done)

@@ -20,7 +20,7 @@ def test_onnx_agrees_with_torch_at_any_size(trained, cli, tmp_path):
         > 20
     )
     exported, original = (
-        Detector.load(tmp_path / "m.onnx"),
+        Detector.load(tmp_path / "m.onnx", "cpu"),
         Detector.load(trained, "cpu", mixed_precision=False),
     )
     assert exported.info == original.info
@@ -36,6 +36,7 @@ def test_onnx_agrees_with_torch_at_any_size(trained, cli, tmp_path):
         write_image(tmp_path / "a.png", scene),
         "--output",
         tmp_path / "out",
+        "--device=cpu",
         "--json",
     )
     assert sum(result.json["counts"].values()) == len(original(scene))

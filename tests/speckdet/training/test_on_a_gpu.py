@@ -40,19 +40,21 @@ NARROW = {
         ("specknet/base", 10),
         ("dcn_yolo/lite", 10),
         ("dcn_yolo/aitod", 10),
-        ("dcedet/lite", 20),
-        ("dcedet/aitodv2_r50_1x", 20),
+        ("dcedet/lite", 17),
+        ("dcedet/aitodv2_r50_1x", 17),
     ],
 )
 def test_a_step_seldom_waits(name, most, few_scenes, tmp_path):
-    """Each copy counts, and so does reading the losses, which here follows every step."""
+    """Each copy counts, and so does reading the losses, which here follows every step. The calls
+    of NMS follow the number of proposals, and are left out.
+    """
     counts = []
 
     class Counting(Trainer):
         def run_step(self):
             waits.clear()
             super().run_step()
-            counts.append(sum(waits.values()))
+            counts.append(sum(waits.values()) - waits["nms"])
 
     settings = [
         *ON_GPU,

@@ -110,8 +110,10 @@ class ChunkReader:
         return futures
 
     def _future(self, chunk: Window, pool: ThreadPoolExecutor) -> Future:
-        if chunk not in self._needed:
-            self._needed[chunk] = self._spare.pop(chunk, None) or pool.submit(self._load, chunk)
+        if chunk in self._spare:
+            self._needed[chunk] = self._spare.pop(chunk)
+        elif chunk not in self._needed:
+            self._needed[chunk] = pool.submit(self._load, chunk)
         return self._needed[chunk]
 
     def _load(self, chunk: Window) -> StoredPixels:

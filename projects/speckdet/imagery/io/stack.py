@@ -76,7 +76,7 @@ class StackScene(Scene):
             file.stop_expecting()
 
     def read_stored(self, window: Window, bands: list[int]) -> StoredPixels:
-        planes = {}
+        planes: dict[tuple[RasterScene, int], np.ndarray] = {}
         masks = []
         for file, numbers in self._numbers_by_file(bands).items():
             # The files share GDAL's one cache, which has to hold two rows of blocks of each.

@@ -39,6 +39,9 @@ class TorchNetwork:
         self.model = model.requires_grad_(False)
         self._most_images = _images_per_pass(model)
         self.on_gpu = self._device.type == "cuda"
+        # The papers' models pool over a whole tile, and limit its detections.
+        if self.on_gpu and hasattr(model, "detect_normalised"):
+            self.large_tile = 2560
         self.batch_pixels = 2**18  # A CPU is fastest on what stays in its cache.
         if self.on_gpu and torch.cuda.is_available():
             free, _ = torch.cuda.mem_get_info(self._device)
@@ -56,11 +59,8 @@ class TorchNetwork:
         raise MemoryError
 
     def _run(self, tiles: list[np.ndarray], threshold: float) -> list[Detections]:
-        flat = torch.from_numpy(np.concatenate([tile.ravel() for tile in tiles])).to(self._device)
-        inputs = [
-            {"image": pixels.view(tile.shape).permute(2, 0, 1), "score_threshold": threshold}
-            for tile, pixels in zip(tiles, flat.split([tile.size for tile in tiles]))
-        ]
+        images = (torch.tensor(np.ascontiguousarray(tile), device=self._device) for tile in tiles)
+        inputs = [{"image": x.permute(2, 0, 1), "score_threshold": threshold} for x in images]
         found = []
         for group in same_size_groups(inputs):
             for start in range(0, len(group), self._most_images):
