@@ -137,11 +137,13 @@ def train_net(capsys, monkeypatch):
 @pytest.fixture(scope="session")
 def runs(scenes, made_once):
     """The folder of a preset's run on the generated scenes, long enough to detect most objects."""
-    length = ["train.max_iter=250", "train.validations=2", "dataloader.batch_size=6"]
-    return lambda preset: made_once(
-        preset.replace("/", "-"),
-        lambda folder: train_config(quick_config(preset, scenes, folder, *length)),
-    )
+
+    def train(preset, folder):
+        steps = 140 if preset == "dcedet/lite" else 250  # Its steps are slow, and it needs fewer.
+        length = [f"train.max_iter={steps}", "train.validations=2", "dataloader.batch_size=6"]
+        train_config(quick_config(preset, scenes, folder, *length))
+
+    return lambda preset: made_once(preset.replace("/", "-"), partial(train, preset))
 
 
 @pytest.fixture(params=PRESETS)

@@ -30,7 +30,8 @@ def test_a_run_records_itself(trained):
     record, rows = json.loads((trained / "run.json").read_text()), read_metrics(trained)
     assert record["config"]["data"]["num_classes"] == 3
     assert (record["seed"], record["versions"]["detectron2"]) == (0, "0.6")
-    assert [row["iteration"] for row in rows if "val/AP" in row] == [124, 249]
+    steps = record["config"]["train"]["max_iter"]
+    assert [row["iteration"] + 1 for row in rows if "val/AP" in row] == [steps // 2, steps]
     assert all({"total_loss", "lr"} <= row.keys() for row in rows)
     assert list(trained.glob("tensorboard/events.*"))
 
