@@ -1,5 +1,6 @@
 """Which window of which image each training example shows."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import cv2
@@ -20,6 +21,7 @@ from speckdet.loading.cutting import (
     point_in_area,
     turning,
 )
+from speckdet.loading.ending import PlainEnding
 from speckdet.loading.image_cache import ImageCache
 from speckdet.loading.variety import PASTE_MARGIN, Variety, overlaid, pasted
 from speckdet.structures.labels import Labels
@@ -43,6 +45,7 @@ class CropSampler:
             set with a weight of 1 / sqrt(objects of its class), so that rare ones are seen.
         mosaic: The share of crops that are pieced together from four windows.
         variety: What some crops get on top, if the run sees its data many times. See `plan_for`.
+        ending: When the run goes over to crops that are not changed at all.
         weights: For each sample, how many times as often as usual it is seen.
     """
 
@@ -56,6 +59,7 @@ class CropSampler:
         mosaic: float,
         augmentation: Augmentation,
         variety: Variety | None = None,
+        ending: PlainEnding | None = None,
         weights: ArrayLike = 1,
     ):
         self.samples = samples
@@ -74,6 +78,8 @@ class CropSampler:
         self._epoch = -1
         self._order = self._slots
 
+        self.ending = ending
+        self._plain_from = math.inf
         self.variety = variety
         self.variety_share = 0.0
         self._stock: dict[tuple[str, int], Crop] = {}
@@ -97,14 +103,28 @@ class CropSampler:
     def epoch_length(self) -> int:
         return len(self._slots)
 
-    def plan_for(self, crops: int) -> None:
-        """Say how many crops the whole run takes."""
+    def plan_for(self, crops: int, objects: int | None = None) -> None:
+        """Say how many crops the whole run takes, and how many of the objects count, if not all."""
+        objects = objects or len(self._objects)
         if self.variety:
-            self.variety_share = self.variety.share(crops, len(self._objects))
+            self.variety_share = self.variety.share(crops, objects)
+        if self.ending:
+            self._plain_from = crops - self.ending.length(crops, objects)
 
     def __call__(self, position: int) -> Crop:
         rng = np.random.default_rng([self.seed, 0, position])
         image = self._scheduled_image(position)
+        if position < self._plain_from:
+            pixels, labels = self._augmented(image, rng)
+        else:
+            pixels, labels = self._piece(image, (self.size, self.size), Augmentation(), rng)
+        for channel in self.images.views[image].scaling.optional_channels:
+            if rng.random() < WITHOUT_BAND:
+                pixels = pixels.copy()
+                pixels[..., channel] = ABSENT
+        return Crop(pixels, labels)
+
+    def _augmented(self, image: int, rng: np.random.Generator) -> Crop:
         variety = self.variety if self.variety and rng.random() < self.variety_share else None
         augmentation = variety.augmentation if variety else self.augmentation
         if rng.random() < self.mosaic:
@@ -113,12 +133,7 @@ class CropSampler:
             crop = self._piece(image, (self.size, self.size), augmentation, rng)
         if variety or augmentation.degrades:
             crop = self._altered(crop, variety, augmentation, rng)
-        pixels, labels = self.augmentation.turn(*crop, rng)
-        for channel in self.images.views[image].scaling.optional_channels:
-            if rng.random() < WITHOUT_BAND:
-                pixels = pixels.copy()
-                pixels[..., channel] = ABSENT
-        return Crop(pixels, labels)
+        return Crop(*self.augmentation.turn(*crop, rng))
 
     def _scheduled_image(self, position: int) -> int:
         epoch, place = divmod(position, self.epoch_length)

@@ -96,10 +96,7 @@ def mixed_crops(
         seed=cfg.train.seed,
         weights=[weight] * len(true) + [1] * len(guessed),
     )
-    run_crops = cfg.train.max_iter * cfg.dataloader.batch_size
-    crops.plan_for(run_crops)
     # As varied as for the true labels alone: a model learns nothing from crops that it already
     # gets right.
-    if crops.variety:
-        crops.variety_share = crops.variety.share(runs * run_crops, true_objects)
+    crops.plan_for(runs * cfg.train.max_iter * cfg.dataloader.batch_size, true_objects)
     return crops

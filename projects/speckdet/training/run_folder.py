@@ -20,6 +20,7 @@ from speckdet.files import write_json
 from speckdet.loading.augment import Augmentation
 from speckdet.loading.batches import StepLoader
 from speckdet.loading.crops import CropSampler
+from speckdet.loading.ending import PlainEnding
 from speckdet.loading.variety import Variety
 from speckdet.model_files.architecture import block_name, building_blocks, describe, revive
 from speckdet.model_files.run_record import (
@@ -39,6 +40,7 @@ _TRAINING_BLOCKS: list[Any] = [
     get_detection_dataset_dicts,
     Augmentation,
     CropSampler,
+    PlainEnding,
     Variety,
     Muon,
     WarmupCosine,

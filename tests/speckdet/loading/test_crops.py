@@ -15,6 +15,7 @@ from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.view import InputSpec, view_of
 from speckdet.loading.augment import Augmentation
 from speckdet.loading.crops import CropSampler
+from speckdet.loading.ending import PlainEnding
 from speckdet.loading.image_cache import ImageCache
 from speckdet.loading.variety import Variety
 from speckdet.structures.labels import Labels
@@ -176,3 +177,20 @@ def test_turned_and_pasted_objects_are_where_their_boxes_say(position, zoom, ban
 def test_variety_grows_with_how_often_the_data_is_seen():
     variety = Variety(Augmentation(), paste=1, overlay=1, views=[4, 100])
     assert [variety.share(crops, 10) for crops in (20, 200, 5000)] == pytest.approx([0, 0.5, 1])
+
+
+@pytest.mark.parametrize(
+    ("views_each", "least_objects", "plain_from"), [(100, 1, 30), (4, 1, 36), (100, 2, 40)]
+)
+def test_the_last_crops_of_a_run_are_windows_of_the_image(views_each, least_objects, plain_from):
+    pixels = np.random.default_rng(0).integers(1, 255, (60, 60, 3), np.uint8)
+    labels = Labels([(20, 20, 25, 23)])
+    samples = [Sample(open_scene(pixels), 1, "", labels, labels)]
+    augmentation = Augmentation(scale=0.3, brightness=0.3, **TURNS)
+    ending = PlainEnding(0.25, views_each, least_objects)
+    images = ImageCache(views(samples), 10)
+    crops = CropSampler(samples, images, 0, 16, 1, 0.5, augmentation, ending=ending)
+    crops.plan_for(40)
+    windows = np.lib.stride_tricks.sliding_window_view(pixels, (16, 16, 3))
+    is_plain = [(windows == crops(step).pixels).all(axis=(3, 4, 5)).any() for step in range(40)]
+    assert is_plain == [step >= plain_from for step in range(40)]
