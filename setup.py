@@ -45,7 +45,7 @@ setup(
             "mypy",
             "playwright",
             "pyproj",
-            "pytest",
+            "pytest>=9",
             "pytest-xdist",
             "ruff",
             "types-PyYAML",

@@ -58,7 +58,7 @@ def flat_settings(node: Any, key: str = "") -> dict[str, Any]:
     """A recorded config's values, by keys such as "train.seed"."""
     if not isinstance(node, dict):
         return {key: node}
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, child in node.items():
         settings |= flat_settings(child, f"{key}.{name}".lstrip("."))
     return settings

@@ -33,7 +33,7 @@ _TRUE_SHARE = 0.3
 
 def counts_at(found: Sequence[Detections], thresholds: Sequence[float]) -> list[float]:
     reported = Detections.join(found).above(thresholds)
-    return np.bincount(reported.classes, minlength=len(thresholds)).tolist()
+    return np.bincount(reported.classes, minlength=len(thresholds)).astype(float).tolist()
 
 
 def thresholds_for_counts(found: Sequence[Detections], counts: Sequence[float]) -> list[float]:

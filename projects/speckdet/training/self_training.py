@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from detectron2.engine import HookBase
@@ -21,7 +21,7 @@ from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.export.stored_graphs import can_store_graph, float_graph
 from speckdet.inference.backends.onnx_runtime import StoredNetwork
 from speckdet.inference.runner import Runner
-from speckdet.loading.batches import Batch
+from speckdet.loading.batches import Batch, StepLoader
 from speckdet.loading.image_cache import ImageCache
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import MODEL_NAME
@@ -81,7 +81,8 @@ class SelfTraining(HookBase):
             if self._labels:
                 guessed = list(map(as_sample, self._chips, self._labels))
                 crops = mixed_crops(cfg, self._data.train, guessed, self._images)
-            with closing(iter(loaders.train_loader(cfg, self._data, crops))) as batches:
+            loader = cast(StepLoader, loaders.train_loader(cfg, self._data, crops))
+            with closing(iter(loader)) as batches:
                 yield from islice(batches, end - done)
 
     def after_step(self) -> None:

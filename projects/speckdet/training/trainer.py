@@ -108,6 +108,7 @@ class Trainer(DefaultTrainer):
         )
         # DefaultTrainer's `model`, `optimizer` and `data_loader` are kept on `_trainer`.
         self._trainer = self.state
+        self.data_loader: Iterable[Any]
         self.self_training = None
         if self.data.unlabelled:
             self.self_training = SelfTraining(

@@ -71,7 +71,7 @@ def _taken_ground(
     labelled = defaultdict(list)
     for sample in chain(*dataset.splits.values()):
         labelled[sample.digest].append(area_of(sample))
-    taken = defaultdict(list)
+    taken: dict[int, list[shapely.Geometry]] = defaultdict(list)
     for row, sample in enumerate(samples):
         if sample.digest in labelled:
             taken[row] += labelled[sample.digest]

@@ -1,5 +1,6 @@
 """GDAL's handles on one raster. A handle serves one thread at a time, so there may be several."""
 
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -32,6 +33,8 @@ class Handles:
         self._address = None
         self._options = {} if overview_level is None else {"OVERVIEW_LEVEL": overview_level}
         self._idle: list[rasterio.DatasetReader] = []
+        # For a URL, opening fetches the header, and closing drops it from GDAL's cache.
+        self._header_lock = threading.Lock()
         if archive:
             self.path = archive / source
             self._address = f"/vsizip/{{{archive.absolute()}}}/{source}"
@@ -82,7 +85,8 @@ class Handles:
         try:
             result = read(file)
         except BaseException:
-            file.close()  # It would remember a server's bad reply.
+            with self._header_lock:
+                file.close()  # It would remember a server's bad reply.
             raise
         self._idle.append(file)
         return result
@@ -95,7 +99,12 @@ class Handles:
 
     def _open(self) -> rasterio.DatasetReader:
         if self.url:
-            return rasterio.open(self.url, **self._options)
+            # rasterio keeps the GIL while it reads the masks' flags. If that waited for another
+            # thread's request of the same bytes, which needs the GIL to log, both would hang.
+            with self._header_lock:
+                file = rasterio.open(self.url, **self._options)
+                _ = file.mask_flag_enums
+            return file
         if not (self._address or self.path.is_file()):
             raise SpeckDetError(f"{self.name}: no such image. Check the path.")
         return open_raster_file(self.path, self._address, **self._options)

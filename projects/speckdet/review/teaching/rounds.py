@@ -49,7 +49,7 @@ from speckdet.training.pseudo_labels import (
 )
 
 ROUND_STEPS = 150
-FINISH_STEPS = 1000
+FINISH_STEPS = 2000
 #: The shares of its steps after which Finish labels the unlabelled ground anew, and its end.
 _FINISH_STAGES = (1 / 3, 2 / 3, 1)
 #: Shares of the config's learning rate: for a round, and on top of that for a model that was
