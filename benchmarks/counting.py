@@ -147,18 +147,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=500)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--most", type=int, help="stop at so many windows; by default no limit")
-    parser.add_argument(
-        "--mosaic-threshold",
-        type=float,
-        help="for the mosaic's bad model, in place of a wrong zoom",
-    )
     args = parser.parse_args()
     if args.most is not None and args.most < 20:
         parser.error("--most has to be at least 20, since there is no interval before.")
-    sets = dict(SETS)
-    if args.mosaic_threshold is not None:
-        good, _ = sets["mosaic"]
-        sets["mosaic"] = good, good | {"threshold": args.mosaic_threshold}
     header = [
         *["Set", "Options", "Class", "Objects", "The model alone", "Coverage at 30, 60"],
         *["Bias at 30, 60", "Stopping: coverage, median windows", "Error at 60", "With no model"],
@@ -169,7 +160,7 @@ def main() -> None:
     for name in args.sets:
         with tempfile.TemporaryDirectory(dir=SCRATCH) as scratch:
             model, images, labels = subject_of(name, args.run, Path(scratch))
-            for options in sets[name]:
+            for options in SETS[name]:
                 review = Review(
                     Path(scratch, "review"), images, model=model, visits="one", **options
                 )

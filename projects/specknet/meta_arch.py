@@ -17,6 +17,8 @@ from specknet.shapes import Oriented, Points, Upright
 
 #: Scores start here, so that the background doesn't swamp the first steps.
 _PRIOR = 0.01
+#: In px. What is centred further beyond the image's edge was seen in its padding.
+_EDGE = 1
 
 
 class SpeckNet(nn.Module):
@@ -128,7 +130,9 @@ class SpeckNet(nn.Module):
         ]
         rows, scores, classes = (torch.cat(parts) for parts in zip(*found))
         kept = self.shape.nms(rows, scores, classes, limits, self.nms_threshold)
-        kept = kept[: self.max_detections]
+        beyond = self.shape.centres_and_sides(rows[kept])[0] - limits[:2]
+        is_shown = beyond[:, 0].maximum(beyond[:, 1]) < _EDGE
+        kept = kept[is_shown.nonzero()[:, 0]][: self.max_detections]
         return self.shape.results(rows[kept], limits), scores[kept], classes[kept]
 
 

@@ -146,10 +146,7 @@ def test_it_learns_and_runs_in_every_back_end(shape_run, bar_set, cli, tmp_path)
     assert (
         isinstance(stored.network, StoredNetwork) and exact.kind == shape and agree(exact, exported)
     )
-    # So young a model has many scores near its threshold, and 8 bits move each a little.
-    [threshold] = stored.info.thresholds
-    fewest, most = (len(stored(image, threshold=threshold + step)) for step in (0.02, -0.02))
-    assert 20 < len(exact) and fewest <= len(exact) <= most
+    assert len(stored(image)) == pytest.approx(len(exact), abs=2) and len(exact) > 20
     assert stored(np.zeros((40, 40, 3), np.uint8), threshold=1).kind == shape
 
 

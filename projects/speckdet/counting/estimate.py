@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from speckdet.counting.clues import FOUND, risk
+from speckdet.counting.clues import FAINT, FOUND, risk
 
 #: With fewer, the spread of the mistakes is too little known for an interval.
 LEAST_WINDOWS = 20
@@ -20,6 +20,12 @@ _LEAST_RISK = 0.3
 _REACH = np.array([[2.05], [2.25]])
 #: Below and above: the spread allows for one window that is wrong by so many times its share.
 _UNMET = np.array([[0.7], [1.9]])
+#: A crowded window holds so many objects. One on empty-looking ground stands for at most so many
+#: times the total.
+_CROWD = 30
+_MOST_UNMET = 6
+#: Any model may miss a third of a window's objects. It is blind to those beyond that.
+_USUAL_SHORTFALL = 1.5
 #: Below and above: a skipped window is wrong by up to so many times what is expected of it.
 _SKIPPED_REACH = np.array([[1.0], [2.5]])
 
@@ -156,8 +162,19 @@ def _margins(sample: Sample, residuals: np.ndarray, rest: np.ndarray) -> np.ndar
     shares = objects / sample.inclusion[:, None]
     usual_share = ((shares / shares.sum(axis=0)) ** 2).sum(axis=0)
     one_window = rest * usual_share / np.sqrt(count * usual_share[-1])
-    spread = np.sqrt(variance + one_more**2 + (_UNMET * one_window) ** 2)
-    return _REACH * (1 + 2 / count) * spread
+    variances = variance + one_more**2 + (_UNMET * one_window) ** 2
+    # A model that is blind to some of the sample's objects may be so to a whole crowd, on ground
+    # that looks empty and is seldom drawn.
+    crowd = min(_CROWD * weights.max(), _MOST_UNMET * rest[-1])
+    variances[1] += (_blind_shares(sample) * crowd) ** 2
+    return _REACH * (1 + 2 / count) * np.sqrt(variances)
+
+
+def _blind_shares(sample: Sample) -> np.ndarray:
+    """(K + 1,) of all the sample's objects."""
+    signs = sample.clues[..., FOUND] + sample.clues[..., FAINT]
+    unexplained = sample.counts - _USUAL_SHORTFALL * signs
+    return np.maximum(_with_sum(unexplained), 0).sum(axis=0) / (sample.counts.sum() + 1)
 
 
 def _skipped_margins(sample: Sample, fit: Fit) -> np.ndarray:

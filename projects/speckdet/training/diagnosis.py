@@ -18,6 +18,8 @@ _LEAST_AP = 2
 _LEAST_STEPS = 200
 #: So many training images show whether a model has learned at least those.
 _IMAGES = 8
+#: It takes so many validation objects to tell that a model fails on those alone.
+_LEAST_OBJECTS = 20
 
 
 def report_if_useless(
@@ -27,7 +29,9 @@ def report_if_useless(
     validation: Evaluation | None,
     score: Callable[[Sequence[Sample]], Evaluation],
 ) -> None:
-    """Without validation, the run is judged by `score` on some of its training images."""
+    """Without validation, the run is judged by `score` on some of its training images. A handful
+    of validation objects may all be missed by a useful model, so they don't condemn one.
+    """
     if validation and _is_useful(validation):
         return
     if cfg.train.max_iter < _LEAST_STEPS:
@@ -36,7 +40,7 @@ def report_if_useless(
         return
     occupied = [sample for sample in data.train if len(sample.labels.objects)]
     if _is_useful(score(occupied[:: -(-len(occupied) // _IMAGES)])):
-        if validation:
+        if validation and sum(len(sample.labels.objects) for sample in data.val) >= _LEAST_OBJECTS:
             _warn(
                 "It does find the objects that it was trained on, so the validation images are "
                 "unlike those, or labelled otherwise. Label more of such ground for training."

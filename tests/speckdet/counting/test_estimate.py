@@ -53,6 +53,14 @@ def test_it_is_unbiased_and_its_interval_is_neither_too_narrow_nor_too_wide(opti
     assert np.mean(highs - lows) / 2 < 3.3 * error
 
 
+def test_the_interval_allows_for_crowds_that_a_partly_blind_model_leaves_no_sign_of():
+    clues, counts = ground(busy=0.05)
+    clues[::3] *= 0.2
+    counts[np.flatnonzero(counts[:, 0] == 0)[:8]] = 25
+    _, lows, highs = repeated(clues, counts, 60)
+    assert np.mean((lows <= counts.sum()) & (counts.sum() <= highs)) >= 0.92
+
+
 def test_each_window_is_drawn_as_often_as_it_is_said_to_be():
     """So the weights of a sample add up to 1 for each window, on average."""
     chance = chances(np.array([0, 0, 1, 1, 2, 5, 9, 40.0]), np.zeros(8), np.ones(8))

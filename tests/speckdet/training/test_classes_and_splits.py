@@ -109,23 +109,28 @@ def test_as_published_keeps_every_image_and_lets_no_reported_one_choose(cli, tmp
 
 
 @pytest.mark.parametrize(
-    ("validation", "training", "crop", "said"),
+    ("validation", "images", "training", "crop", "said"),
     [
-        (30, 0, 64, ""),
-        (None, 50, 64, ""),
-        (0.5, 50, 64, "validation images are unlike"),
-        (None, 0, 64, "whether the labels lie on them"),
-        (0, 0, 32, "don't fit its crops"),
+        (30, 5, 0, 64, ""),
+        (None, 5, 50, 64, ""),
+        (0.5, 5, 50, 64, "validation images are unlike"),
+        (0.5, 1, 50, 64, ""),  # Four objects may be missed by chance.
+        (None, 5, 0, 64, "whether the labels lie on them"),
+        (0, 1, 0, 32, "don't fit its crops"),
     ],
 )
-def test_a_run_near_ap_0_names_the_likely_cause(validation, training, crop, said, tmp_path, caplog):
+def test_a_run_near_ap_0_names_the_likely_cause(
+    validation, images, training, crop, said, tmp_path, caplog
+):
     def scored(ap):
         return None if ap is None else SimpleNamespace(metrics={"AP": ap})
 
     settings = ["train.max_iter=500", "data.zoom=1.5", f"dataloader.crops.size={crop}"]
     cfg = quick_config("specknet/base", as_user.small_set(tmp_path), "", *settings)
     fit = fitted(cfg)
+    data = prepare_data(cfg)
+    data = SimpleNamespace(train=data.train, val=data.val * images)
     diagnosis.report_if_useless(
-        fit.cfg, prepare_data(cfg), fit.info, scored(validation), lambda _: scored(training)
+        fit.cfg, data, fit.info, scored(validation), lambda _: scored(training)
     )
     assert said in caplog.text and ("near 0" in caplog.text) == bool(said)

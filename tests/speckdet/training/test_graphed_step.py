@@ -55,8 +55,9 @@ def crowded_later(step, batch):
         rows = torch.arange(len(item["instances"]), device=item["image"].device)
         item["instances"] = item["instances"][rows[:1].repeat([0, 1, 1, 1, 2, 30, 1][step])]
         # Equal objects would tie for their cells, and rounding would decide.
-        boxes = item["instances"].gt_boxes.tensor
-        boxes *= 1 - 0.02 * torch.arange(len(boxes), device=boxes.device)[:, None]
+        objects = item["instances"]
+        geometry = objects.gt_points if objects.has("gt_points") else objects.gt_boxes.tensor
+        geometry *= 1 - 0.02 * torch.arange(len(geometry), device=geometry.device)[:, None]
     return batch
 
 
