@@ -55,8 +55,8 @@ def test_it_is_unbiased_and_its_interval_is_neither_too_narrow_nor_too_wide(opti
 
 def test_the_interval_allows_for_crowds_that_a_partly_blind_model_leaves_no_sign_of():
     clues, counts = ground(busy=0.05)
-    clues[::3] *= 0.2
-    counts[np.flatnonzero(counts[:, 0] == 0)[:8]] = 25
+    clues[::2] *= 0.1
+    counts[np.flatnonzero(counts[:, 0] == 0)[:6]] = 25
     _, lows, highs = repeated(clues, counts, 60)
     assert np.mean((lows <= counts.sum()) & (counts.sum() <= highs)) >= 0.92
 
