@@ -13,8 +13,10 @@ from speckdet.evaluation.scoring import Evaluation
 from speckdet.evaluation.thresholds import best_thresholds
 from speckdet.fitting.objects import TrainingObjects
 
-#: So many validation objects, of all classes together, choose the thresholds alone.
+#: So many validation objects of a class choose its threshold alone.
 PLENTY = 150
+#: Beside plenty of others, a rare class gets by with about this share of that.
+_RARE_SHARE = 0.1
 
 
 def expected_threshold(
@@ -32,9 +34,10 @@ def choose_thresholds(validation: Evaluation, expected: float | None) -> list[fl
     Where nothing is known of a detector's scores, `expected` is None and validation decides.
     """
     best = best_thresholds(validation)
-    rankings = validation.uncapped.rankings
-    lacking = PLENTY - sum(ranking.objects for ranking in rankings)
-    if expected is None or lacking <= 0:
+    if expected is None:
         return best.tolist()
+    rankings = validation.uncapped.rankings
+    objects = sum(ranking.objects for ranking in rankings)
     evidence = np.array([ranking.objects if ranking.ious.any() else 0 for ranking in rankings])
+    lacking = np.maximum(PLENTY - objects, _RARE_SHARE * (PLENTY - evidence)).clip(min=0)
     return (expected + (best - expected) * evidence / (evidence + lacking)).tolist()

@@ -12,7 +12,7 @@ import shapely
 
 from speckdet.data.dataset import Dataset, Sample, area_of
 from speckdet.data.problems import Problems
-from speckdet.data.splits.leaks import SLIVER, gap_for, ground_of, without_leaks
+from speckdet.data.splits.leaks import SLIVER, gap_for, ground_in, without_leaks
 from speckdet.data.splits.train_val import (
     TrainValSplit,
     divide,
@@ -21,7 +21,7 @@ from speckdet.data.splits.train_val import (
     recorded_split,
 )
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.geo.footprints import LONLAT, outline, to_pixels
+from speckdet.imagery.geo.footprints import outline
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.run_record import Inherited
 
@@ -101,10 +101,11 @@ class _SeenGround:
         areas = self._last_trained_in(samples)
         if not self._inherited_ground:
             return areas
-        return [
-            area.union(_ground_in(sample, self._inherited_ground))
-            for sample, area in zip(samples, areas)
-        ]
+        return [area.union(self.inherited_in(sample)) for sample, area in zip(samples, areas)]
+
+    def inherited_in(self, sample: Sample) -> shapely.Geometry:
+        """What only the models before the last run were trained on."""
+        return ground_in(sample, self._inherited_ground)
 
     def _last_trained_in(self, samples: Sequence[Sample]) -> list[shapely.Geometry]:
         """As in training, the same ground with other objects on it is no leak. It takes all the
@@ -141,21 +142,13 @@ class _SeenGround:
 
     def _area_in(self, sample: Sample) -> shapely.Geometry:
         if not self.has_pixels_of(sample):
-            return _ground_in(sample, self._ground)
+            return ground_in(sample, self._ground)
         if area := self._training_areas.get(self.name_of(sample)):
             return shapely.from_wkb(area)
-        is_last_runs = image_marks([sample])[0] in self._last_run_marks
-        ground = self._ground if is_last_runs else self._inherited_ground
-        return _ground_in(sample, ground) or outline(sample.scene)
-
-
-def _ground_in(sample: Sample, ground: shapely.Geometry | None) -> shapely.Geometry:
-    """In its pixels, the part of it that lies on `ground`."""
-    if not ground or not (footprint := ground_of([sample])):
-        return shapely.Polygon()
-    shared = shapely.clip_by_rect(ground, *footprint.bounds).buffer(0)
-    area = to_pixels(shared, LONLAT, sample.scene).buffer(0).intersection(area_of(sample))
-    return shapely.Polygon() if area.buffer(-SLIVER).is_empty else area
+        area = ground_in(sample, self._ground)
+        if image_marks([sample])[0] not in self._last_run_marks:
+            area = area.union(self.inherited_in(sample))
+        return area or outline(sample.scene)
 
 
 def _rest_of_training(
@@ -182,11 +175,14 @@ def _rest_of_training(
     for sample, trained in zip(samples, seen.trained_in(samples)):
         name = seen.name_of(sample)
         blocks = seen.held_out_in(sample)
+        unseen = None
         if name in held_out and not blocks and not seen.has_pixels_of(sample):
-            rest.append(sample)
+            unseen = sample
         elif name not in left_out and sample.path not in copies:
             unseen = _without(sample, trained, gap, blocks)
-            rest += [unseen] if unseen else []
+        # What the last run held out, an earlier one may have been trained on.
+        if unseen and (unseen := _without(unseen, seen.inherited_in(unseen), gap=0)):
+            rest.append(unseen)
     if not _has_objects(rest):
         return []
     _log_left_out(samples, rest)

@@ -14,6 +14,8 @@ logger = logging.getLogger(__name__)
 
 #: So many windows across and down are compared, each of about this side in the scene's px.
 _WINDOWS, _SIDE = 4, 256
+#: The nearest pixel is taken to be the first of a block, or the one in its middle.
+_NEAREST = (cv2.INTER_NEAREST, cv2.INTER_NEAREST_EXACT)
 
 
 class _Tolerance(NamedTuple):
@@ -56,9 +58,11 @@ def _fits(scene: Scene, overview: Scene, bands: list[int], tolerance: _Tolerance
     side = max(8, _SIDE * overview.width // scene.width)
     compare = partial(_variances, scene, overview, bands)
     rows = ordered_map(compare, overview.sample_windows(_WINDOWS, side), scene.readers)
-    errors, detail, contrast = np.reshape([row for row in rows if row], (-1, 3)).T
+    errors, detail, contrast, *from_pixels = np.reshape([row for row in rows if row], (-1, 5)).T
+    if np.sum(from_pixels, axis=1).min() < errors.sum():
+        return False
     allowed = tolerance.of_detail * detail + tolerance.of_contrast * contrast
-    # The first sees nearest pixels, and the second an edit in one place.
+    # The first sees a fault all over, and the second an edit in one place.
     return errors.sum() < allowed.sum() and (errors <= 2 * (allowed + allowed.mean())).all()
 
 
@@ -79,7 +83,9 @@ def _may_have_a_collar(overview: Scene, bands: list[int]) -> bool:
 
 
 def _variances(scene: Scene, overview: Scene, bands: list[int], window: Window) -> list[float]:
-    """The overview's error, and the scene's detail and contrast. Empty where it has no data."""
+    """The overview's error, the scene's detail and contrast, and how far the overview is from a
+    copy of the nearest pixels, in both ways. Empty where the scene has no data.
+    """
     small, small_valid = overview.read(window, bands)
     pixels, valid = scene.read(window.scaled(overview, scene), bands)
     size = window.width, window.height
@@ -90,8 +96,10 @@ def _variances(scene: Scene, overview: Scene, bands: list[int], window: Window) 
         return []
     detail = cv2.resize(grey * grey, size, interpolation=cv2.INTER_AREA) - means * means
     # Where only the overview has nodata, it is out of date, and its 0 counts against it.
-    errors = (np.nan_to_num(_grey(small, small_valid)) - means) ** 2
-    return [errors[known].mean(), detail[known].mean(), float(means[known].var())]
+    shown = np.nan_to_num(_grey(small, small_valid))
+    copies = [cv2.resize(grey, size, interpolation=way) for way in _NEAREST]
+    error, *from_pixels = (((shown - each) ** 2)[known].mean() for each in (means, *copies))
+    return [error, detail[known].mean(), float(means[known].var()), *from_pixels]
 
 
 def _grey(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 from speckdet.errors import SpeckDetError
 from speckdet.inference.backends import Network
 from speckdet.inference.backends.onnx_runtime import ExportedNetwork, StoredNetwork, repaired
+from speckdet.inference.pipeline import MOST_THREADS
 from speckdet.machine import TRAINING_INSTALL, cores, gpu_is_visible, has_training_install, launched
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import is_exported
@@ -50,7 +51,8 @@ def load_network(path: Path, device: str, reduced_precision: bool) -> tuple[Netw
 
 def is_worth_a_gpu(pixels: float, precision: str) -> bool:
     """Whether a stored graph would take longer over so many pixels than a GPU takes to start."""
-    return pixels * (1 if precision == "int8" else 2) > _PIXELS_PER_CORE * cores()
+    threads = min(cores(), MOST_THREADS)
+    return pixels * (1 if precision == "int8" else 2) > _PIXELS_PER_CORE * threads
 
 
 def torch_has_a_gpu() -> bool:

@@ -18,7 +18,7 @@ from speckdet.threads import ordered_map, read_ahead
 #: It is shown each tile's pixels, from any thread.
 Watcher = Callable[[SceneTile, PreparedPixels], None]
 #: Each of the network's threads takes about 100 MB. So many others can keep a GPU fed.
-_MOST_THREADS, _MOST_FEEDERS = 16, 8
+MOST_THREADS, _MOST_FEEDERS = 16, 8
 T = TypeVar("T")
 #: Without its pixels, if any thread may read them.
 _Stored = tuple[SceneTile, StoredPixels | None]
@@ -67,7 +67,7 @@ def run_tiles(
         results = ordered_map(
             lambda batch: detect(list(map(prepare, batch))),
             _batches(stored, network.batch_pixels),
-            min(network.threads, _MOST_THREADS),
+            min(network.threads, MOST_THREADS),
         )
     else:
         prepared = ordered_map(prepare, stored, min(cores(), _MOST_FEEDERS))

@@ -126,7 +126,8 @@ class Runner:
         A caller that keeps the cores busy by itself turns `threads` off. `keep_weak` adds the
         detections under the threshold, which AP needs, and changes none of the others.
         """
-        tiles = (tile for view in views for tile in self._expected_tiles(view, options))
+        tiles_of = self._expected_tiles if threads else self.tiles_of
+        tiles = (tile for view in views for tile in tiles_of(view, options))
         thresholds = self.thresholds(0 if keep_weak else options.threshold)
         parts = []
         network = self._network_for(options)

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 
 from speckdet.data.dataset import Dataset, Sample, area_of
 from speckdet.data.splits.hold_out import TrainAndVal
-from speckdet.data.splits.leaks import ground_of
+from speckdet.data.splits.leaks import ground_in, ground_of
 from speckdet.data.splits.train_val import TrainValSplit, image_marks, recorded_split
 from speckdet.errors import SpeckDetError
 from speckdet.model_files.architecture import block_name, describe, stored_argument
@@ -33,15 +33,18 @@ def divide_after(
     earlier = _split_of(start, dataset, seen)
     train_val = divide(earlier)
     trained_areas = {sample.path: area_of(sample) for sample in earlier.train} if earlier else {}
-    count = sum(
-        area_of(sample).intersection(trained_areas.get(sample.path, area_of(sample))).area > 0
-        for sample, mark in zip(train_val.val, image_marks(train_val.val))
-        if mark in seen
-    )
-    if count:
+    ground = _ground_of_run(start)
+
+    def was_seen(sample: Sample, mark: str) -> bool:
+        if mark not in seen:
+            return not ground_in(sample, ground).is_empty
+        area = area_of(sample)
+        return area.intersection(trained_areas.get(sample.path, area)).area > 0
+
+    if count := sum(map(was_seen, train_val.val, image_marks(train_val.val))):
         logger.warning(
-            "%s was trained on %d of the validation images, so their scores may flatter this run. "
-            "Start from its run folder, or add a val split that it has not seen.",
+            "%s was trained on %d of the validation images or on their ground, so their scores may "
+            "flatter this run. Start from its run folder, or add a val split that it has not seen.",
             start,
             count,
         )
@@ -64,18 +67,23 @@ def _split_of(start: str | Path, dataset: Dataset, seen: set[str]) -> TrainAndVa
 def inherited_from(start: str | Path, train: Sequence[Sample]) -> Inherited:
     """What `start` and the models before it were trained on, apart from `train`."""
     try:
-        path = find_model(start)
-        info = read_graphs(path)[1]
+        info = read_graphs(find_model(start))[1]
     except SpeckDetError:  # Such as Detectron2's weights. Loading it reports any fault.
         return Inherited()
     images = sorted(set(info.training_images or ()) - set(image_marks(train)))
-    grounds = []
-    with suppress(SpeckDetError):  # Without its run's record, only its images are known.
-        record = read_run_record(path.with_name(RUN_RECORD))
-        if record["data"].get("train") == info.trained_on:
-            grounds = [record.get("training_ground"), Inherited.of(record).ground]
-    ground = shapely.union_all(shapely.from_wkb(grounds))
+    ground = _ground_of_run(start)
     return Inherited(images, ground.difference(ground_of(train)).wkb_hex if ground else None)
+
+
+def _ground_of_run(start: str | Path) -> shapely.Geometry:
+    """With that of the models before it. Empty without its run's record."""
+    grounds = []
+    with suppress(SpeckDetError):
+        path = find_model(start)
+        record = read_run_record(path.with_name(RUN_RECORD))
+        if record["data"].get("train") == read_graphs(path)[1].trained_on:
+            grounds = [record.get("training_ground"), Inherited.of(record).ground]
+    return shapely.union_all(shapely.from_wkb(grounds))
 
 
 def take_start_sizes(cfg: DictConfig, record: dict[str, Any] | None) -> None:

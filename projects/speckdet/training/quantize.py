@@ -56,7 +56,8 @@ def try_eight_bits(
         runner = Runner(StoredNetwork(graphs[name], path), info)
         return run_and_score(runner, samples, info.classes, "Validating", data.options)
 
-    judges = data.val if data.val_chooses_weights else data.train[:: -(-len(data.train) // _JUDGES)]
+    occupied = [sample for sample in data.train if len(sample.labels.objects)]
+    judges = data.val if data.val_chooses_weights else occupied[:: -(-len(occupied) // _JUDGES)]
     scores = {name: score(name, judges) for name in (FLOAT_GRAPH, BYTE_GRAPH)}
     before, after = (each.uncapped.metrics["AP"] or 0.0 for each in scores.values())
     kept = BYTE_GRAPH if before - after < MAX_AP_LOSS else FLOAT_GRAPH

@@ -75,6 +75,22 @@ def test_a_fine_tuned_model_knows_what_the_models_before_it_saw(first_round, tmp
     assert speckdet.evaluate(third.folder, tmp_path / "mixed")["about"]["images"] == 2
 
 
+@pytest.mark.trains
+def test_ground_that_an_earlier_model_saw_never_passes_for_unseen(tmp_path, caplog):
+    whole = scene_with(tmp_path / "whole", PLACES)
+    first = tuned(whole, tmp_path / "first", "airplanes").folder
+    corner = scene_with(tmp_path / "corner", CORNER, pixels=as_user.apron(CORNER, 240, 5))
+    on_a_part = tuned(corner, tmp_path / "part", first).folder
+    saved_again = scene_with(tmp_path / "again", PLACES, pixels=as_user.apron(PLACES, 960, 5))
+    overrides = [*as_user.QUICK, *as_user.UNCHANGED, f"train.init_checkpoint={first}"]
+    on_a_copy = speckdet.train(saved_again, tmp_path / "copy", overrides=overrides).folder
+    assert "may flatter this run" in caplog.text
+    for run, data in ((on_a_part, whole), (on_a_copy, saved_again)):
+        caplog.clear()
+        assert scored(speckdet.evaluate(run, data)) == len(PLACES)
+        assert "the scores flatter it" in caplog.text
+
+
 @pytest.fixture
 def pretend_run(monkeypatch, tmp_path):
     """Writes the record of a run on a set, whose model then finds bright spots."""

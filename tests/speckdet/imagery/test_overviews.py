@@ -69,6 +69,13 @@ def test_only_smooth_overviews_are_read_and_only_exact_ones_at_the_models_size(
     assert width_read(with_overviews(tmp_path / "a.tif", pixels, resampling, **options)) == width
 
 
+@pytest.mark.parametrize(("resampling", "width"), [("nearest", 800), ("cubic", 400)])
+def test_nearest_pixels_are_noticed_in_a_picture_with_little_detail(resampling, width, tmp_path):
+    coarse = np.random.default_rng(0).uniform(20, 230, (32, 40, 3)).astype(np.uint8)
+    path = with_overviews(tmp_path / "a.tif", cv2.resize(coarse, (800, 640)), resampling, **JPEG)
+    assert width_read(path) == width
+
+
 def test_no_overview_is_coarser_than_the_model_wants(tmp_path):
     path = with_overviews(tmp_path / "a.tif", ground())
     widths = [width_read(path, zoom) for zoom in (0.1, 0.252, 0.3, 0.5, 0.6)]

@@ -22,6 +22,7 @@ from speckdet.imagery.geo.footprints import (
     moved,
     points_to_ground,
     points_to_pixels,
+    to_pixels,
 )
 
 #: In px. Tiles that only touch overlap by about this much, once they are reprojected.
@@ -198,3 +199,12 @@ def ground_of(samples: Sequence[Sample]) -> shapely.Geometry:
         if _is_on_earth(sample)
     ]
     return shapely.union_all(shapely.make_valid(np.array(grounds, object)))
+
+
+def ground_in(sample: Sample, ground: shapely.Geometry | None) -> shapely.Geometry:
+    """In its pixels, the part of it that lies on `ground`."""
+    if not ground or not (covered := ground_of([sample])):
+        return shapely.Polygon()
+    shared = shapely.clip_by_rect(ground, *covered.bounds).buffer(0)
+    area = to_pixels(shared, LONLAT, sample.scene).buffer(0).intersection(area_of(sample))
+    return shapely.Polygon() if area.buffer(-SLIVER).is_empty else area

@@ -1,7 +1,10 @@
 """GDAL's handles on one raster. A handle serves one thread at a time, so there may be several."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +18,12 @@ from speckdet.imagery.io.remote import with_retries, without_secrets
 from speckdet.imagery.io.urls import HTTP_SETTINGS, file_name, is_url, public_name
 
 T = TypeVar("T")
+
+
+@lru_cache(maxsize=1024)
+def _header_lock(url: str | None) -> threading.Lock:
+    """Opening a URL fetches its header into GDAL's one cache, and closing drops it from there."""
+    return threading.Lock()
 
 
 class Handles:
@@ -33,8 +42,6 @@ class Handles:
         self._address = None
         self._options = {} if overview_level is None else {"OVERVIEW_LEVEL": overview_level}
         self._idle: list[rasterio.DatasetReader] = []
-        # For a URL, opening fetches the header, and closing drops it from GDAL's cache.
-        self._header_lock = threading.Lock()
         if archive:
             self.path = archive / source
             self._address = f"/vsizip/{{{archive.absolute()}}}/{source}"
@@ -85,7 +92,7 @@ class Handles:
         try:
             result = read(file)
         except BaseException:
-            with self._header_lock:
+            with _header_lock(self.url):
                 file.close()  # It would remember a server's bad reply.
             raise
         self._idle.append(file)
@@ -101,7 +108,7 @@ class Handles:
         if self.url:
             # rasterio keeps the GIL while it reads the masks' flags. If that waited for another
             # thread's request of the same bytes, which needs the GIL to log, both would hang.
-            with self._header_lock:
+            with _header_lock(self.url):
                 file = rasterio.open(self.url, **self._options)
                 _ = file.mask_flag_enums
             return file
