@@ -13,7 +13,7 @@ from speckdet.api.trials import Request, Trial, prepare_trial, run_trial
 from speckdet.data.dataset import area_of
 from speckdet.data.options import LabelOptions
 from speckdet.errors import SpeckDetError
-from speckdet.evaluation.comparison import ScoredRun, recipe_of, table_rows
+from speckdet.evaluation.comparison import ScoredRun, cautions_for, recipe_of, table_rows
 from speckdet.files import write_bytes, write_json
 from speckdet.imagery.view import View
 from speckdet.inference.options import Options
@@ -25,11 +25,12 @@ from speckdet.visualization.side_by_side import Marks, marks_of, side_by_side
 
 logger = logging.getLogger(__name__)
 
-#: The byte-order mark is what makes Excel read UTF-8.
+#: Each one's table, the form of a caution under it, and its encoding. The byte-order mark is what
+#: makes Excel read UTF-8.
 _TABLE_FILES = {
-    "table.md": (markdown, "utf-8"),
-    "table.tex": (latex, "utf-8"),
-    "table.csv": (as_csv, "utf-8-sig"),
+    "table.md": (markdown, "\n{}\n", "utf-8"),
+    "table.tex": (latex, "% {}\n", "utf-8"),
+    "table.csv": (as_csv, "", "utf-8-sig"),
 }
 _SCORES = "comparison.json"
 _PICTURE = "detections.png"
@@ -81,6 +82,7 @@ def compare(
     Returns:
         What `speckdet compare --json` prints. Each of its "rows" has a "name", its "runs", and the
         "mean" and "deviation" of their scores. Under "runs" is what `evaluate` gives for each.
+        "cautions" lists what a reader of the table has to know.
 
     Raises:
         SpeckDetError: As `evaluate` does; or the models can't be scored on the same ground, or one
@@ -123,7 +125,8 @@ def compare(
     files = _claimed(Path(output)) if output else None
     scored, marks, views = _score_all(models, _config_files(config_file, len(models)), request)
     rows = table_rows(scored)
-    result = {"rows": rows, "runs": {run.model: run.scores for run in scored}}
+    scores = {run.model: run.scores for run in scored}
+    result = {"rows": rows, "runs": scores, "cautions": cautions_for(scored)}
     if files and place_in_group()[0] == 0:
         columns = {row["name"]: marks[row["runs"][0]] for row in rows}
         _write(files, result, views, columns)
@@ -211,8 +214,9 @@ def _write(
         _SCORES: lambda path: write_json(path, result, indent=1),
         _PICTURE: lambda path: save_picture(path, side_by_side(views, columns)),
     }
-    for name, (table, encoding) in _TABLE_FILES.items():
-        content = table(result["rows"]).encode(encoding, errors="replace")
+    for name, (table, caution, encoding) in _TABLE_FILES.items():
+        text = table(result["rows"]) + "".join(map(caution.format, result["cautions"]))
+        content = text.encode(encoding, errors="replace")
         writers[name] = partial(write_bytes, content=content)
     files.write(writers)
     logger.info("Tables and picture: %s", files.folder)

@@ -80,7 +80,7 @@ def evaluate(
 
     Returns:
         What `speckdet eval --json` prints: percentages, with None for what is undefined. Its
-        "caution" is None, unless the scores rest on too few objects to mean much.
+        "caution" is None, unless the scores rest on too few objects, or on training ground.
 
     Raises:
         SpeckDetError: The labels have errors, or don't fit the model, or `output` has files of

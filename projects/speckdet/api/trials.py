@@ -57,6 +57,7 @@ class Trial(NamedTuple):
     views: list[View]
     options: Options
     as_published: bool
+    flattery: str | None
 
     @property
     def thresholds(self) -> list[float]:
@@ -77,10 +78,12 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
     classes = request.classes or settings.get("classes")
     as_learned = _with_classes_of(runner, dataset, classes) if classes else dataset
     name = SPLIT_WORDS.get(request.split.lower(), request.split) if request.split else None
-    split, samples = split_to_score(as_learned, name, runner.info, record, as_published)
+    split, samples, flattery = split_to_score(as_learned, name, runner.info, record, as_published)
     if classes:
         dataset = keep_classes(dataset, classes)
-        samples = keep_classes(replace(as_learned, splits={split: samples}), classes).splits[split]
+        # A model has learned to tell its own classes apart, so taking one for another is a mistake.
+        scored = replace(as_learned, splits={split: samples})
+        samples = keep_classes(scored, classes, ignore_others=False).splits[split]
     if record and record.get("left_out"):
         logger.info(
             "The run left %d image(s) out of training, as repeats or leaks. To compare with a "
@@ -96,7 +99,9 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
     views = runner.at_best_scale(views, options)
     log_notes(views)
     model_name = None if isinstance(model, Runner) else str(model)
-    return Trial(model_name, runner, record, dataset, split, samples, views, options, as_published)
+    return Trial(
+        model_name, runner, record, dataset, split, samples, views, options, as_published, flattery
+    )
 
 
 def run_trial(trial: Trial) -> tuple[Evaluation, dict[str, Any]]:
@@ -116,7 +121,9 @@ def run_trial(trial: Trial) -> tuple[Evaluation, dict[str, Any]]:
         "as_published": trial.as_published and trial.runner.precision == "float32",
         "speckdet_version": __version__,
     }
-    return evaluation, summarize(evaluation, trial.thresholds) | {"about": about}
+    scores = summarize(evaluation, trial.thresholds)
+    caution = " ".join(filter(None, [trial.flattery, scores["caution"]])) or None
+    return evaluation, scores | {"caution": caution, "about": about}
 
 
 def _load(model: str | Path | Runner, request: Request, as_published: bool) -> Runner:

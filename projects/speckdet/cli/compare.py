@@ -18,6 +18,6 @@ def run(args: Namespace) -> None:
     if args.json:
         return print_json(result)
     # On standard error, so that the table can go straight into a file.
-    if cautions := [scores["caution"] for scores in result["runs"].values() if scores["caution"]]:
-        logger.warning("%s", cautions[0])
+    for caution in result["cautions"]:
+        logger.warning("%s", caution)
     print(TABLES[args.table](result["rows"]), end="")

@@ -11,11 +11,12 @@ from speckdet.errors import SpeckDetError
 from speckdet.structures.labels import ANY_CLASS, Labels
 
 
-def keep_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
+def keep_classes(dataset: Dataset, names: Sequence[str], ignore_others: bool = True) -> Dataset:
     """The set with only the named classes, in the set's own order.
 
     Objects of the other classes become ignored regions: they are learned neither as objects nor
-    as background, and a detection on one counts neither way.
+    as background, and a detection on one counts neither way. Without `ignore_others`, they become
+    background.
     """
     numbers = {class_key(name): number for number, name in enumerate(dataset.classes)}
     if unknown := [name for name in names if class_key(name) not in numbers]:
@@ -26,6 +27,8 @@ def keep_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
     kept = sorted({numbers[class_key(name)] for name in names})
 
     def narrowed(labels: Labels) -> Labels:
+        if not ignore_others:
+            labels = labels[np.isin(labels.classes, [*kept, ANY_CLASS])]
         is_kept = np.isin(labels.classes, kept)
         return labels.with_fields(
             classes=np.where(is_kept, np.searchsorted(kept, labels.classes), ANY_CLASS),

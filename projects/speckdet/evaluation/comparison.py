@@ -54,6 +54,18 @@ def table_rows(runs: Sequence[ScoredRun]) -> list[dict[str, Any]]:
     return rows
 
 
+def cautions_for(runs: Sequence[ScoredRun]) -> list[str]:
+    """What has to stand beside the table."""
+    cautions = [run.scores["caution"] for run in runs if run.scores["caution"]]
+    precisions = sorted({run.scores["about"]["precision"] for run in runs})
+    if len(precisions) > 1:
+        cautions.append(
+            f"Each model ran as it does in use, here in {' and '.join(precisions)}. For one "
+            "precision, pass --float32."
+        )
+    return list(dict.fromkeys(cautions))
+
+
 def _mean(values: Sequence[Any]) -> float | None:
     return None if None in values else statistics.fmean(values)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import shapely
 
@@ -26,6 +26,14 @@ from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.run_record import Inherited
 
 logger = logging.getLogger(__name__)
+_FLATTERY = "These scores flatter the model, since it was trained on some of this ground."
+
+
+class ScoredSplit(NamedTuple):
+    name: str
+    samples: list[Sample]
+    #: What has to stand beside the scores, if the model was trained on some of these.
+    flattery: str | None = None
 
 
 def split_to_score(
@@ -34,7 +42,7 @@ def split_to_score(
     info: ModelInfo,
     record: dict[str, Any] | None = None,
     as_published: bool = False,
-) -> tuple[str, list[Sample]]:
+) -> ScoredSplit:
     """The split that was asked for, else val, else test, else all there is; without what the
     model was trained on, unless that is all of it or it is taken `as_published`.
 
@@ -44,7 +52,9 @@ def split_to_score(
     seen = _SeenGround(dataset, info, record or {})
     lacks_val = name in (None, "val") and "val" not in dataset.splits
     if lacks_val and not as_published and (rest := _rest_of_training(dataset, info, record, seen)):
-        return "val", rest
+        if "test" in dataset.splits:
+            logger.info("These are held-out training images. --split test scores the test images.")
+        return ScoredSplit("val", rest)
 
     asked_for_training = name in ("train", "trainval")
     name = name or next((n for n in ("val", "test", *dataset.splits) if n in dataset.splits), "val")
@@ -58,7 +68,7 @@ def split_to_score(
     trained = seen.trained_in(samples)
     count = sum(not area.is_empty for area in trained)
     if not count:
-        return name, samples
+        return ScoredSplit(name, samples)
     gap = gap_for(samples)
     unseen = [_without(sample, area, gap) for sample, area in zip(samples, trained)]
     kept = [sample for sample in unseen if sample]
@@ -69,9 +79,9 @@ def split_to_score(
             count,
             len(samples),
         )
-        return name, samples
+        return ScoredSplit(name, samples, _FLATTERY)
     _log_left_out(samples, kept)
-    return name, kept
+    return ScoredSplit(name, kept)
 
 
 class _SeenGround:

@@ -61,14 +61,14 @@ def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
 
 
 def _earlier_classes(old: Sequence[str], new: Sequence[str]) -> list[int | None]:
-    """For each new class, the number of the old one of its name. If just as many names have gone
-    as have come, they are taken to be the same classes, renamed.
+    """For each new class, the number of the old one of its name. If one name has gone and one has
+    come, they are taken to be the same class, renamed.
     """
     numbers = {class_key(name): number for number, name in enumerate(old)}
     earlier = [numbers.get(class_key(name)) for name in new]
     gone = [number for number in range(len(old)) if number not in earlier]
-    if len(gone) == earlier.count(None):
-        return [gone.pop(0) if number is None else number for number in earlier]
+    if len(gone) == earlier.count(None) == 1:
+        return [gone[0] if number is None else number for number in earlier]
     return earlier
 
 

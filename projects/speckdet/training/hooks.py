@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +111,7 @@ class NoticeMissingLabels(HookBase):
 
     def __init__(self, steps: Sequence[int]):
         self._steps = set(steps)
+        self._warn: Callable[[], None] | None = None
 
     def before_train(self) -> None:
         if self.trainer.cfg.train.init_checkpoint and not self.trainer.state.steps_done:
@@ -122,8 +124,14 @@ class NoticeMissingLabels(HookBase):
         samples = ground_to_search(trainer.data)
         weights = _weights_to_score(trainer.state)
         if unlabelled := unlabelled_objects(_score(trainer, weights, samples, "Checking labels")):
-            warn_of(unlabelled, samples)
+            self._warn = partial(warn_of, unlabelled, samples)
+            self._warn()
             self._steps.clear()
+
+    def after_train(self) -> None:
+        """Again, for whoever reads only the end of the log."""
+        if self._warn:
+            self._warn()
 
 
 def _weights_to_score(state: TrainingState) -> dict[str, Any]:

@@ -89,8 +89,8 @@ def warn_of(unlabelled: Unlabelled, samples: Sequence[Sample]) -> None:
     logger.warning(
         "The training ground seems to be only partly labelled. Beside %d labelled objects, the "
         "model is as sure of %d that have no label, such as in %s at the pixels %s. If those are "
-        "objects, they are about to be learned as background, and the model will count too few. "
-        "Then stop, and label them, or draw the part that you labelled and pass it with --aoi.",
+        "objects, this run learns them as background, and its model counts too few. Then label "
+        "them, or draw the part that you labelled and pass it with --aoi, and train again.",
         unlabelled.labelled,
         sum(counts),
         samples[worst].path.name,

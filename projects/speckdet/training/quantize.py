@@ -62,7 +62,8 @@ def try_eight_bits(
     before, after = (each.uncapped.metrics["AP"] or 0.0 for each in scores.values())
     kept = BYTE_GRAPH if before - after < MAX_AP_LOSS else FLOAT_GRAPH
     logger.info(
-        "AP is %.2f with 8-bit weights and %.2f in float32, so CPUs will use %s.",
+        "On %s images, AP is %.2f with 8-bit weights and %.2f in float32, so CPUs will use %s.",
+        "the validation" if data.val_chooses_weights else "training",
         after,
         before,
         "8 bits" if kept == BYTE_GRAPH else "float32",

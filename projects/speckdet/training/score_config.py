@@ -48,7 +48,7 @@ def score_weights(
     path = Path(source) / RUN_RECORD
     record = read_run_record(path) if path.exists() else None
     as_published = dataset.is_as_published(cfg.data.as_published)
-    _, samples = split_to_score(dataset, split, info, record, as_published)
+    samples = split_to_score(dataset, split, info, record, as_published).samples
     runner = Runner(scoring_network(cfg, model, as_published), info)
     evaluation = run_and_score(runner, samples, dataset.classes, options=read_options(cfg))
     if test:

@@ -71,6 +71,15 @@ def test_check_gives_what_the_command_prints(cli, tmp_path):
     assert speckdet.check(write_coco(tmp_path)) == cli("check", tmp_path, "--json").json
 
 
+def test_scoring_one_of_a_models_classes_changes_none_of_its_figures(tmp_path):
+    write_raster(tmp_path / "a.tif", spots(BOXES, 90, 80))
+    (tmp_path / "a.csv").write_text("x,y,class\n15,15,spot\n54,65,dot\n")
+    detector = spot_detector(classes=["spot", "dot"], thresholds=[0.5, 0.5])
+    of_all = speckdet.evaluate(detector, tmp_path)["classes"]["spot"]
+    assert of_all["false_alarms"] == 1
+    assert speckdet.evaluate(detector, tmp_path, classes=["spot"])["classes"] == {"spot": of_all}
+
+
 def test_one_unnamed_class_is_the_models_and_others_can_be_left_out(tmp_path):
     write_coco(tmp_path, SCENES)
     detector = spot_detector(classes=["car"])

@@ -63,7 +63,8 @@ def test_runs_that_differ_only_in_seed_share_a_row(add_run, data, cli, tmp_path)
 
     for table, name in (("markdown", "table.md"), ("latex", "table.tex"), ("csv", "table.csv")):
         printed = cli("compare", *runs, "--data", data, "--table", table)
-        assert printed.out == (tmp_path / "out" / name).read_text("utf-8-sig")
+        written = (tmp_path / "out" / name).read_text("utf-8-sig")
+        assert written.startswith(printed.out) and ("means little" in written) == (table != "csv")
     assert "means little" in printed.err
     assert "| 0.0 ± 141.4 |" in (tmp_path / "out/table.md").read_text("utf-8")
 

@@ -289,7 +289,7 @@ def test_eval_finds_the_held_out_images(listing, tmp_path):
     write(sets.write_yolo(tmp_path, {"": {"a": BOX, "b": BOX, "c": BOX}}) / "data.yaml", listing)
     dataset = open_dataset(tmp_path)
     train, val, *_ = divide(dataset)
-    assert len(val) == 1 and split_to_score(dataset, None, trained_on(fingerprint(train))) == (
+    assert len(val) == 1 and split_to_score(dataset, None, trained_on(fingerprint(train)))[:2] == (
         "val",
         val,
     )

@@ -87,7 +87,8 @@ def test_ground_that_an_earlier_model_saw_never_passes_for_unseen(tmp_path, capl
     assert "may flatter this run" in caplog.text
     for run, data in ((on_a_part, whole), (on_a_copy, saved_again)):
         caplog.clear()
-        assert scored(speckdet.evaluate(run, data)) == len(PLACES)
+        scores = speckdet.evaluate(run, data)
+        assert scored(scores) == len(PLACES) and "flatter" in scores["caution"]
         assert "the scores flatter it" in caplog.text
 
 

@@ -12,7 +12,7 @@ from speckdet.model_files.architecture import describe
 from speckdet.model_files.model_file import save_model
 from speckdet.model_files.stored_graph import FLOAT_GRAPH, read_graphs
 from speckdet.profiling import untrained_model
-from speckdet.training import diagnosis
+from speckdet.training import diagnosis, fine_tuning
 from speckdet.training.fine_tuning import fine_tune
 from speckdet.training.prepare_data import prepare_data
 from support import as_user
@@ -134,3 +134,11 @@ def test_a_run_near_ap_0_names_the_likely_cause(
         fit.cfg, data, fit.info, scored(validation), lambda _: scored(training)
     )
     assert said in caplog.text and ("near 0" in caplog.text) == bool(said)
+
+
+@pytest.mark.parametrize(
+    ("new", "earlier"),
+    [(["vehicle", "pedestrian"], [1, 0]), (["car", "pedestrian"], [None, None])],
+)
+def test_only_one_class_at_a_time_counts_as_renamed(new, earlier):
+    assert fine_tuning._earlier_classes(["person", "vehicle"], new) == earlier

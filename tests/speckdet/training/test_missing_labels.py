@@ -36,7 +36,7 @@ def test_a_scene_that_is_partly_labelled_is_noticed(places, aoi, is_noticed, tmp
     train_config(quick_config("specknet/base", data, tmp_path / "run", *settings))
     assert ("--aoi" in caplog.text) == is_noticed
     shown = re.findall(r"\((\d+), (\d+)\)", caplog.text)
-    assert len(shown) == (3 if is_noticed else 0)
+    assert len(shown) == (6 if is_noticed else 0)  # Three at once, and again at the end.
     unlabelled = np.array(sorted(set(PLACES) - set(places)))
     for place in np.array(shown, int):
         assert abs(unlabelled - place).max(axis=1).min() < 5
