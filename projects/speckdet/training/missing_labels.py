@@ -29,6 +29,9 @@ _LEAST_SCORE = 0.3
 #: It takes so many objects without a label, and so many for each labelled one.
 _LEAST_UNLABELLED = 10
 _LEAST_RATIO = 0.75
+#: And so many for each labelled one that are as sure as the best quarter of those. A young model's
+#: false alarms seldom are.
+_LEAST_SUREST = 0.15
 #: A detection with this much IoU has found an object, however loosely.
 _LOOSE_IOU = 0.2
 
@@ -74,10 +77,12 @@ def unlabelled_objects(evaluation: Evaluation) -> Unlabelled | None:
         np.maximum.at(scores, rows, found.scores[columns] * (iou > _LOOSE_IOU))
         label_scores += scores[~labels.ignored].tolist()
         strays.append(found[np.setdiff1d(np.arange(len(found)), columns)])
-    sure = np.median(label_scores)
+    sure, surest = np.percentile(label_scores, [50, 75])
     strays = [found[found.scores >= sure] for found in strays]
     count = sum(map(len, strays))
     if sure < _LEAST_SCORE or count < max(_LEAST_UNLABELLED, _LEAST_RATIO * len(label_scores)):
+        return None
+    if sum((found.scores >= surest).sum() for found in strays) < _LEAST_SUREST * len(label_scores):
         return None
     centres = [found.centres[np.argsort(-found.scores)] for found in strays]
     return Unlabelled(centres, len(label_scores))

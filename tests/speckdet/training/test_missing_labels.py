@@ -63,6 +63,12 @@ def test_only_many_sure_detections_count(shape, labelled, on_labels, elsewhere, 
     assert (unlabelled and len(unlabelled.centres[0])) == count
 
 
+def test_many_detections_that_are_only_as_sure_as_the_weaker_labels_are_false_alarms():
+    scores = [0.8] * 6 + [0.4] * 9 + [0.45] * 25
+    found = Detections(BOXES, scores, np.zeros(len(BOXES)))
+    assert unlabelled_objects(score([Labels(BOXES[:15])], [found], ["a"])) is None
+
+
 def test_another_class_and_an_ignored_region_are_labels_too():
     found = Detections(BOXES, np.full(len(BOXES), 0.9), np.zeros(len(BOXES)))
     other_class = Labels(BOXES, np.arange(len(BOXES)) >= 10)
