@@ -70,7 +70,8 @@ def as_sample(chip: Chip, labels: Labels) -> Sample:
     return Sample(chip.view.scene, 0, "", labels, labels)
 
 
-def image_cache(cfg: DictConfig, views: Sequence[View], chips: Sequence[Chip]) -> ImageCache:
+def image_cache(cfg: DictConfig, chips: Sequence[Chip], views: Sequence[View] = ()) -> ImageCache:
+    """Of the `views`, and then the chips."""
     loader = cfg.dataloader
     views = [*views, *(chip.view for chip in chips)]
     return ImageCache(views, loader.cache_megabytes, loader.disk_cache_megabytes)

@@ -144,4 +144,4 @@ class SelfTraining(HookBase):
     @cached_property
     def _images(self) -> ImageCache:
         views = [view.enlarged(self._info.zoom) for view in self._data.views]
-        return image_cache(self._cfg, views, self._chips)
+        return image_cache(self._cfg, self._chips, views)

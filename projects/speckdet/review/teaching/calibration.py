@@ -2,7 +2,8 @@
 
 Each window was proposed before the model learned from it, so the corrections are validation. But
 the windows are chosen to be hard, so their share of mistakes is not that of the whole ground. The
-chance that a candidate with some score is real does carry over.
+chance that a candidate is real, given its score and those of the others in its window, does carry
+over: the windows are chosen by just those.
 """
 
 from collections.abc import Sequence
@@ -13,12 +14,10 @@ import numpy as np
 from speckdet.data.discovery.review_record import Entry, Verdict
 from speckdet.structures.detections import Detections
 
-#: Before any correction: the slope and the offset from a score's logit to that of its chance, and
-#: how far off each may be.
-_PRIOR = np.array([2.5, 0.0])
-_PRIOR_SPREAD = np.array([0.75, 1.0])
-#: In windows. Older ones were proposed by a weaker model, and count less.
-_LEAST_HALF_LIFE = 8
+#: Before any correction: what a score's logit, a constant and its company add to the logit of its
+#: chance, and how far off each may be.
+_PRIOR = np.array([2.5, 0.0, 0.0])
+_PRIOR_SPREAD = np.array([0.75, 1.0, 0.5])
 #: It takes about so many objects for their share of misses to be believed.
 _PRIOR_OBJECTS = 20
 
@@ -44,70 +43,78 @@ def verdicts(
 
 
 class Calibration(NamedTuple):
-    #: (classes, 2): the slope and the offset of each.
+    """Each method takes candidates, and the (N,) numbers of their `windows`."""
+
+    #: (classes, 3): the factors of each one's regression.
     curves: np.ndarray
     #: (classes,): how many objects there are for each that has a candidate.
     objects_per_hit: np.ndarray
 
-    def chances(self, found: Detections) -> np.ndarray:
+    def chances(self, found: Detections, windows: np.ndarray) -> np.ndarray:
         """(N,) that each is a real object."""
-        return _sigmoid((_features(found.scores) * self.curves[found.classes]).sum(axis=1))
+        return _sigmoid((_features(found.scores, windows) * self.curves[found.classes]).sum(axis=1))
 
-    def counts(self, found: Detections) -> np.ndarray:
+    def counts(self, found: Detections, windows: np.ndarray) -> np.ndarray:
         """(classes,) how many objects to expect on the ground that has these candidates."""
-        hits = np.bincount(found.classes, self.chances(found), len(self.curves))
+        hits = np.bincount(found.classes, self.chances(found, windows), len(self.curves))
         return hits * self.objects_per_hit
 
-    def even_scores(self) -> np.ndarray:
-        """(classes,) the score at which a candidate is as likely real as not."""
-        slopes, offsets = self.curves.T
-        return _sigmoid(-offsets / slopes)
-
-    def agreement(self, found: Detections, thresholds: Sequence[float]) -> float:
+    def agreement(
+        self, found: Detections, windows: np.ndarray, thresholds: Sequence[float]
+    ) -> float:
         """The F1 to expect on that ground, from 0 to 1."""
-        reported = found.above(thresholds)
-        total = len(reported) + self.counts(found).sum()
-        return float(2 * self.chances(reported).sum() / max(total, 1))
+        is_reported = found.scores >= np.array(thresholds)[found.classes]
+        total = is_reported.sum() + self.counts(found, windows).sum()
+        return float(2 * self.chances(found, windows)[is_reported].sum() / max(total, 1))
+
+    def even_scores(self) -> np.ndarray:
+        """(classes,) the score at which a lone candidate is as likely real as not."""
+        slopes, offsets, for_company = self.curves.T
+        return _sigmoid(-(offsets + for_company * _company(0)) / slopes)
 
 
 def calibrate(entries: Sequence[Entry], classes: Sequence[str]) -> Calibration:
-    """By logistic regression. `entries` are the finished windows, oldest first."""
+    """By logistic regression. `entries` are the finished windows."""
     judged = [entry for entry in entries if entry.verdicts is not None]
-    half_life = max(_LEAST_HALF_LIFE, len(judged) / 3)
-    weights = 0.5 ** (np.arange(len(judged))[::-1] / half_life)
+    rows = [
+        (window, verdict.class_number, verdict.score, verdict.is_real)
+        for window, entry in enumerate(judged)
+        for verdict in entry.verdicts or ()
+    ]
+    windows, numbers, scores, is_real = np.reshape(rows, (-1, 4)).T
+    features = _features(scores, windows.astype(int))
     curves = []
     objects_per_hit = []
     for number, name in enumerate(classes):
-        rows = [
-            (verdict.score, verdict.is_real, weight)
-            for entry, weight in zip(judged, weights)
-            for verdict in entry.verdicts or ()
-            if verdict.class_number == number
-        ]
-        scores, is_real, row_weights = np.reshape(rows, (-1, 3)).T
-        curves.append(_fit_curve(scores, is_real, row_weights))
-        objects = weights @ [entry.names.count(name) for entry in judged]
-        hits = row_weights @ is_real
+        is_ours = numbers == number
+        curves.append(_fit_curve(features[is_ours], is_real[is_ours]))
+        objects = sum(entry.names.count(name) for entry in judged)
+        hits = is_real[is_ours].sum()
         objects_per_hit.append((objects + _PRIOR_OBJECTS) / (hits + _PRIOR_OBJECTS))
     return Calibration(np.array(curves), np.array(objects_per_hit))
 
 
-def _fit_curve(scores: np.ndarray, is_real: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _fit_curve(features: np.ndarray, is_real: np.ndarray) -> np.ndarray:
     """Each step uses the greatest curvature that the loss can have, so none overshoots."""
-    features = _features(scores)
-    curvature = features.T @ (features * weights[:, None]) / 4 + np.diag(_PRIOR_SPREAD**-2)
+    curvature = features.T @ features / 4 + np.diag(_PRIOR_SPREAD**-2)
     curve = _PRIOR.copy()
     for _ in range(200):
-        errors = weights * (_sigmoid(features @ curve) - is_real)
+        errors = _sigmoid(features @ curve) - is_real
         gradient = features.T @ errors + (curve - _PRIOR) / _PRIOR_SPREAD**2
         curve -= np.linalg.solve(curvature, gradient)
     curve[0] = max(curve[0], 0.5)  # A higher score never means a lower chance.
     return curve
 
 
-def _features(scores: np.ndarray) -> np.ndarray:
+def _features(scores: np.ndarray, windows: np.ndarray) -> np.ndarray:
     scores = scores.clip(0.01, 0.99)
-    return np.column_stack([np.log(scores / (1 - scores)), np.ones(len(scores))])
+    others = np.bincount(windows, scores**3)[windows] - scores**3
+    return np.column_stack([np.log(scores / (1 - scores)), np.ones(len(scores)), _company(others)])
+
+
+def _company(others: np.ndarray | float) -> np.ndarray:
+    """From the summed cubes of the other scores in a window. Objects stand together."""
+    return np.log(2 * others + 0.3)
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -106,7 +106,7 @@ class Lessons:
         ground = self._ground
         entries = self._journal.entries
         calibration = calibrate(self._journal.finished_windows(), self._header.classes)
-        chances = calibration.chances(ground.candidates)
+        chances = calibration.chances(ground.candidates, ground.windows)
         worth = worth_per_click(ground.windows, chances, len(ground.grid))
         windows = np.setdiff1d(np.flatnonzero(ground.shares), list(entries))
         if not len(windows):

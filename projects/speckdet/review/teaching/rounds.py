@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -29,17 +28,16 @@ from speckdet.model_files.stored_graph import read_graphs
 from speckdet.review.folder import model_to_improve
 from speckdet.review.session import Session
 from speckdet.review.teaching.calibration import Calibration, calibrate
-from speckdet.review.teaching.choice import choose, look_of, worth_per_click
 from speckdet.review.teaching.learner import Learner
+from speckdet.review.teaching.search import Searched, next_windows, search
 from speckdet.review.window import objects_of
 from speckdet.structures.detections import Detections
 from speckdet.structures.labels import Labels
-from speckdet.training.chips import Chip, cut_chip, detect_in, random_chips
+from speckdet.training.chips import Chip, cut_chip, detect_in
 from speckdet.training.fit_config import fit_config, model_info
 from speckdet.training.prepare_data import TrainingData
 from speckdet.training.pseudo_labels import (
     THRESHOLD_RANGE,
-    UNLABELLED_PIXELS,
     as_sample,
     counts_at,
     image_cache,
@@ -48,17 +46,17 @@ from speckdet.training.pseudo_labels import (
     thresholds_for_counts,
 )
 
-ROUND_STEPS = 150
+ROUND_STEPS = 400
 FINISH_STEPS = 2000
-#: The shares of its steps after which Finish labels the unlabelled ground anew, and its end.
-_FINISH_STAGES = (1 / 3, 2 / 3, 1)
+#: The shares of its steps after which Finish labels the unlabelled ground, and its end.
+_FINISH_STAGES = (0.2, 0.45, 0.7, 1)
 #: Shares of the config's learning rate: for a round, and on top of that for a model that was
 #: trained before the review, which should keep what it knows.
 _ROUND_RATE = 0.5
 _TRAINED_RATE = 0.25
-#: A round searches so many of the model's px at a time, until it expects so many objects there.
-_SEARCH_PIXELS = 4e6
-_ENOUGH_OBJECTS = 300
+#: Ground is searched until so many objects are expected on it.
+_ROUND_OBJECTS = 300
+_FINISH_OBJECTS = 4000
 #: With fewer of a class on the searched ground, their number says little about its threshold.
 _FEWEST_TO_COUNT = 10
 _LEAST_RECALL = 0.9
@@ -94,33 +92,32 @@ class Teacher:
         calibration = calibrate(entries, info.classes)
         rng = np.random.default_rng([cfg.train.seed, number])
 
+        grid = self._ground.grid
         if is_final:
+            last = Runner.load(session.folder, "cpu")
             rest = _without_windows(views, entries, samples)
-            searched = next(random_chips(rest, UNLABELLED_PIXELS, rng), [])
-            chips = [chip for _, chip in searched]
-            scenes = {entry.scene for entry in entries} | {row for row, _ in searched}
+            searched = search(rest, grid, last, calibration, _FINISH_OBJECTS, rng)
+            counts = counts_at([searched.found], last.info.thresholds)
+            scenes = {entry.scene for entry in entries} | {row for row, _ in searched.chips}
             learner = Learner(cfg, self._with_marks(info, scenes), start)
-            runner = Runner.load(session.folder, "cpu")
-            counts = counts_at(detect_in(chips, runner), runner.info.thresholds)
-            images = image_cache(cfg, [chip.view for chip in windows], chips)
-            for until in _FINISH_STAGES:
-                guessed = list(map(as_sample, chips, pseudo_labels(chips, runner, counts)))
-                learner.train(mixed_crops(cfg, true, guessed, images), until)
-                runner = learner.runner
-            found = detect_in(chips, runner)
+            _finish(cfg, learner, windows, true, [chip for _, chip in searched.chips], counts)
+            searched = Searched.of(searched.chips, learner.runner, grid)
         else:
             learner = Learner(cfg, info, start)
-            images = image_cache(cfg, [chip.view for chip in windows], [])
-            learner.train(mixed_crops(cfg, true, [], images, number + 1), seconds=seconds)
-            searched, found = _search(views, learner.runner, calibration, rng)
-            counts = calibration.counts(Detections.join(found)).tolist()
+            crops = mixed_crops(cfg, true, [], image_cache(cfg, windows), number + 1)
+            learner.train(crops, seconds=seconds)
+            searched = search(views, grid, learner.runner, calibration, _ROUND_OBJECTS, rng)
+            counts = searched.counts(calibration).tolist()
 
         highest = _highest_thresholds(windows, true, learner.runner)
-        thresholds = _thresholds(found, counts, calibration, highest)
+        thresholds = _thresholds(searched.found, counts, calibration, highest)
         agreement = None
         if not is_final and any(entry.verdicts for entry in entries):
-            agreement = round(calibration.agreement(Detections.join(found), thresholds), 4)
-        queue = self._queue(searched, found, calibration, windows, seen, rng)
+            expected = calibration.agreement(searched.found, searched.windows, thresholds)
+            agreement = round(expected, 4)
+        is_open = self._ground.shares > 0
+        is_open[seen] = False
+        queue = next_windows(searched, grid, is_open, calibration, windows, rng)
         with session.desk() as desk, desk.journal.changing():
             session.check_teachable()
             learner.save(session.folder / MODEL_NAME, thresholds)
@@ -173,40 +170,21 @@ class Teacher:
         marks = image_marks([unlabelled_sample(self._views[row].scene) for row in sorted(scenes)])
         return replace(info, training_images=sorted({*marks, *(info.training_images or ())}))
 
-    def _queue(
-        self,
-        searched: list[tuple[int, Chip]],
-        found: list[Detections],
-        calibration: Calibration,
-        known: list[Chip],
-        seen: list[int],
-        rng: np.random.Generator,
-    ) -> list[int]:
-        """Of the open windows that are centred on the searched ground."""
-        grid = self._ground.grid
-        is_open = self._ground.shares > 0
-        is_open[seen] = False
-        numbers = []
-        looks = []
-        places = [np.zeros(0, int)]
-        for (scene, chip), detections in zip(searched, found):
-            places.append(grid.locate(scene, chip.to_scene(detections).centres))
-            pixels = chip.pixels
-            under = grid.under(scene, chip.window.bounds).ravel()
-            for number in under[is_open[under]].tolist():
-                box = chip.from_scene(Labels([grid.bounds(number)]))
-                if ((box.centres >= 0) & (box.centres < pixels.shape[1::-1])).all():
-                    x0, y0, x1, y1 = box.pixel_bounds[0].clip(0)
-                    numbers.append(number)
-                    looks.append(look_of(pixels[y0:y1, x0:x1]))
-        if not numbers:
-            return []
-        chances = calibration.chances(Detections.join(found))
-        worth = worth_per_click(np.concatenate(places), chances, len(grid))
-        known_looks = np.array([look_of(chip.pixels) for chip in known])
-        return [
-            numbers[row] for row in choose(worth[:, numbers], np.array(looks), known_looks, rng)
-        ]
+
+def _finish(
+    cfg: DictConfig,
+    learner: Learner,
+    windows: list[Chip],
+    true: list[Sample],
+    unlabelled: list[Chip],
+    counts: list[float],
+) -> None:
+    """The true labels come first, so that a better model labels the rest."""
+    learner.train(mixed_crops(cfg, true, [], image_cache(cfg, windows)), _FINISH_STAGES[0])
+    images = image_cache(cfg, [*windows, *unlabelled])
+    for until in _FINISH_STAGES[1:]:
+        labels = pseudo_labels(unlabelled, learner.runner, counts)
+        learner.train(mixed_crops(cfg, true, [*map(as_sample, unlabelled, labels)], images), until)
 
 
 def _labelled_chips(
@@ -235,21 +213,6 @@ def _without_windows(
     return rest
 
 
-def _search(
-    views: Sequence[View], runner: Runner, calibration: Calibration, rng: np.random.Generator
-) -> tuple[list[tuple[int, Chip]], list[Detections]]:
-    """Only as much ground as it takes to choose windows and thresholds."""
-    searched = []
-    found = []
-    batches = random_chips(views, _SEARCH_PIXELS, rng)
-    for batch in islice(batches, round(UNLABELLED_PIXELS / _SEARCH_PIXELS)):
-        searched += batch
-        found += detect_in([chip for _, chip in batch], runner)
-        if calibration.counts(Detections.join(found)).sum() >= _ENOUGH_OBJECTS:
-            break
-    return searched, found
-
-
 def _highest_thresholds(windows: list[Chip], true: list[Sample], runner: Runner) -> list[float]:
     """A young model's scores may all be low. It has to find most of the objects that it learned."""
     classes = Labels.join([sample.labels for sample in true]).classes
@@ -258,12 +221,12 @@ def _highest_thresholds(windows: list[Chip], true: list[Sample], runner: Runner)
 
 
 def _thresholds(
-    found: Sequence[Detections],
+    found: Detections,
     counts: Sequence[float],
     calibration: Calibration,
     highest: list[float],
 ) -> list[float]:
     """Those at which the model reports as many objects as are expected."""
-    by_count = thresholds_for_counts(found, counts)
+    by_count = thresholds_for_counts([found], counts)
     thresholds = np.where(np.less(counts, _FEWEST_TO_COUNT), calibration.even_scores(), by_count)
     return np.minimum(thresholds, highest).clip(*THRESHOLD_RANGE).round(3).tolist()

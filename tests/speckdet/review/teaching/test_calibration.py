@@ -34,8 +34,25 @@ def test_windows_that_are_chosen_for_doubt_still_give_the_whole_grounds_count(ev
         entries.append(Entry(0, 0, (0, 0, 1, 1), "done", "teach", "", names=names, verdicts=judged))
     calibration = calibrate(entries, ["tank", "never seen"])
     found = Detections(np.zeros((len(scores), 2)), scores, np.zeros(len(scores)))
-    assert calibration.counts(found) == pytest.approx([1.2 * is_real.sum(), 0], rel=0.08)
-    assert calibration.even_scores() == pytest.approx([even_score, 0.5], abs=0.03)
+    counts = calibration.counts(found, np.arange(len(found)) // 50)
+    assert counts == pytest.approx([1.2 * is_real.sum(), 0], rel=0.08)
+    assert calibration.even_scores()[1] == 0.5
+
+
+def test_windows_that_are_chosen_for_company_say_little_of_lone_candidates():
+    """A doubtful candidate beside sure objects is mostly real, and a lone one mostly not."""
+    sure = [Verdict(0, 0.9, True, True)] * 4
+    entries = []
+    for number in range(60):
+        judged = [*sure, Verdict(0, 0.5, True, number % 5 > 0)]
+        if number % 3 == 0:
+            judged = [Verdict(0, 0.5, True, number % 5 == 0)]
+        names = ["tank"] * sum(verdict.is_real for verdict in judged)
+        entries.append(Entry(0, 0, (0, 0, 1, 1), "done", "teach", "", names=names, verdicts=judged))
+    calibration = calibrate(entries, ["tank"])
+    lone = Detections(np.zeros((1000, 2)), np.full(1000, 0.5), np.zeros(1000))
+    assert 200 <= calibration.counts(lone, np.arange(1000))[0] < 330  # Of them all, 60 % were.
+    assert calibration.even_scores()[0] > 0.55
 
 
 def test_doubtful_and_unlike_windows_come_first_and_none_twice():
