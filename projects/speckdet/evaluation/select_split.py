@@ -153,11 +153,11 @@ class _SeenGround:
     def _area_in(self, sample: Sample) -> shapely.Geometry:
         if not self.has_pixels_of(sample):
             return ground_in(sample, self._ground)
-        if area := self._training_areas.get(self.name_of(sample)):
-            return shapely.from_wkb(area)
         area = ground_in(sample, self._ground)
         if image_marks([sample])[0] not in self._last_run_marks:
             area = area.union(self.inherited_in(sample))
+        elif recorded := self._training_areas.get(self.name_of(sample)):
+            area = shapely.from_wkb(recorded)
         return area or outline(sample.scene)
 
 

@@ -17,6 +17,7 @@ from speckdet.model_files.tensor_file import Tensors
 logger = logging.getLogger(__name__)
 _PREFIX = "hooks/"
 NUMPY_TYPES: list[Any] = [
+    bytes,  # An empty array is pickled with it.
     np.ndarray,
     np.dtype,
     np.zeros(0).__reduce__()[0],

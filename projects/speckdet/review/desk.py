@@ -153,6 +153,8 @@ class Desk:
         verdicts = None
         if purpose == "teach" and objects is not None:
             verdicts = self.lessons.judge(number, kept)
+            if verdicts is None and before:  # It was proposed before a restart.
+                verdicts = before.verdicts
         area = ground.area_of(number)
         entry = Entry(
             window=int(number),

@@ -230,6 +230,10 @@ def _subject(folder: Path, request: Request, stored: Header | None, inherit: boo
         sources = find_sources(request.inputs)
         info = untaught_info(sources, Options(**options))
     if not (model and model.is_trained):
+        if options.get("zoom"):
+            raise SpeckDetError(
+                "A new model learns the objects at the size that they have. Leave out --zoom."
+            )
         info = described(info, request.description)
         model = _untaught_record(info)
     elif request.description != Description():

@@ -51,7 +51,9 @@ def holds_work(folder: Path) -> bool:
     """Whether anything would be lost by starting the review again."""
     path = folder / JOURNAL
     events, _ = decode_events(path.read_bytes() if path.exists() else b"", folder)
-    return any(isinstance(event, Entry | Drawn) for event in events)
+    states = {event.window: event.state for event in events if isinstance(event, Entry)}
+    has_windows = any(state != "open" for state in states.values())
+    return has_windows or any(isinstance(event, Round | Drawn) for event in events)
 
 
 class Journal:

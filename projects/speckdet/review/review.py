@@ -125,6 +125,7 @@ class Review:
         self.scenes = subject.scenes
         self.zones = subject.zones
         self._paths = paths
+        self._device = device
         self._overrides = [overrides] if isinstance(overrides, str) else overrides
         self._open_session(subject)
         self._session.start_with(threshold, seed)
@@ -358,8 +359,10 @@ class Review:
         self.close()
 
     def _open_session(self, subject: Subject) -> None:
-        self._session = Session(self.folder, subject)
-        start_process = partial(TrainerProcess, self.folder, self._paths, self._overrides)
+        self._session = Session(self.folder, subject, self._device)
+        start_process = partial(
+            TrainerProcess, self.folder, self._paths, self._overrides, self._device
+        )
         #: It teaches in the background, for the page.
         self.coach = Coach(self._session, start_process)
 

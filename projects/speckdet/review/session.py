@@ -50,8 +50,9 @@ class Session:
         subject: The same, but with the model that counts now, which teaching may have made.
     """
 
-    def __init__(self, folder: Path, subject: Subject):
+    def __init__(self, folder: Path, subject: Subject, device: str):
         self.folder = folder
+        self.device = device
         self.start = subject
         self.subject = subject
         self.ground: Ground | None = None
@@ -199,7 +200,7 @@ class Session:
                 return
             with desk.journal.changing():
                 number = len(desk.journal.rounds)
-                runner = Runner.load(self.folder.resolve())
+                runner = Runner.load(self.folder.resolve(), self.device)
         model = model_record(self.folder, runner)
         thresholds = runner.info.thresholds
         adopted = Adopted(number, model, lowest_score_for(*thresholds), thresholds)

@@ -103,7 +103,7 @@ def training_data(
     unlabelled = []
     if inputs := resolved(cfg.data.learn_from):
         unlabelled = open_unlabelled(inputs, dataset, split, input_spec.scaling.source_bands > 1)
-        inherited = seen_unlabelled(unlabelled, inherited)
+        inherited = seen_unlabelled(unlabelled, split.train, inherited)
     return TrainingData(dataset, split, options, input_spec, views, record, inherited, unlabelled)
 
 

@@ -27,7 +27,8 @@ THRESHOLD_RANGE = (0.15, 0.9)
 #: As shares of the number of objects: the best detections, which become labels, and those up to
 #: which the next are ignored. The rest is background.
 _LABELLED, _IGNORED = 0.85, 1.3
-#: At least this share of the crops show true labels.
+_FEWEST_TO_COUNT = 10
+#: Of the crops that are placed on objects, at least this share are on true labels.
 _TRUE_SHARE = 0.3
 
 
@@ -46,6 +47,14 @@ def thresholds_for_counts(found: Sequence[Detections], counts: Sequence[float]) 
         # Halfway between the last that is kept and the next.
         thresholds.append(round(float(np.interp(count + 0.5, np.arange(len(steps)), steps)), 6))
     return thresholds
+
+
+def thresholds_by_count(
+    found: Sequence[Detections], counts: Sequence[float], otherwise: Sequence[float]
+) -> list[float]:
+    """A model's own. A class with too few objects to go by takes its score from `otherwise`."""
+    by_count = np.clip(thresholds_for_counts(found, counts), *THRESHOLD_RANGE)
+    return np.where(np.less(counts, _FEWEST_TO_COUNT), otherwise, by_count).tolist()
 
 
 def pseudo_labels(chips: Sequence[Chip], runner: Runner, counts: Sequence[float]) -> list[Labels]:

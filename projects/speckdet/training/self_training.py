@@ -32,14 +32,13 @@ from speckdet.training.final_model import scoring_network, write_model
 from speckdet.training.mappers import reads_whole_images
 from speckdet.training.prepare_data import TrainingData
 from speckdet.training.pseudo_labels import (
-    THRESHOLD_RANGE,
     UNLABELLED_PIXELS,
     as_sample,
     counts_at,
     image_cache,
     mixed_crops,
     pseudo_labels,
-    thresholds_for_counts,
+    thresholds_by_count,
 )
 
 logger = logging.getLogger(__name__)
@@ -92,8 +91,8 @@ class SelfTraining(HookBase):
             return
         if comm.is_main_process():
             found = detect_in(self._chips, self._runner())
-            thresholds = np.clip(thresholds_for_counts(found, self._counts), *THRESHOLD_RANGE)
-            info = replace(self._info, thresholds=thresholds.tolist())
+            thresholds = thresholds_by_count(found, self._counts, self._info.thresholds)
+            info = replace(self._info, thresholds=thresholds)
             write_model(self.trainer.folder / MODEL_NAME, self._weights(), info)
 
     def state_dict(self) -> dict[str, Any]:

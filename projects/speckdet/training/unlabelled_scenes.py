@@ -57,9 +57,14 @@ def open_unlabelled(
     return kept
 
 
-def seen_unlabelled(samples: Sequence[Sample], before: Inherited) -> Inherited:
-    """So that `eval` leaves them out later. A part of an image is known only by its ground."""
-    marks = image_marks([sample for sample in samples if sample.area is None])
+def seen_unlabelled(
+    samples: Sequence[Sample], train: Sequence[Sample], before: Inherited
+) -> Inherited:
+    """So that `eval` leaves them out later. A part of a map is known by its ground. A plain image
+    has none, so one whose other parts are in `train` counts as seen whole.
+    """
+    plain = {sample.digest for sample in train if not sample.scene.ground}
+    marks = image_marks([s for s in samples if s.area is None or s.digest in plain])
     ground = shapely.union_all([shapely.from_wkb(before.ground), ground_of(samples)])
     return Inherited(sorted({*before.images, *marks}), ground.wkb_hex if ground else None)
 

@@ -34,7 +34,7 @@ function refresh() {
 }
 
 function showTotal({ visit, history, least: usualLeast }) {
-  const least = Math.min(usualLeast, visit.all_windows);
+  const least = Math.min(usualLeast, visit.all_windows - visit.picked);
   const { total, low, high, model, precision } = visit.all;
   find("#total-name").textContent = visit.windows || visit.picked ? "Estimated total" : "The model's count";
   find("#sample").textContent = plural(visit.windows, "window") + (visit.skipped ? `, ${whole(visit.skipped)} unsure` : "");

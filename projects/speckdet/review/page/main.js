@@ -14,7 +14,7 @@ import { needsClasses, setUpTeaching } from "./teaching.js";
 import { setUpThresholds } from "./thresholds.js";
 import { setUpTools } from "./tools.js";
 import { hideMarks, inView, page, showView } from "./views.js";
-import { openCount, openMap, openTeach, setUpWindows } from "./windows.js";
+import { openCount, openMap, openTeach, openWindowAt, setUpWindows } from "./windows.js";
 
 const POLL_MILLISECONDS = { busy: 400, idle: 1500 };
 
@@ -44,12 +44,14 @@ function setUpPage() {
 async function start() {
   await synchronize();
   const tab = remembered.get("tab");
+  const picked = remembered.get("picked");
   showView("map");
   const parts = [setUpPage, setUpExport, setUpMap, setUpThresholds, setUpImages, setUpWindows, setUpEstimate, setUpEditor, setUpTools, setUpTeaching, setUpAdvice];
   for (const setUp of parts) setUp();
   poll();
   await showScene(remembered.get("scene") ?? 0);
-  if (tab === "count") await openCount();
+  if (picked && review.ready) await openWindowAt(picked.scene, picked.bounds[0], picked.bounds[1]);
+  else if (tab === "count") await openCount();
   else if (tab === "teach" || needsClasses()) await openTeach();
 }
 

@@ -42,6 +42,8 @@ async function finish() {
   if (!mayFinish()) return toast(review.trainer.obstacle ?? "There is nothing to finish now.");
   await aimFor("finish");
   await openTeach();
+  const lacking = review.classes.map(({ name }) => name).filter((name) => !review.teaching.objects[name]);
+  if (lacking.length) toast(`You have marked no ${lacking.join(" and no ")}, so it can't learn that. To mark some, stop and teach more.`);
 }
 
 async function teach() {
@@ -141,7 +143,7 @@ function showFigures() {
 }
 
 function show() {
-  for (const part of findAll("#trainer, #marked")) part.hidden = ["obstacle", "classes"].includes(stage());
+  for (const part of findAll("#trainer, #marked")) part.hidden = ["obstacle", "classes", "frozen"].includes(stage());
   showLobby();
   showTrainer();
   showFigures();

@@ -38,12 +38,14 @@ const ignoringSecondClick = (step) => (event) => event.detail > 1 || step();
 
 async function show(window, view) {
   const bitmap = await pictureOf(window.id, contrast);
+  remembered.set("picked", view === "pick" ? { scene: window.scene, bounds: window.bounds } : null);
   showView(view);
   edit(window, bitmap);
   emit("window");
 }
 
 function leave(view) {
+  remembered.set("picked", null);
   showView(view);
   report({ edited: false, unsaved: "" });
   emit("window");

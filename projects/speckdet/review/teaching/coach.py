@@ -1,5 +1,6 @@
 """Keeping the model up with the person, in the background."""
 
+import logging
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import Literal, NamedTuple
 from speckdet.errors import SpeckDetError
 from speckdet.review.session import Session
 from speckdet.review.teaching.trainer_process import TrainerProcess
+
+logger = logging.getLogger(__name__)
 
 #: "teach" goes on with a round after each change. "adopt" takes the latest model as it is.
 Goal = Literal["rest", "teach", "finish", "adopt"]
@@ -80,11 +83,13 @@ class Coach:
                     self._work_on(goal)
                 elif self.process:
                     self._end_process()
-            except (SpeckDetError, OSError) as error:
+            except Exception as error:  # The page goes on, whatever has failed.
+                if not isinstance(error, SpeckDetError | OSError):
+                    logger.exception("Teaching failed.")
                 self._end_process()
-                if goal == "teach" or goal == self.activity.goal:  # Else it was broken off.
+                if goal == self.activity.goal:  # Else it was broken off, or is no longer needed.
                     self._failed_at = revision
-                    self._report(error=str(error))
+                    self._report(error=str(error) or type(error).__name__)
                     self._reached(goal, "teach" if goal == "teach" else "rest")
             self._is_finishing = False
             self._report(task=None)

@@ -43,6 +43,7 @@ from speckdet.training.pseudo_labels import (
     image_cache,
     mixed_crops,
     pseudo_labels,
+    thresholds_by_count,
     thresholds_for_counts,
 )
 
@@ -57,8 +58,8 @@ _TRAINED_RATE = 0.25
 #: Ground is searched until so many objects are expected on it.
 _ROUND_OBJECTS = 300
 _FINISH_OBJECTS = 4000
-#: With fewer of a class on the searched ground, their number says little about its threshold.
-_FEWEST_TO_COUNT = 10
+#: It takes so many corrected windows to tell how accurate a model is.
+_LEAST_JUDGED = 8
 _LEAST_RECALL = 0.9
 
 
@@ -67,7 +68,8 @@ class Teacher:
 
     def __init__(self, session: Session, overrides: Sequence[str]):
         self._session = session
-        self._config = load_config(DEFAULT_CONFIG, overrides)
+        self._config = load_config(DEFAULT_CONFIG, [f"train.device={session.device}", *overrides])
+        self._marks: dict[int, str] = {}
 
     def run_round(self, is_final: bool, seconds: float = math.inf) -> None:
         """The final one is longer, and learns from the unlabelled ground too."""
@@ -75,7 +77,7 @@ class Teacher:
         with session.desk() as desk:
             self._ground = desk.ground
             entries = desk.journal.finished_windows()
-            seen = list(desk.journal.entries)
+            seen = list(desk.journal.entries.values())
             number = len(desk.journal.rounds)
             revision = desk.journal.revisions.total()
         if not any(entry.names for entry in entries):
@@ -87,6 +89,7 @@ class Teacher:
         cfg, info = self._fitted(entries, samples, number, is_final)
         seen_before = read_graphs(start)[1].training_images if start else None
         info = replace(info, training_images=seen_before)
+        info = self._with_marks(info, {entry.scene for entry in entries})
         views = [view.enlarged(info.zoom) for view in self._views]
         windows, true = _labelled_chips(entries, samples, views)
         calibration = calibrate(entries, info.classes)
@@ -95,11 +98,11 @@ class Teacher:
         grid = self._ground.grid
         if is_final:
             last = Runner.load(session.folder, "cpu")
-            rest = _without_windows(views, entries, samples)
+            rest = _without_windows(views, seen)
             searched = search(rest, grid, last, calibration, _FINISH_OBJECTS, rng)
             counts = counts_at([searched.found], last.info.thresholds)
-            scenes = {entry.scene for entry in entries} | {row for row, _ in searched.chips}
-            learner = Learner(cfg, self._with_marks(info, scenes), start)
+            info = self._with_marks(info, {row for row, _ in searched.chips})
+            learner = Learner(cfg, info, start)
             _finish(cfg, learner, windows, true, [chip for _, chip in searched.chips], counts)
             searched = Searched.of(searched.chips, learner.runner, grid)
         else:
@@ -112,11 +115,11 @@ class Teacher:
         highest = _highest_thresholds(windows, true, learner.runner)
         thresholds = _thresholds(searched.found, counts, calibration, highest)
         agreement = None
-        if not is_final and any(entry.verdicts for entry in entries):
+        if not is_final and sum(bool(entry.verdicts) for entry in entries) >= _LEAST_JUDGED:
             expected = calibration.agreement(searched.found, searched.windows, thresholds)
             agreement = round(expected, 4)
         is_open = self._ground.shares > 0
-        is_open[seen] = False
+        is_open[[entry.window for entry in seen]] = False
         queue = next_windows(searched, grid, is_open, calibration, windows, rng)
         with session.desk() as desk, desk.journal.changing():
             session.check_teachable()
@@ -166,8 +169,10 @@ class Teacher:
         return cfg, info
 
     def _with_marks(self, info: ModelInfo, scenes: set[int]) -> ModelInfo:
-        """So that `eval` knows what it has seen. That reads those scenes whole."""
-        marks = image_marks([unlabelled_sample(self._views[row].scene) for row in sorted(scenes)])
+        """So that `eval` knows what it has seen. That reads each scene whole, once."""
+        for row in sorted(scenes - self._marks.keys()):
+            [self._marks[row]] = image_marks([unlabelled_sample(self._views[row].scene)])
+        marks = [self._marks[row] for row in scenes]
         return replace(info, training_images=sorted({*marks, *(info.training_images or ())}))
 
 
@@ -202,14 +207,12 @@ def _labelled_chips(
     return chips, labelled
 
 
-def _without_windows(
-    views: Sequence[View], entries: Sequence[Entry], samples: Sequence[Sample]
-) -> list[View]:
+def _without_windows(views: Sequence[View], entries: Sequence[Entry]) -> list[View]:
     rest = list(views)
-    for entry, sample in zip(entries, samples):
+    for entry in entries:
         view = rest[entry.scene]
         area = outline(view.scene) if view.area is None else view.area
-        rest[entry.scene] = replace(view, area=polygons_of(area.difference(sample.area)))
+        rest[entry.scene] = replace(view, area=polygons_of(area.difference(entry.labelled_area)))
     return rest
 
 
@@ -227,6 +230,5 @@ def _thresholds(
     highest: list[float],
 ) -> list[float]:
     """Those at which the model reports as many objects as are expected."""
-    by_count = thresholds_for_counts([found], counts)
-    thresholds = np.where(np.less(counts, _FEWEST_TO_COUNT), calibration.even_scores(), by_count)
+    thresholds = thresholds_by_count([found], counts, calibration.even_scores().tolist())
     return np.minimum(thresholds, highest).clip(*THRESHOLD_RANGE).round(3).tolist()

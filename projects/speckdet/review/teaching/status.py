@@ -37,7 +37,7 @@ class TeachingStatus(NamedTuple):
     finished: bool
     #: Whether it has yet to search all the ground, which counting needs.
     unmapped: bool
-    #: Whether no window has been saved yet.
+    #: Whether no window is saved, and nothing was learned from one.
     untouched: bool
 
 
@@ -61,7 +61,7 @@ def status_of(journal: Journal, classes: Sequence[str]) -> TeachingStatus:
         behind=bool(objects) and (last is None or last.revision != journal.revisions.total()),
         finished=bool(last and last.is_final),
         unmapped=journal.has_newer_model,
-        untouched=not journal.revisions.total(),
+        untouched=not (last or any(entry.state != "open" for entry in journal.entries.values())),
     )
 
 

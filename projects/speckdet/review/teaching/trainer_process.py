@@ -26,7 +26,9 @@ _SECONDS, _FIRST_SECONDS = 14, 9
 
 
 class TrainerProcess:
-    def __init__(self, folder: Path, inputs: Sequence[str | Path], overrides: Sequence[str]):
+    def __init__(
+        self, folder: Path, inputs: Sequence[str | Path], overrides: Sequence[str], device: str
+    ):
         """It loads PyTorch at once, and opens the review for its first job."""
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
@@ -36,7 +38,7 @@ class TrainerProcess:
             start_new_session=True,  # Ctrl-C is for the server.
         )
         self.pid = self._process.pid
-        self._send([str(folder), list(map(str, inputs)), list(overrides)])
+        self._send([str(folder), list(map(str, inputs)), list(overrides), device])
 
     def run(self, job: str, watch: Callable[[str, float], None]) -> None:
         """`job` is "round" or "finish". `watch` is told each task, and the share that is done."""
@@ -104,12 +106,12 @@ def _serve() -> None:
     import speckdet.review.teaching.rounds  # noqa: F401
     from speckdet.review.review import Review
 
-    folder, inputs, overrides = messages.get()
+    folder, inputs, overrides, device = messages.get()
     review = None
     while True:
         job = messages.get()
         try:
-            review = review or Review(folder, inputs, overrides=overrides)
+            review = review or Review(folder, inputs, overrides=overrides, device=device)
             if job == "finish":
                 review.finish()
             else:

@@ -43,6 +43,8 @@ def test_from_an_empty_folder_to_a_signed_count_though_the_trainer_dies(context,
         for place in TRUTH.centres:
             if (place >= window.bounds[:2]).all() and (place < window.bounds[2:]).all():
                 tab.click(place)
+        tab.page.reload()  # The window comes back, with its marks.
+        tab.page.wait_for_selector("#editor")
         tab.press("Enter", "t")
         tab.shows("#lobby", "Learning from your examples")
         tab.shows("#advice", "Correct what it proposes")
@@ -94,7 +96,7 @@ def test_the_tab_says_why_it_can_not_teach(context, tmp_path, monkeypatch):
 def test_the_trainer_does_not_outlive_a_server_that_is_killed():
     program = (
         "import sys; from speckdet.review.teaching.trainer_process import TrainerProcess;"
-        "trainer = TrainerProcess('unused', [], []); print(trainer.pid, flush=True); input()"
+        "trainer = TrainerProcess('unused', [], [], 'cpu'); print(trainer.pid, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", program], **pipes) as server:

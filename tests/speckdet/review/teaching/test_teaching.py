@@ -1,5 +1,6 @@
 """Teaching through `Review`."""
 
+import queue
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ from speckdet import Detector, Review, SpeckDetError
 from speckdet.data.opening import open_dataset
 from speckdet.files import digest
 from speckdet.model_files.lookup import find_model
+from speckdet.review.teaching.coach import Coach
 from support import as_user, discs, squares
 
 PIXELS, TRUTH = discs.field()
@@ -30,6 +32,9 @@ def test_without_a_model_it_is_told_what_to_look_for_until_a_window_is_saved(sce
         with pytest.raises(SpeckDetError, match=r"nothing to learn from|no model to count with"):
             refused()
     discs.correct(review, window, TRUTH)
+    review.undo()
+    review.describe(["tank"], "point", object_size=6)
+    discs.correct(review, window := review.next("teach"), TRUTH)
     assert review.next("teach").id != window.id
     with pytest.raises(SpeckDetError, match="has a saved window"):
         review.describe(["silo"])
@@ -47,12 +52,44 @@ def test_without_a_model_it_is_told_what_to_look_for_until_a_window_is_saved(sce
         ({"classes": [" "]}, "each with a name"),
         ({"shape": "circle"}, "Pass one of"),
         ({"object_size": 0}, "1 to 128 px"),
+        ({"zoom": 2}, "Leave out --zoom"),
         ({"classes": ["car"], "model": "airplanes"}, "its own classes"),
     ],
 )
 def test_what_can_not_be_looked_for_is_refused(options, message, scene, tmp_path):
     with pytest.raises(SpeckDetError, match=message):
         Review(tmp_path / "review", [scene], **options)
+
+
+class FailingTrainer:
+    """Its first job fails, once Finish has been asked for. Its others succeed."""
+
+    has_ended = False
+
+    def __init__(self, coach, error):
+        self.coach, self.error, self.jobs = coach, error, queue.SimpleQueue()
+
+    def run(self, job, watch):
+        self.jobs.put(job)
+        if job == "round":
+            self.coach().aim_for("finish")
+            raise self.error
+
+    def close(self):
+        self.has_ended = True
+
+    kill = close
+
+
+@pytest.mark.parametrize("error", [SpeckDetError("killed"), MemoryError()])
+def test_finish_starts_though_the_round_before_it_fails(error, scene, tmp_path):
+    review = Review(tmp_path / "review", [scene], classes=["disc"])
+    discs.correct(review, review.window(0), TRUTH)
+    trainer = FailingTrainer(lambda: coach, error)
+    coach = Coach(review._session, lambda: trainer)
+    coach.aim_for("teach")
+    assert [trainer.jobs.get(timeout=30) for _ in range(2)] == ["round", "finish"]
+    coach.close()
 
 
 def test_a_model_that_is_no_file_is_not_taught(scene, tmp_path):
@@ -79,7 +116,7 @@ def test_a_few_windows_teach_a_model_that_then_counts(shape, tmp_path):
     for x, y in TRUTH.centres[:2]:
         discs.correct(review, review.window_at(0, x, y), TRUTH)
     model = review.teach()
-    assert not review.teaching().behind
+    assert not review.teaching().behind and Detector.load(model).info.training_images
     for _ in range(3):
         window = other.next("teach")
         assert window.purpose == "teach"
@@ -97,6 +134,7 @@ def test_a_few_windows_teach_a_model_that_then_counts(shape, tmp_path):
     assert review.estimate()["all"]["model"] == len(found)
     assert len(other.candidates(0).above(other.thresholds)) == len(found)
     while window := review.next("count"):
+        assert window.labels is None and window.purpose == "count"  # None that has taught.
         discs.correct(review, window, TRUTH)
     assert Review(review.folder, scene).estimate()["counts"] == {"disc": len(TRUTH)}
     assert review.fresh_copy(tmp_path / "copy").estimate()["all"]["model"] == len(found)
