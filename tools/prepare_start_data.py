@@ -18,30 +18,34 @@ from speckdet.structures.labels import Labels
 
 #: Each set's class, its share of the images, and the zoom that makes its objects tiny.
 SOURCES = {
-    "urban-trees": ("tree", 0.6, 1.0),
-    "aerial-cars": ("car", 0.25, 0.5),
-    "wind-turbines": ("wind turbine", 0.15, 0.5),
+    "urban-trees-all": ("tree", 0.6, 1.0),
+    "aerial-cars": ("car", 0.22, 0.5),
+    "wind-turbines": ("wind turbine", 0.18, 0.5),
 }
 SIDE = 192
-SHAPES = 5
+SHAPES = 10
 TREE_SIDE = 14
 FINE = 4  # Shapes are drawn this much larger and averaged down, as a sensor would.
 Parts = list[np.ndarray]
 
 
+def random_outline(rng: np.random.Generator) -> np.ndarray:
+    """Within 0.5 of 0: from round to angular, from even to ragged, and from compact to long."""
+    corners = rng.choice([3, 4, 4, 5, 7, 10, 16])
+    angles = (np.arange(corners) + 0.5) * 2 * np.pi / corners
+    radii = 1 - rng.choice([0, 0.3, 0.8]) * rng.random(corners)
+    outline = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    return outline / abs(outline).max(axis=0) * (0.5, 0.5 * min(1, rng.uniform(0.2, 1.4)))
+
+
 def random_shape(rng: np.random.Generator) -> Parts:
-    """A body along the x axis, and strokes mirrored about it. Each is a polygon within 0.5 of 0."""
-    along = np.linspace(-0.5, 0.5, 5)
-    widths = rng.uniform(0.05, 0.25) * rng.uniform(0.3, 1, 5)
-    outline = np.column_stack([along, widths])
-    parts = [np.vstack([outline, outline[::-1] * (1, -1)])]
-    for _ in range(rng.integers(3)):
-        root, tip = rng.uniform(-0.4, 0.4, 2)
-        thick, thin = rng.uniform(0.03, 0.12, 2)
-        reach = rng.uniform(0.15, 0.5)
-        stroke = [(root - thick, 0), (tip - thin, reach), (tip + thin, reach), (root + thick, 0)]
-        parts += [np.array(stroke), np.array(stroke) * (1, -1)]
-    return parts
+    """A body, and up to two marks on it."""
+    body = random_outline(rng)
+    marks = [
+        (random_outline(rng) * rng.uniform(0.6, 1.4) + rng.uniform(-0.3, 0.3, 2)) * body.max(axis=0)
+        for _ in range(rng.integers(3))
+    ]
+    return [body, *marks]
 
 
 def draw(image: np.ndarray, parts: Parts, sun: np.ndarray, rng: np.random.Generator) -> None:
@@ -59,8 +63,8 @@ def draw(image: np.ndarray, parts: Parts, sun: np.ndarray, rng: np.random.Genera
     ground = image[low[1] : high[1], low[0] : high[0]]
     grey = ground.mean() + rng.choice([1, 1, -1]) * rng.uniform(35, 130)
     ground *= 1 - rng.uniform(0.2, 0.7) * cover(parts, sun)[..., None]
-    for polygons in (parts[1:], parts[:1]):
-        paint = (grey + rng.normal(0, 15) + rng.normal(0, rng.choice([4, 35]), 3)).clip(0, 255)
+    for polygons, step in ((parts[:1], 0), (parts[1:], rng.choice([-1, 1]) * rng.uniform(25, 80))):
+        paint = (grey + step + rng.normal(0, rng.choice([4, 35]), 3)).clip(0, 255)
         ground += cover(polygons, np.zeros(2))[..., None] * (paint - ground)
 
 
@@ -69,9 +73,9 @@ def add_shapes(
 ) -> Labels:
     sun = rng.normal(0, 0.9, 2)
     taken = labels
-    for kind in rng.integers(-3, len(shapes), image[..., 0].size // 1500).tolist():
+    for kind in rng.integers(-4, len(shapes), image[..., 0].size // 1500).tolist():
         angle = rng.uniform(0, 2 * np.pi)
-        length = 7 * 5 ** rng.random()
+        length = 6 * 6 ** rng.random()
         turn = length * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
         centre = rng.uniform(length / 2, np.array(image.shape[1::-1]) - length / 2)
         stretch = rng.uniform(0.85, 1.15, 2)
@@ -109,8 +113,8 @@ def main(output: Path, count: int) -> None:
     every = [*names, *(f"shape {number}" for number in range(SHAPES))]
     (output / "classes.txt").write_text("\n".join(every))
     for number in range(count):
-        own = sets[rng.choice(len(sets), p=shares)]
-        pixels, labels = own[rng.integers(len(own))]
+        images = sets[rng.choice(len(sets), p=shares)]
+        pixels, labels = images[rng.integers(len(images))]
         size = np.minimum(pixels.shape[1::-1], SIDE)
         x, y = rng.integers(pixels.shape[1::-1] - size + 1).tolist()
         image = pixels[y : y + size[1], x : x + size[0]].astype(float)
@@ -127,6 +131,6 @@ def main(output: Path, count: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="a new folder")
-    parser.add_argument("--images", type=int, default=4000)
+    parser.add_argument("--images", type=int, default=8000)
     arguments = parser.parse_args()
     main(arguments.output, arguments.images)
