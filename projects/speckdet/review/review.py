@@ -2,6 +2,7 @@
 
 import copy
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -226,7 +227,7 @@ class Review:
             SpeckDetError: No object is marked, counting has begun, or the training install is
                 missing.
         """
-        self._session.run_round(self._overrides, is_final=False, seconds=seconds)
+        self._run_round(is_final=False, seconds=seconds)
         return self.folder / MODEL_NAME
 
     def finish(self) -> Path:
@@ -236,7 +237,7 @@ class Review:
         status = self.teaching()
         if status.behind or not status.rounds:
             self.teach()
-        self._session.run_round(self._overrides, is_final=True)
+        self._run_round(is_final=True)
         self._session.adopt()
         return self.folder / MODEL_NAME
 
@@ -363,8 +364,18 @@ class Review:
         start_process = partial(
             TrainerProcess, self.folder, self._paths, self._overrides, self._device
         )
+        self._teacher: Any = None
+        self._teaching = threading.Lock()
         #: It teaches in the background, for the page.
         self.coach = Coach(self._session, start_process)
+
+    def _run_round(self, is_final: bool, seconds: float = math.inf) -> None:
+        self._session.check_teachable()
+        from speckdet.review.teaching.rounds import Teacher  # Only this needs torch.
+
+        with self._teaching:
+            self._teacher = self._teacher or Teacher(self._session, self._overrides)
+            self._teacher.run_round(is_final, seconds)
 
     def _save(self, window: ReviewWindow, objects: Detections | None) -> ReviewWindow:
         with self._session.desk() as desk, desk.journal.changing():

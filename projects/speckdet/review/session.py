@@ -1,13 +1,11 @@
 """An open review: its detection while that runs, and then its desk, for any number of threads."""
 
 import logging
-import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -59,8 +57,6 @@ class Session:
         self._journal = Journal(folder, subject.header.id, subject.info.thresholds)
         self._revisions_at_start = self._journal.revisions.total()
         self._adopted: Adopted | None = None
-        self._teacher: Any = None
-        self._teaching = threading.Lock()
         self._lock = threading.RLock()
         self._ended = threading.Event()
         self._detection: Detection | None = None
@@ -176,16 +172,6 @@ class Session:
             raise SpeckDetError(f"Teaching {TRAINING_INSTALL}")
         if is_first_round:
             model_to_improve(self.folder, self.start.header)
-
-    def run_round(
-        self, overrides: Sequence[str], is_final: bool, seconds: float = math.inf
-    ) -> None:
-        self.check_teachable()
-        from speckdet.review.teaching.rounds import Teacher  # Only this needs torch.
-
-        with self._teaching:
-            self._teacher = self._teacher or Teacher(self, overrides)
-            self._teacher.run_round(is_final, seconds)
 
     def teaching_status(self) -> TeachingStatus:
         with self.journal() as journal:

@@ -5,7 +5,7 @@ import { editor } from "./editor.js";
 import { estimate, percent } from "./estimate.js";
 import { map } from "./map.js";
 import { on, review } from "./state.js";
-import { hasModel, isBlank, objectCount, stage } from "./teaching.js";
+import { hasModel, isBlank, objectCount, stage } from "./stage.js";
 import { inView, page } from "./views.js";
 import { canCount, counting } from "./windows.js";
 

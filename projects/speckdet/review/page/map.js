@@ -6,7 +6,7 @@ import { find, whole } from "./dom.js";
 import { Marks } from "./marks.js";
 import { showError, toast } from "./notices.js";
 import { emit, on, remembered, review } from "./state.js";
-import { isBlank } from "./teaching.js";
+import { isBlank } from "./stage.js";
 import { Tiles } from "./tiles.js";
 import { Viewport, crosshair, grown, strokeRimmed } from "./viewport.js";
 import { inView, page } from "./views.js";

@@ -5,31 +5,14 @@ import { drawLearning } from "./chart.js";
 import { addCommands } from "./commands.js";
 import { element, find, findAll, named, plural, swatch, whole } from "./dom.js";
 import { showError, toast } from "./notices.js";
+import { isBlank, objectCount, stage } from "./stage.js";
 import { on, remembered, review, synchronize } from "./state.js";
 import { inView } from "./views.js";
-import { lessons, openCount, openMap, openTeach } from "./windows.js";
+import { openCount, openMap, openTeach } from "./windows.js";
 
 const TASKS = { Starting: "Getting ready", Opening: "Getting ready", Training: "Training" };
 
 export const share = (value) => `${Math.round(100 * value)} %`;
-export const objectCount = () => Object.values(review.teaching.objects).reduce((sum, count) => sum + count, 0);
-export const hasModel = () => Boolean(review.model) || review.teaching.rounds > 0;
-/** Until a window is saved, a review without a model can still be told what to look for. */
-export const isBlank = () => !hasModel() && review.teaching.untouched;
-export const needsClasses = () => isBlank() && !(remembered.get("described") ?? review.classes[0].name !== "object");
-
-/** What Teach is at. It has windows only in "lessons". */
-export function stage() {
-  const { teaching, trainer } = review;
-  if (review.frozen) return "frozen";
-  if (trainer.obstacle) return "obstacle";
-  if (needsClasses()) return "classes";
-  if (!review.ready) return "reading";
-  if (trainer.goal === "finish" || trainer.goal === "adopt") return "finishing";
-  if (!hasModel()) return objectCount() ? "first" : "examples";
-  if (trainer.goal === "teach") return lessons.exhausted ? "exhausted" : "lessons";
-  return teaching.rounds && !teaching.unmapped ? "finished" : "resting";
-}
 
 export async function aimFor(goal) {
   await post("trainer", { goal });

@@ -8,11 +8,10 @@ import { edit, editor, mayEdit } from "./editor.js";
 import { report, showError, toast } from "./notices.js";
 import { forgetPictures, pictureOf } from "./pictures.js";
 import { emit, remembered, review, synchronize } from "./state.js";
-import { stage } from "./teaching.js";
+import { lessons, stage } from "./stage.js";
 import { inView, page, showView } from "./views.js";
 
 export const counting = { visit: remembered.get("visit") ?? 0, finished: false };
-export const lessons = { exhausted: false };
 /** What this tab stored, last at the end: each window's id and revision, the view it was in, and the changes to one that was skipped. */
 let stored = remembered.get("stored") ?? [];
 let contrast = false;

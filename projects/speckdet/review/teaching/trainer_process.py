@@ -1,4 +1,4 @@
-"""The process that trains for the page, and the page's end of it.
+"""The page's end of the process that trains for it, which runs `review/trainer.py`.
 
 They exchange lines of JSON. The first names the review, and each later one a job. The results go
 through the review's folder. The process ends as soon as its input closes, so it can't outlive the
@@ -6,23 +6,14 @@ one that started it, however that ends.
 """
 
 import json
-import logging
-import os
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
 from typing import IO, Any
 
-from speckdet import progress
 from speckdet.errors import SpeckDetError
-
-#: A round trains for at most this long, so that a slow machine too gives a new model in time. For
-#: the first one, the person has to wait.
-_SECONDS, _FIRST_SECONDS = 14, 9
 
 
 class TrainerProcess:
@@ -31,7 +22,7 @@ class TrainerProcess:
     ):
         """It loads PyTorch at once, and opens the review for its first job."""
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", "speckdet.review.trainer"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -70,60 +61,9 @@ class TrainerProcess:
     def _send(self, message: Any) -> None:
         assert self._process.stdin is not None
         with suppress(OSError):  # It has ended, which reading from it then shows.
-            _write(self._process.stdin, message)
+            write_line(self._process.stdin, message)
 
 
-class _Forwarding(logging.Handler):
-    def __init__(self, replies: IO[str]):
-        super().__init__()
-        self._replies = replies
-
-    def emit(self, record: logging.LogRecord) -> None:
-        task, done, total, _ = record.args  # type: ignore[misc]
-        _write(self._replies, {"task": task, "share": done / max(total, 1)})  # type: ignore
-
-
-def _write(file: IO[str], message: Any) -> None:
+def write_line(file: IO[str], message: Any) -> None:
     file.write(json.dumps(message) + "\n")
     file.flush()
-
-
-def _read_until_closed(messages: SimpleQueue) -> None:
-    for line in sys.stdin:
-        messages.put(json.loads(line))
-    os._exit(0)
-
-
-def _serve() -> None:
-    messages: SimpleQueue = SimpleQueue()
-    threading.Thread(target=_read_until_closed, args=[messages], daemon=True).start()
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Whatever a library prints stays out of the replies.
-    progress.logger.setLevel(logging.DEBUG)
-    progress.logger.propagate = False
-    progress.logger.addHandler(_Forwarding(replies))
-
-    import speckdet.review.teaching.rounds  # noqa: F401
-    from speckdet.review.review import Review
-
-    folder, inputs, overrides, device = messages.get()
-    review = None
-    while True:
-        job = messages.get()
-        try:
-            review = review or Review(folder, inputs, overrides=overrides, device=device)
-            if job == "finish":
-                review.finish()
-            else:
-                review.teach(_SECONDS if review.teaching().rounds else _FIRST_SECONDS)
-            _write(replies, {})
-        except SpeckDetError as error:
-            _write(replies, {"error": str(error)})
-
-
-if __name__ == "__main__":
-    try:
-        _serve()
-    except Exception:
-        logging.exception("The trainer failed.")
-        os._exit(1)  # An ordinary exit would wait for the thread that reads the input.
