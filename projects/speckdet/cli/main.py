@@ -3,7 +3,9 @@
 import io
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
@@ -15,10 +17,19 @@ from speckdet.machine import TRAINING_INSTALL, TRAINING_MODULES
 logger = logging.getLogger("speckdet")
 
 
+def _interrupt(*_: object) -> None:
+    """Stopping waits for reads that are under way. On a stalled server, a second Ctrl-C doesn't."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else list(argv)
     args = parse(argv)
     args.relaunch = ["-m", "speckdet", *argv]
+    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if is_ours and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, _interrupt)
     return guarded(lambda: import_module(f"speckdet.cli.{args.command}").run(args))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -91,7 +92,9 @@ class View:
         """The same ground at the same size, from an overview if one will do. Else itself."""
         if max(self.zoom) > _NEARLY / 2:
             return self
-        overview = sound_overview(self.scene, self.bands_read, _NEARLY / max(self.zoom))
+        overview = None
+        with suppress(SpeckDetError):  # If the scene itself is damaged, reading it says so.
+            overview = sound_overview(self.scene, self.bands_read, _NEARLY / max(self.zoom))
         if overview is None:
             return self
         across = self.zoom[0] * self.scene.width / overview.width

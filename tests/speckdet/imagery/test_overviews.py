@@ -76,6 +76,13 @@ def test_nearest_pixels_are_noticed_in_a_picture_with_little_detail(resampling, 
     assert width_read(path) == width
 
 
+def test_a_scene_is_read_whole_if_its_overviews_are_cut_short(tmp_path):
+    path = with_overviews(tmp_path / "a.tif", ground(), beside=True)
+    side = path.with_name("a.tif.ovr")
+    os.truncate(side, side.stat().st_size * 9 // 10)
+    assert width_read(path) == 800
+
+
 def test_no_overview_is_coarser_than_the_model_wants(tmp_path):
     path = with_overviews(tmp_path / "a.tif", ground())
     widths = [width_read(path, zoom) for zoom in (0.1, 0.252, 0.3, 0.5, 0.6)]

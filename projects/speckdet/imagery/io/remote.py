@@ -15,16 +15,19 @@ from speckdet.imagery.io.urls import public_name
 T = TypeVar("T")
 #: In seconds, before each further try.
 _PAUSES = (0.2, 1.0)
+#: In seconds. A read that fails after so long has met a stalled server, and GDAL has asked again.
+_PATIENCE = 60
 #: The statuses with which a server says that asking again is of no use.
 _FINAL = re.compile(r"HTTP (response code:|Error) 4(?!08|29)\d\d")
 
 
 def with_retries(read: Callable[[], T]) -> T:
+    began = time.monotonic()
     for pause in _PAUSES:
         try:
             return read()
         except SpeckDetError as error:
-            if _FINAL.search(str(error)):
+            if _FINAL.search(str(error)) or time.monotonic() - began > _PATIENCE:
                 raise
         time.sleep(pause)
     return read()

@@ -7,10 +7,10 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 
 #: GDAL reads by ranges. These make it retry, and give up on a stalled server.
 HTTP_SETTINGS = {
-    "GDAL_HTTP_MAX_RETRY": 4,
+    "GDAL_HTTP_MAX_RETRY": 3,
     "GDAL_HTTP_RETRY_DELAY": 0.5,
     "GDAL_HTTP_CONNECTTIMEOUT": 30,
-    "GDAL_HTTP_LOW_SPEED_TIME": 60,
+    "GDAL_HTTP_LOW_SPEED_TIME": 20,
     "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
     # Or GDAL would answer from memory, in a process that has read the URL before it changed.
     "CPL_VSIL_CURL_NON_CACHED": "/vsi",
