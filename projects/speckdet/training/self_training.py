@@ -46,7 +46,7 @@ logger = logging.getLogger(__name__)
 #: The shares of the run after which the unlabelled images are labelled anew.
 _STAGES = (0.25, 0.45, 0.65)
 #: Without validation, the objects are counted at this score when they are first labelled.
-_FIRST_THRESHOLD = 0.43
+_FIRST_THRESHOLD = 0.48
 
 
 class SelfTraining(HookBase):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +19,8 @@ from speckdet.imagery.io.remote import with_retries, without_secrets
 from speckdet.imagery.io.urls import HTTP_SETTINGS, file_name, is_url, public_name
 
 T = TypeVar("T")
+#: For a URL's further handles. The first one asks the server, and clears the cache when it closes.
+_FROM_CACHE = {"CPL_VSIL_CURL_NON_CACHED": ""}
 
 
 @lru_cache(maxsize=1024)
@@ -42,6 +45,7 @@ class Handles:
         self._address = None
         self._options = {} if overview_level is None else {"OVERVIEW_LEVEL": overview_level}
         self._idle: list[rasterio.DatasetReader] = []
+        self._has_header = False
         if archive:
             self.path = archive / source
             self._address = f"/vsizip/{{{archive.absolute()}}}/{source}"
@@ -60,6 +64,7 @@ class Handles:
             return with_retries(lambda: self._try(read)) if self.url else self._try(read)
 
     def close(self) -> None:
+        self._has_header = False
         while file := self._take_idle():
             file.close()
 
@@ -91,9 +96,11 @@ class Handles:
         file = self._take_idle() or self._open()
         try:
             result = read(file)
-        except BaseException:
-            with _header_lock(self.url):
+        except BaseException as error:
+            with _header_lock(self.url), suppress(RasterioError):
                 file.close()  # It would remember a server's bad reply.
+                if self.url and isinstance(error, RasterioError):
+                    rasterio.open(self.url).close()  # So would GDAL's cache, which this clears.
             raise
         self._idle.append(file)
         return result
@@ -109,8 +116,10 @@ class Handles:
             # rasterio keeps the GIL while it reads the masks' flags. If that waited for another
             # thread's request of the same bytes, which needs the GIL to log, both would hang.
             with _header_lock(self.url):
-                file = rasterio.open(self.url, **self._options)
-                _ = file.mask_flag_enums
+                with rasterio.Env(**(_FROM_CACHE if self._has_header else {})):
+                    file = rasterio.open(self.url, **self._options)
+                    _ = file.mask_flag_enums
+                self._has_header = True
             return file
         if not (self._address or self.path.is_file()):
             raise SpeckDetError(f"{self.name}: no such image. Check the path.")

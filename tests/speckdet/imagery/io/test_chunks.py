@@ -15,6 +15,7 @@ from rasterio.env import get_gdal_config
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.io import chunks, raster
 from speckdet.imagery.io.chunks import ChunkReader, Grid
+from speckdet.imagery.io.handles import Handles
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.io.raster import RasterScene
 from speckdet.imagery.scene import StoredPixels, Window
@@ -156,3 +157,17 @@ def test_a_url_is_fetched_ahead_and_in_parallel(decoded, server, monkeypatch):
     monkeypatch.setattr(RasterScene, "_decode", waiting)
     assert boxes_of(spot_detector()(f"{server.url}/{path.name}", tile=128)) == BOXES
     assert pixels_in(decoded) == WIDTH * HEIGHT
+
+
+def test_further_handles_on_a_url_ask_the_server_nothing(server):
+    write_raster(server.folder / "a.tif", np.zeros((64, 64, 3), np.uint8), tiled=True)
+    handles = Handles(f"{server.url}/a.tif", None, None)
+
+    def requests_with(more):
+        """Each holds its handle while the next is opened."""
+        if not more:
+            return len(server.requests())
+        return handles.use(lambda _: requests_with(more - 1), 2**20)
+
+    assert requests_with(1) == requests_with(4)
+    handles.close()
