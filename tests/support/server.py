@@ -78,6 +78,7 @@ def serving(folder):
 
 
 if __name__ == "__main__":
+    ThreadingHTTPServer.request_queue_size = 64  # Else many connections at once wait for seconds.
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     sys.stdout.write(f"{server.server_port}\n")
     sys.stdout.flush()
