@@ -28,7 +28,8 @@ def without_collar(
     if valid is not None:
         border = border[np.concatenate([valid[0], valid[-1], valid[:, 0], valid[:, -1]])]
     for value in (0, 255):
-        if (border == value).all(axis=1).sum() < _LEAST_CROSSING:
+        crossing = equal_in_all_bands(border[None], value)
+        if crossing is None or crossing.sum() < _LEAST_CROSSING:
             continue
         collar = _collar_in(pixels, value, scene, window, bands)
         if collar is not None and collar.any():

@@ -44,7 +44,8 @@ def brightness(tile: np.ndarray) -> float:
 
     Pure black is a collar, and doesn't count.
     """
-    grey = tile[::8, ::8, :3].mean(axis=2)
+    # Band by band is several times as fast as a mean over the last axis.
+    grey = np.mean(list(tile[::8, ::8, :3].transpose(2, 0, 1)), axis=0, dtype=np.float32)
     if not grey.any():
         return 0.0
     darkest_tenth, median = np.percentile(grey[grey > 0], [10, 50])
