@@ -25,6 +25,7 @@ from speckdet.inference.options import Options
 from speckdet.inference.runner import Runner
 from speckdet.model_files.run_record import read_run_record
 from speckdet.own_files import RUN_RECORD
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -86,11 +87,11 @@ def prepare_trial(model: str | Path | Runner, request: Request) -> Trial:
         samples = keep_classes(scored, classes, ignore_others=False).splits[split]
     if record and record.get("left_out"):
         logger.info(
-            "The run left %d image(s) out of training, as repeats or leaks. To compare with a "
+            "The run left %s out of training, as repeats or leaks. To compare with a "
             "paper, train with --as-published, which keeps them.",
-            len(record["left_out"]),
+            counted(len(record["left_out"]), "image"),
         )
-    logger.info("Scoring the %s split: %d images", split, len(samples))
+    logger.info("Scoring the %s split: %s", split, counted(len(samples), "image"))
 
     options = replace(request.options, find_scale=not as_published)
     views = sample_views(samples, runner.info.input_spec, options)

@@ -7,6 +7,7 @@ from speckdet.cli.display import print_json, print_table
 from speckdet.data.problems import EXAMPLES, Problem, in_brief
 from speckdet.structures.kinds import KIND_NAMES
 from speckdet.structures.sizes import SIZE_NAMES
+from speckdet.words import counted
 
 
 def run(args: Namespace) -> int:
@@ -50,7 +51,7 @@ def _print(summary: dict[str, Any]) -> None:
     counts = Counter(problem.severity for problem in problems)
     hint = ". --json lists them all." if len(problems) > EXAMPLES else ""
     print(
-        f"{counts['error']:,} error(s), {counts['warning']:,} warning(s), "
+        f"{counted(counts['error'], 'error')}, {counted(counts['warning'], 'warning')}, "
         f"{counts['repaired']:,} repaired{hint}"
     )
     if summary["training"]:
@@ -58,7 +59,7 @@ def _print(summary: dict[str, Any]) -> None:
 
 
 def _training_line(training: dict[str, Any]) -> str:
-    line = f"Training would use {training['images']:,} image(s)."
+    line = f"Training would use {counted(training['images'], 'image')}."
     if training["held_out"]:
         line += f" Validation data would be held out from {training['held_out']:,}."
     if training["left_out"]:

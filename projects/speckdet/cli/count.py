@@ -9,6 +9,7 @@ from speckdet.data.discovery.review_record import is_review
 from speckdet.errors import SpeckDetError
 from speckdet.review.layers import layer_path
 from speckdet.review.review import Review
+from speckdet.words import counted
 
 #: The precision that the last line suggests.
 _TARGET = 0.1
@@ -77,7 +78,9 @@ def _print_visit(visit: dict[str, Any], needed: int | None) -> None:
     if visit["zones"]:
         rows = [row for zone in visit["zones"] for row in _zone_rows(zone)]
         print_table(["zone", *header, "windows"], rows)
-    remarks = [f"{visit['windows']:,} of {visit['all_windows']:,} windows drawn and reviewed"]
+    remarks = [
+        f"{visit['windows']:,} of {counted(visit['all_windows'], 'window')} drawn and reviewed"
+    ]
     if visit["skipped"]:
         remarks.append(f"{visit['skipped']:,} as can't tell")
     if visit["picked"]:

@@ -7,6 +7,7 @@ from speckdet.cli.processes import other_processes
 from speckdet.own_files import SUMMARY
 from speckdet.prediction.formats import SUMMARY_FORMATS
 from speckdet.prediction.predict import Predictions
+from speckdet.words import counted
 
 
 def run(args: Namespace) -> int:
@@ -40,7 +41,7 @@ def _print_result(result: Predictions, failed: int, args: Namespace) -> None:
         print_table(["visit", *result.visits[0]["counts"]], rows)
     elif failed < len(images):
         print_table(["class", "detections"], list(result.counts.items()))
-    remarks = [f"{len(images) - failed} image(s) done"]
+    remarks = [f"{counted(len(images) - failed, 'image')} done"]
     if skipped := sum(image.get("skipped", False) for image in images):
         remarks.append(f"{skipped} of them before")
     if failed:
@@ -49,5 +50,5 @@ def _print_result(result: Predictions, failed: int, args: Namespace) -> None:
     if len(images) > 1 or args.aoi or SUMMARY_FORMATS.keys() & args.formats:
         found = sum(sum(image.get("counts", {}).values()) for image in images)
         repeats = found - sum(sum(visit["counts"].values()) for visit in result.visits)
-        merged = f" {repeats:,} repeat(s) where inputs meet are not counted." if repeats else ""
+        merged = f" Not counted: {counted(repeats, 'repeat')} where inputs meet." if repeats else ""
         print(f"Summary: {args.output / SUMMARY}.{merged}")

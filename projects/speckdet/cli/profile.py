@@ -3,6 +3,7 @@ from argparse import Namespace
 from speckdet.cli.display import print_json, print_table
 from speckdet.config.loading import load_config
 from speckdet.profiling import profile
+from speckdet.words import counted
 
 
 def run(args: Namespace) -> None:
@@ -15,6 +16,6 @@ def run(args: Namespace) -> None:
     print_table(["part", "parameters", "GMAC"], rows)
     print(
         f"{result['latency_ms']:.1f} ms for one {args.size} px image on {result['device']}, with "
-        f"{result['threads']} thread(s).\nThe weights are untrained: work that follows the number "
-        "of objects, such as NMS and a second stage, differs in use."
+        f"{counted(result['threads'], 'thread')}.\nThe weights are untrained: work that follows "
+        "the number of objects, such as NMS and a second stage, differs in use."
     )

@@ -24,6 +24,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.structures.kinds import Kind
 from speckdet.structures.labels import ANY_CLASS, Labels
 from speckdet.structures.shapes import Shapes
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 Listing = list[dict[str, Any]]
@@ -96,7 +97,7 @@ def whole_images(samples: Sequence[Sample]) -> list[Sample]:
             "crops, or cut the images to their labelled parts and give the set a val split."
         )
     if len(whole) < len(samples):
-        logger.warning("%d image(s) are left out: %s.", len(samples) - len(whole), cause)
+        logger.warning("%s left out: %s.", counted(len(samples) - len(whole), "image"), cause)
     return whole
 
 
@@ -129,7 +130,7 @@ def _load(name: str, opened: Callable[[], Dataset], split: str, as_published: bo
     log_problems([problem for problem in dataset.problems if problem.kind == "leak"])
     if train_val.left_out:
         logger.warning(
-            "%s: %d of %d images are left out, since they repeat validation or test images. "
+            "%s: %d of %d images left out, as repeats of validation or test images. "
             "register(..., as_published=True) keeps them, as --as-published does.",
             name,
             len(train_val.left_out),

@@ -21,6 +21,7 @@ from speckdet.data.pairing.unlabelled import settle_unlabelled
 from speckdet.data.problems import Problems, raise_errors
 from speckdet.data.splits.rules import assign_splits
 from speckdet.errors import SpeckDetError
+from speckdet.words import counted
 
 
 def open_dataset(source: str | Path, options: LabelOptions | None = None) -> Dataset:
@@ -81,9 +82,9 @@ def _choose_format(index: FileIndex, found: dict[str, list[Path]], choice: str |
         reader("csv").read(tables[0], Hints())  # It says what the file lacks.
     if not found:
         raise SpeckDetError(
-            f"{index.root} has {len(index.images)} image(s) but no labels in a known format "
-            f"({', '.join(sorted(LABEL_FORMATS))}). Pass the folder that holds both images and "
-            "labels."
+            f"{index.root} has {counted(len(index.images), 'image')} but no labels in a known "
+            f"format ({', '.join(sorted(LABEL_FORMATS))}). Pass the folder that holds both images "
+            "and labels."
         )
     return next(iter(found))
 

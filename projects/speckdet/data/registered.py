@@ -18,6 +18,7 @@ from speckdet.data.problems import Problems
 from speckdet.errors import SpeckDetError, did_you_mean
 from speckdet.imagery.io.opening import open_scene
 from speckdet.imagery.scene import Scene
+from speckdet.words import counted
 
 
 class Listed(NamedTuple):
@@ -87,7 +88,7 @@ def _record(image: dict[str, Any], file: LabelFile) -> Record:
         if not (file.numbered_classes or 0 <= category < len(file.class_names)):
             raise SpeckDetError(
                 f"{file.path}, {where}: its category_id is {category}, but thing_classes has "
-                f"{len(file.class_names)} name(s). Count them from 0."
+                f"{counted(len(file.class_names), 'name')}. Count them from 0."
             )
         name = str(category) if file.numbered_classes else file.class_names[category]
         entry.annotations.append(annotation_of(row, name, where))

@@ -83,7 +83,7 @@ def _require_known(
     present = np.unique(np.concatenate([sample.truth.objects.classes for sample in samples]))
     if unknown := [classes[number] for number in present if number not in renumber]:
         raise SpeckDetError(
-            f"The data at {samples[0].path.parent} has objects of the class(es) "
+            f"The data at {samples[0].path.parent} has objects labelled "
             f"{', '.join(unknown)}, but the model knows {', '.join(known)}. Classes are matched by "
             "name: rename them in the labels, score only some with --classes, or train on this "
             "data."

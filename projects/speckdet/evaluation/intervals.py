@@ -12,6 +12,7 @@ import numpy as np
 
 from speckdet.evaluation.verdicts import Verdicts
 from speckdet.structures.shapes import Shapes
+from speckdet.words import counted
 
 #: Each figure is a share, of two weighted sums of the hits, false alarms and misses. For the count
 #: it is reported / (reported + objects).
@@ -159,7 +160,7 @@ def caution(tally: np.ndarray) -> str | None:
         return None
     objects = tally[:, [0, 2]].sum()
     return (
-        f"This score means little: it rests on {objects:,} object(s) in {len(tally):,} image(s) or "
-        f"block(s) of ground. It would take about {needed:,} more labelled objects, on other "
-        f"ground, to know F1 to within {WIDEST_INTERVAL // 2} points."
+        f"This score means little: it rests on {counted(objects, 'object')} in "
+        f"{counted(len(tally), 'piece')} of ground. It would take about {needed:,} more labelled "
+        f"objects, on other ground, to know F1 to within {WIDEST_INTERVAL // 2} points."
     )

@@ -16,6 +16,7 @@ from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import MATCH_DISTANCE, Kind
 from speckdet.structures.labels import Labels
 from speckdet.structures.sizes import AREA_RANGES
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 LRP_IOU = 0.5
@@ -164,9 +165,9 @@ def _warn_if_dense(truth: Sequence[Labels]) -> None:
     limit = DETECTION_LIMITS[-1]
     if dense := sum(_is_over_limit(labels.objects) for labels in truth if len(labels) > limit):
         logger.warning(
-            "%d image(s) have over %d objects of one class. AP counts only that many detections, "
+            "In %s, one class has over %d objects. AP counts only that many detections, "
             "and the other objects as missed. The scores for counting have no such limit.",
-            dense,
+            counted(dense, "image"),
             limit,
         )
 

@@ -24,6 +24,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.footprints import outline
 from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.run_record import Inherited
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 _FLATTERY = "These scores flatter the model, since it was trained on some of this ground."
@@ -74,10 +75,10 @@ def split_to_score(
     kept = [sample for sample in unseen if sample]
     if as_published or asked_for_training or not _has_objects(kept):
         logger.warning(
-            "The model was trained on %d of these %d images, or on their ground, so the scores "
+            "The model was trained on %d of %s here, or on their ground, so the scores "
             "flatter it. Score it on images that it has not seen.",
             count,
-            len(samples),
+            counted(len(samples), "image"),
         )
         return ScoredSplit(name, samples, _FLATTERY)
     _log_left_out(samples, kept)
@@ -246,9 +247,9 @@ def _log_left_out(samples: Sequence[Sample], kept: Sequence[Sample]) -> None:
     areas = {sample.path: area_of(sample).area for sample in samples}
     in_part = sum(area_of(sample).area < areas[sample.path] for sample in kept)
     logger.info(
-        "Of %d images, %d are left out and %d are scored in part, since the model was trained on "
+        "Of %s, %d left out and %d scored in part, since the model was trained on "
         "them or on their ground. --as-published scores every image.",
-        len(areas),
+        counted(len(areas), "image"),
         len(areas) - len(kept),
         in_part,
     )

@@ -18,6 +18,7 @@ from speckdet.imagery.radiometry.values import UnsettledValuesError, grid_values
 from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Encoding, Scene, Window
 from speckdet.imagery.view import RESOLUTION_TOLERANCE, InputSpec, View, resolution_of, view_of
+from speckdet.words import counted
 
 #: So many images are looked at.
 _SAMPLE = 100
@@ -62,7 +63,7 @@ def _with_bands(
     fewest = min(scenes, key=lambda scene: len(scene.bands))
     if bands is not None and not (bands and 1 <= min(bands) <= max(bands) <= fewest.count):
         raise SpeckDetError(
-            f"{fewest.name} has {fewest.count} band(s), so bands {bands} can't be read. "
+            f"{fewest.name} has {counted(fewest.count, 'band')}, so bands {bands} can't be read. "
             "Number them from 1."
         )
     fullest = max(scenes, key=lambda s: (len(s.bands), sum(bool(s.band(b).name) for b in s.bands)))

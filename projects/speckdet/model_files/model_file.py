@@ -14,6 +14,7 @@ from speckdet.model_files.info import ModelInfo
 from speckdet.model_files.lookup import find_model
 from speckdet.model_files.stored_graph import BYTE_GRAPH, FLOAT_GRAPH, FORMAT_VERSION, KIND
 from speckdet.model_files.tensor_file import Tensors, read_tensors, write_tensors
+from speckdet.words import counted
 
 
 def save_model(
@@ -64,7 +65,7 @@ def load_weights(model: nn.Module, weights: Mapping[str, torch.Tensor], source: 
     ]
     if faults:
         raise SpeckDetError(
-            f"{source} does not fit the model, in {len(faults)} tensor(s): "
+            f"{source} does not fit the model, in {counted(len(faults), 'tensor')}: "
             f"{'; '.join(faults[:3])}. Use weights of the same architecture."
         )
     model.load_state_dict(weights)

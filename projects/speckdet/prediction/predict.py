@@ -30,6 +30,7 @@ from speckdet.prediction.survey import Survey, counted_inputs, tally
 from speckdet.prediction.visits import ONLY_VISIT, check_visits
 from speckdet.prediction.zones import zone_rows
 from speckdet.threads import ordered_map
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -142,7 +143,7 @@ def _run_all(job: Job, tasks: list[Task], threads: int) -> list[Outcome]:
     for row in sorted(row for row, outcome in outcomes.items() if outcome is None):
         outcomes[row] = _logged(job.run_together(tasks[row]), failures)
     if more := sum(max(0, count - _EXAMPLES) for count in failures.values()):
-        logger.error("%s more input(s) failed likewise. --json has every error.", f"{more:,}")
+        logger.error("%s failed likewise. --json has every error.", counted(more, "more input"))
     return [outcome for _, outcome in sorted(outcomes.items()) if outcome]
 
 
@@ -183,11 +184,11 @@ def _survey(
 
 
 def _input_rows(outcomes: Sequence[Outcome], survey: Survey) -> list[InputRow]:
-    counted = iter(survey.inputs)
+    inputs = iter(survey.inputs)
     rows = []
     for entry, coverage, _ in outcomes:
         if coverage:
-            each = next(counted)
+            each = next(inputs)
             rows.append(InputRow(entry["input"], entry["counts"], each.date, each.visit))
         else:
             rows.append(InputRow(entry["input"]))

@@ -18,6 +18,7 @@ from speckdet.prediction.summary import Summary
 from speckdet.prediction.survey import CountedInput, Figure, Survey, Total
 from speckdet.review.desk import Desk
 from speckdet.review.layers import TO_CORRECT, write_windows
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -168,12 +169,12 @@ def _method(figures: dict[str, Any]) -> list[str]:
         )
     if figures["picked"]:
         paragraphs.append(
-            f"{figures['picked']:,} window(s) were corrected that were chosen by hand, or to "
-            "teach the model. They count exactly, and are no part of the random sample."
+            f"The reviewer also corrected {counted(figures['picked'], 'window')} chosen by hand, "
+            "or to teach the model. Those count exactly, and are no part of the random sample."
         )
     if out_of_turn := sum(visit["out_of_turn"] for visit in visits):
         paragraphs.append(
-            f"{out_of_turn:,} more drawn window(s) were answered out of turn, and are not yet part "
-            "of the random sample."
+            f"The reviewer answered {counted(out_of_turn, 'drawn window')} out of turn. Those are "
+            "not yet part of the random sample."
         )
     return [*paragraphs, _MAP]

@@ -35,6 +35,7 @@ from speckdet.review.ground import Ground
 from speckdet.review.journal import holds_work, start_journal, writing
 from speckdet.review.scenes import ReviewScene, absolute_path, open_scenes
 from speckdet.review.untaught import Blind, Description, described, untaught_info
+from speckdet.words import counted
 
 #: Each scene's candidates, until all are there.
 UNFINISHED = ".detecting"
@@ -292,7 +293,7 @@ def _difference(folder: Path, subject: Subject, stored: Header, request: Request
     if threshold is not None and threshold < stored.lowest_score:
         return f"it keeps no detections below a score of {stored.lowest_score:g}"
     if len(header.scenes) != len(stored.scenes):
-        return f"it is of {len(stored.scenes):,} input(s), not {len(header.scenes):,}"
+        return f"it is of {counted(len(stored.scenes), 'input')}, not {len(header.scenes):,}"
     if not (folder / record.GROUND).exists():
         return None if header.scenes == stored.scenes else "its inputs are others"
     for scene, ground in zip(subject.scenes, record.read_ground(folder)):

@@ -25,6 +25,7 @@ from speckdet.review.window import as_objects
 from speckdet.structures import rotated
 from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import Kind
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -126,13 +127,13 @@ def take_back(desk: Desk) -> None:
                 else:
                     desk.save(window, answers[window], imported=digests[window])
         if len(changed) > len(kept):
-            logger.info("%s: %d window(s) read.", path, len(changed) - len(kept))
+            logger.info("%s: %s read.", path, counted(len(changed) - len(kept), "window"))
         if kept:
             logger.warning(
-                "%s: window(s) %s are not read, since they were also answered on the page or in "
-                "Python. Those answers hold. Untick them here, and make any change on the page.",
+                "%s: not read, since the answer from the page or from Python holds: %s. Remove "
+                "the tick here, and make any change on the page.",
                 path,
-                ", ".join(map(str, kept)),
+                ", ".join(f"window {number}" for number in kept),
             )
 
 
@@ -147,13 +148,13 @@ def _reopen_or_report(desk: Desk, path: Path, unticked: dict[int, int]) -> None:
                 desk.reopen(window)
     if reopened:
         logger.info(
-            "%s: %d window(s) are open again, since their ticks are gone.", path, len(reopened)
+            "%s: %s open again, for lack of a tick.", path, counted(len(reopened), "window")
         )
     if edited:
         logger.warning(
-            "%s: %d window(s) have edits but no tick, so they are not read. Tick each as done.",
+            "%s: %s with edits but no tick, and so not read. Tick each as done.",
             path,
-            len(edited),
+            counted(len(edited), "window"),
         )
 
 
@@ -171,7 +172,7 @@ def _read(desk: Desk, path: Path) -> dict[str, GroundLayer]:
     for name, fields in _FIELDS.items():
         if name not in layers or not set(fields) <= layers[name].fields.keys():
             raise SpeckDetError(
-                f"{path} needs its layer {name}, with the field(s) {', '.join(fields)}. Put that "
+                f"{path} needs its layer {name}, with its fields: {', '.join(fields)}. Put that "
                 "back, or delete the file and pass --draw again."
             )
     windows = layers["windows"].fields

@@ -14,6 +14,7 @@ from speckdet.data.discovery.review_record import Entry, Purpose, State
 from speckdet.errors import SpeckDetError, did_you_mean
 from speckdet.structures.detections import Detections
 from speckdet.structures.kinds import KIND_NAMES, Kind
+from speckdet.words import counted
 
 #: Far more than fit into a window.
 _MOST_OBJECTS = 10_000
@@ -81,7 +82,9 @@ def as_objects(
     if names is None and (len(classes) == 1 or not len(rows)):
         names = classes[:1] * len(rows)
     if names is None or isinstance(names, str) or len(names) != len(rows):
-        raise SpeckDetError(f"Pass a list with a class name for each of the {len(rows)} objects.")
+        raise SpeckDetError(
+            f"Pass a list of {counted(len(rows), 'class name')}, one for each object."
+        )
     for name in names:
         if name not in classes:
             raise SpeckDetError(

@@ -36,7 +36,7 @@ def report_if_useless(
         return
     if cfg.train.max_iter < _LEAST_STEPS:
         if validation:
-            _warn(f"Its {cfg.train.max_iter} steps are too few. Raise train.max_iter.")
+            _warn(f"The run is too short. Raise train.max_iter from {cfg.train.max_iter}.")
         return
     occupied = [sample for sample in data.train if len(sample.labels.objects)]
     if _is_useful(score(occupied[:: -(-len(occupied) // _IMAGES)])):

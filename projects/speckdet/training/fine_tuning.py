@@ -15,6 +15,7 @@ from speckdet.model_files.lookup import is_detectron2s
 from speckdet.model_files.model_file import load_weights, read_model
 from speckdet.modeling.class_layers import ClassRows, class_layers
 from speckdet.training.starting_weights import for_bands
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
             continue
         elif before[:1] + before[2:] == after[:1] + after[2:] and before[1] == old.scaling.channels:
             weights[name] = for_bands(weights[name], after[1])
-            logger.info("Adapted %s from %d to %d bands.", name, before[1], after[1])
+            logger.info("Adapted %s from %d to %s.", name, before[1], counted(after[1], "band"))
         elif before[1:] == after[1:] and outputs_differ:
             weights[name] = current[name]
             logger.info("%s starts afresh, since the classes or the shape differ.", name)

@@ -29,6 +29,7 @@ from speckdet.training.mappers import check_readable, mapper_of, reads_whole_ima
 from speckdet.training.settings import check_settings
 from speckdet.training.sources import open_data, read_options, takes_any_shape, validation_split
 from speckdet.training.unlabelled_scenes import open_unlabelled, seen_unlabelled
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -147,22 +148,21 @@ def _check_shape(cfg: DictConfig, dataset: Dataset) -> None:
 
 def log_data(cfg: DictConfig, data: TrainingData) -> None:
     logger.info(
-        "Data: %s labels, as %s; %d training images with %d objects, %d validation images%s; "
-        "classes: %s",
+        "Data: %s labels, as %s; %s with %s, %s%s; classes: %s",
         data.dataset.format,
         KIND_NAMES[data.dataset.shape],
-        len(data.train),
-        _count_objects(data.train),
-        len(data.val),
+        counted(len(data.train), "training image"),
+        counted(_count_objects(data.train), "object"),
+        counted(len(data.val), "validation image"),
         _what_is_held_out(data) if data.split.held_out else "",
         ", ".join(data.dataset.classes),
     )
     log_problems(data.dataset.problems)
     if data.split.left_out:
         logger.warning(
-            "%d of the training images are left out, since validation or test images show the "
+            "%s left out, since validation or test images show the "
             "same. --as-published keeps them.",
-            len(data.split.left_out),
+            counted(len(data.split.left_out), "training image"),
         )
     if cfg.data.val_split and not data.val and not data.split.as_published:
         logger.warning(
@@ -175,7 +175,7 @@ def log_data(cfg: DictConfig, data: TrainingData) -> None:
 def _what_is_held_out(data: TrainingData) -> str:
     in_both = {sample.path for sample in data.train} & {sample.path for sample in data.val}
     unit = "blocks of ground" if in_both else "images"
-    return f" ({unit} with {_count_objects(data.val)} objects, held out)"
+    return f" ({unit} with {counted(_count_objects(data.val), 'object')}, held out)"
 
 
 def _count_objects(samples: list[Sample]) -> int:

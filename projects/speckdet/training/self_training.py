@@ -40,6 +40,7 @@ from speckdet.training.pseudo_labels import (
     pseudo_labels,
     thresholds_by_count,
 )
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +114,11 @@ class SelfTraining(HookBase):
         self._counts, self._labels = comm.all_gather((self._counts, labels))[0]
         self._labelled_at = step
         objects = sum(len(labels.objects) for labels in self._labels)
-        logger.info("Step %d: it has labelled %d objects on the unlabelled ground.", step, objects)
+        logger.info(
+            "Step %d: it has labelled %s on the unlabelled ground.",
+            step,
+            counted(objects, "object"),
+        )
 
     def _thresholds(self, runner: Runner) -> list[float]:
         data = self._data

@@ -6,6 +6,7 @@ from omegaconf import DictConfig, OmegaConf
 from speckdet.config.building import resolved
 from speckdet.config.detectron2_keys import CLASS_COUNTS
 from speckdet.errors import SpeckDetError
+from speckdet.words import counted
 
 #: Whole numbers, each with its least value.
 _REQUIRED = {"train.seed": 0, "train.accumulate": 1, "train.validations": 1, "train.log_period": 1}
@@ -54,8 +55,8 @@ def check_model(cfg: DictConfig) -> None:
     for key in CLASS_COUNTS:
         if (count := OmegaConf.select(cfg, key)) not in (None, cfg.data.num_classes):
             raise SpeckDetError(
-                f"{key} is {count}, but the data has {cfg.data.num_classes} class(es). Set it to "
-                "'${data.num_classes}'."
+                f"{key} is {count}, but the data has {counted(cfg.data.num_classes, 'class')}. "
+                "Set it to '${data.num_classes}'."
             )
     if len(cfg.model.get("pixel_mean") or ()) not in (0, 1, cfg.data.channels):
         raise SpeckDetError(

@@ -57,6 +57,7 @@ from speckdet.training.score_config import config_to_test, score_weights
 from speckdet.training.self_training import SelfTraining
 from speckdet.training.starting_weights import load_backbone
 from speckdet.training.stepping import DivergedError, Stepper
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 #: In steps. Other processes hear of a request to stop only when losses are read.
@@ -254,7 +255,9 @@ class Trainer(DefaultTrainer):
         self._batches: Any = iter(self.data_loader)
         self._stepper = Stepper(self.state, self.cfg.train, not reads_whole_images(self.cfg))
         precision = str(self.half or torch.float32).removeprefix("torch.")
-        logger.info("Training for %d steps on %s, in %s", self.max_iter, self.device, precision)
+        logger.info(
+            "Training for %s on %s, in %s", counted(self.max_iter, "step"), self.device, precision
+        )
         try:
             TrainerBase.train(self, self.start_iter, self.max_iter)
         except FloatingPointError as error:

@@ -32,7 +32,7 @@ def test_check(cli, tmp_path):
     )
     assert (summary["sizes"], summary["problems"]) == ({"vt": 3, "t": 2, "s": 0, "m": 0}, [])
     sets.write(tmp_path / "labels/val/c.txt", "\n0 1 2")
-    assert "c.txt, line 2: 3 value(s)" in cli("check", tmp_path, status=1).out
+    assert "c.txt, line 2: 3 values" in cli("check", tmp_path, status=1).out
 
 
 def test_progress_reaches_its_end(tmp_path, caplog):
@@ -138,7 +138,7 @@ def test_demo(output, folder, cli, tmp_path, monkeypatch):
         ("train dcedet/lite --output {tmp}/r", "Pass --data"),
         ("train dcedet/lite --data {data}", "Pass --output"),
         ("train dcedet/aitodv2_r50_1x --output {tmp}/r", "aitod, which is not there"),
-        ("train dcedet/lite --data {data} --output {tmp}/r --bands 4", "3 band(s)"),
+        ("train dcedet/lite --data {data} --output {tmp}/r --bands 4", "3 bands"),
         ("train dcedet/lite --data {data} --output {tmp}/r train.epochs=0", "at least 1"),
         ("train dcedet/lite --data {data} --output {tmp}/r train.accumulate=7", "equal parts"),
         ("train dcedet/lite --data {data} --output {tmp}/r train.device=cuda:99", "not available"),

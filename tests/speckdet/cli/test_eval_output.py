@@ -81,7 +81,7 @@ def test_the_terminal_has_the_caution_first_and_then_the_intervals(cli, monkeypa
     write_spots(tmp_path / "val", 3)
     monkeypatch.setattr(Runner, "load", lambda *_: spot_detector())
     printed = cli("eval", "model", "--data", tmp_path).out
-    assert printed.startswith("This score means little: it rests on 3 object(s)")
+    assert printed.startswith("This score means little: it rests on 3 objects")
     low, high = cli("eval", "model", "--data", tmp_path, "--json").json["intervals"]["recall"]
     assert ["recall", "100.0", f"{low:.1f}", "to", f"{high:.1f}"] in map(
         str.split, printed.splitlines()

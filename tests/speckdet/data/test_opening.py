@@ -155,7 +155,7 @@ def test_mixed_imagery_is_an_error(tmp_path):
     sets.write_raster(
         sets.write_yolo(tmp_path) / "images/train/deep.tif", sets.noise(0).astype("uint16")
     )
-    with pytest.raises(SpeckDetError, match=r"deep.tif: it is 3 band\(s\) of uint16"):
+    with pytest.raises(SpeckDetError, match=r"deep.tif: it is 3 bands of uint16"):
         open_dataset(tmp_path).split("train")
 
 

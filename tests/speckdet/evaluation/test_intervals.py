@@ -66,7 +66,7 @@ def test_the_objects_that_are_asked_for_are_about_enough():
 
 
 def test_a_perfect_score_on_a_few_objects_means_little():
-    assert "on 30 object(s) in 30 image(s)" in caution(np.tile([1, 0, 0], (30, 1)))
+    assert "on 30 objects in 30 pieces of ground" in caution(np.tile([1, 0, 0], (30, 1)))
     assert caution(np.tile([3, 0, 0], (30, 1))) is None
 
 

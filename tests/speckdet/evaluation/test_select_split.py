@@ -159,7 +159,7 @@ def test_eval_says_what_the_run_left_out_of_training(pretend_run, cli, tmp_path)
     run, _ = pretend_run(tmp_path / "set")
     result = cli("eval", run, "--data", tmp_path / "set", "--json")
     assert scored(result.json) == 3
-    assert "left 2 image(s) out of training" in result.err and "--as-published" in result.err
+    assert "left 2 images out of training" in result.err and "--as-published" in result.err
 
 
 def test_training_ground_is_left_out_of_another_image(pretend_run, cli, tmp_path):

@@ -176,7 +176,7 @@ def test_each_kind_of_note_or_failure_has_three_examples(tmp_path, caplog):
     (note,) = [line for line in caplog.messages if "not on a map" in line]
     assert "photo2.png and 2 more" in note
     assert sum("broken_" in line for line in caplog.messages) == 3
-    assert "2 more input(s) failed" in caplog.text
+    assert "2 more inputs failed" in caplog.text
     assert sum("error" in image for image in images) == 5
 
 

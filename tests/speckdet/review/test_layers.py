@@ -122,11 +122,11 @@ def test_a_tick_never_replaces_an_answer_from_the_page(cli, tmp_path):
     first = review.submit(review.next(), [])
     tick(layer)
     done = cli("count", review.folder, "--json")
-    assert done.json["windows"] == 3 and f"window(s) {first.id} are not read" in done.err
+    assert done.json["windows"] == 3 and f"holds: window {first.id}." in done.err
     _, second, third = review.reviewed()
     review.submit(second, [])
     tick(layer, field="cant_tell")
-    assert f"window(s) {first.id}, {second.id} are not read" in cli("count", review.folder).err
+    assert f"holds: window {first.id}, window {second.id}." in cli("count", review.folder).err
     assert [len(review.window(each.id).labels) for each in (first, second)] == [0, 0]
     assert len(first.proposals) and review.window(third.id).state == "skipped"
 

@@ -1,4 +1,4 @@
-"""The flags of the commands that look at a data set."""
+"""The flags of the commands that make or look at data."""
 
 import argparse
 from pathlib import Path
@@ -27,6 +27,13 @@ def _check(parser: argparse.ArgumentParser) -> None:
     add_label_flags(parser)
 
 
+def _sample(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--output", type=Path, default=Path("sample"), metavar="DIR", help="default: sample"
+    )
+
+
 COMMANDS = {
+    "sample": Command("draw a scene to try SpeckDet on", _sample, "--output sample"),
     "check": Command("show what is in a data set, and what is wrong with it", _check, "my-data"),
 }

@@ -25,6 +25,7 @@ from speckdet.imagery.scene import Scene
 from speckdet.progress import track
 from speckdet.structures.kinds import MATCH_DISTANCE
 from speckdet.structures.labels import Labels
+from speckdet.words import counted
 
 SPLIT_ORDER = ("train", "val", "trainval", "test")
 
@@ -103,8 +104,8 @@ def _bounded(sample: Sample, record: Record, split: str, problems: Problems) -> 
     bounded = sample.within(record.area)
     if lost := len(sample.truth) - len(bounded.truth):
         message = (
-            f"{lost} object(s) on {sample.path.name} left out: they lie outside the area of "
-            "interest."
+            f"{counted(lost, 'object')} on {sample.path.name} left out for lying outside the "
+            "area of interest."
         )
         problems.report("outside-area", record.source, message, "", split, "repaired")
     return bounded
@@ -137,8 +138,8 @@ def _check_doubles(labels: Labels, record: Record, split: str, problems: Problem
     if len(doubled):
         x, y = objects.centres[doubled[0]]
         message = (
-            f"{len(set(doubled))} object(s) on {record.image.name} seem to be labelled twice, such "
-            f"as the one at pixel {x:.0f}, {y:.0f}. Delete one shape of each pair."
+            f"{counted(len(set(doubled)), 'object')} on {record.image.name} may be labelled twice, "
+            f"such as the one at pixel {x:.0f}, {y:.0f}. Delete one shape of each pair."
         )
         problems.report("labelled-twice", record.source, message, "", split, "warning")
 
@@ -258,7 +259,7 @@ def _check_imagery(splits: dict[str, list[Sample]], problems: Problems) -> None:
     def kind(scene: Scene) -> str:
         if scene.dtype == "uint8" and len(scene.bands) in (1, 3):
             return "8-bit grey or colour"
-        return f"{len(scene.bands)} band(s) of {scene.dtype.replace('float64', 'float32')}"
+        return f"{counted(len(scene.bands), 'band')} of {scene.dtype.replace('float64', 'float32')}"
 
     kinds = Counter(kind(sample.scene) for samples in splits.values() for sample in samples)
     if len(kinds) < 2:

@@ -6,6 +6,7 @@ from pathlib import Path
 from speckdet.data.formats.fields import flag, numbers
 from speckdet.data.formats.label_file import Annotation, Hints, LabelFile
 from speckdet.data.formats.lines import NUMBER, looks_like, read_lines
+from speckdet.words import counted
 
 
 def recognises(path: Path) -> bool:
@@ -20,7 +21,8 @@ def _parse(line: str, names: Sequence[str], where: str) -> Annotation:
     fields = line.split()
     if len(fields) < 9:
         raise ValueError(
-            f"{len(fields)} value(s) in {line[:60]!r}. A DOTA line is four corners as `x y`, the "
+            f"{counted(len(fields), 'value')} in {line[:60]!r}. "
+            "A DOTA line is four corners as `x y`, the "
             "class, and optionally 0 or 1 for difficult, separated by spaces."
         )
     difficult = len(fields) > 9 and fields[-1] in ("0", "1", "2") and flag(fields.pop())

@@ -11,6 +11,7 @@ from speckdet.data.formats.label_file import GroundLayer, Hints, LabelFile
 from speckdet.errors import SpeckDetError
 from speckdet.files import MAX_DOCUMENT_BYTES, read_document, read_json, refuse_large
 from speckdet.imagery.geo.georeference import GRID_FILE_FAULT, names_a_grid_file
+from speckdet.words import counted
 
 _STARTS = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 
@@ -44,7 +45,7 @@ def _tables(path: Path) -> dict[str, tuple]:
     # GDAL passes over a malformed feature without a word.
     read = sum(len(table[2]) for table in tables.values())
     if document and (lost := len(document.get("features") or []) - read) > 0:
-        raise SpeckDetError(f'{lost} feature(s) lack "type": "Feature". Correct them.')
+        raise SpeckDetError(f'"type": "Feature" is missing in {counted(lost, "feature")}. Add it.')
     return tables
 
 

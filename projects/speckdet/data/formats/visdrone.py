@@ -7,6 +7,7 @@ from pathlib import Path
 from speckdet.data.formats.fields import numbers
 from speckdet.data.formats.label_file import Annotation, Hints, LabelFile
 from speckdet.data.formats.lines import NUMBER, class_name, looks_like, read_lines
+from speckdet.words import counted
 
 CLASSES = [
     "pedestrian",
@@ -38,7 +39,8 @@ def _parse(line: str, names: Sequence[str], where: str) -> Annotation:
     fields = re.split(r"[,;\t]", line.rstrip(",; "))
     if not 6 <= len(fields) <= 8:
         raise ValueError(
-            f"{len(fields)} value(s) in {line[:60]!r}. A VisDrone line is "
+            f"{counted(len(fields), 'value')} in {line[:60]!r}. "
+            "A VisDrone line is "
             "`left,top,width,height,score,category,truncation,occlusion`."
         )
     x, y, width, height, score, category = numbers(fields[:6])

@@ -6,6 +6,7 @@ from pathlib import Path
 from speckdet.data.formats.fields import centred, numbers
 from speckdet.data.formats.label_file import Annotation, Hints, LabelFile
 from speckdet.data.formats.lines import NUMBER, class_name, looks_like, read_lines
+from speckdet.words import counted
 
 
 def recognises(path: Path) -> bool:
@@ -23,7 +24,8 @@ def _parse(line: str, names: Sequence[str], where: str) -> Annotation:
     fields = line.split()
     if len(fields) < 5 or len(fields) % 2 == 0:
         raise ValueError(
-            f"{len(fields)} value(s) in {line[:60]!r}. A YOLO line is `class x y width height`, or "
+            f"{counted(len(fields), 'value')} in {line[:60]!r}. "
+            "A YOLO line is `class x y width height`, or "
             "a class and a polygon, separated by spaces."
         )
     number, *values = numbers(fields)

@@ -15,6 +15,7 @@ from speckdet.data.problems import Problems, Severity
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.geo.areas import Area, area_on
 from speckdet.imagery.geo.footprints import outline
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +84,9 @@ def within_areas(
             kept.append(replace(record, area=None if whole else area, no_labels=reason))
     if shares:
         percent = 100 * fmean(shares)
-        logger.info("The area of interest covers %.0f %% of %d image(s).", percent, len(shares))
+        logger.info(
+            "The area of interest covers %.0f %% of %s.", percent, counted(len(shares), "image")
+        )
     if outside:
         _report_outside(outside, kept, index, problems)
     return kept
@@ -98,8 +101,8 @@ def _report_outside(
     )
     labelled = [record for record in outside if record.entry.annotations]
     message = (
-        f"{len(outside)} image(s) left out, such as {(labelled or outside)[0].image.name}: they "
-        "lie outside the area of interest."
+        f"{counted(len(outside), 'image')} left out for lying outside the area of interest, such "
+        f"as {(labelled or outside)[0].image.name}."
     )
     if labelled:
         message += f" {len(labelled)} of them have labels, which are not used. {remedy}"

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from speckdet.errors import SpeckDetError
 from speckdet.imagery.scene import Band, Encoding, Scene, StoredPixels, Window, select_bands
+from speckdet.words import counted
 
 _RGB = ("red", "green", "blue")
 #: An array with no more rows than this, and more bands, has its bands first.
@@ -31,7 +32,7 @@ class ArrayScene(Scene):
                 "numbers shaped (height, width) or (height, width, bands)."
             )
         if pixels.ndim == 3 and len(pixels) <= _MOST_BANDS < pixels.shape[2]:
-            self.notes = (f"it is read as {len(pixels)} band(s), which come first",)
+            self.notes = (f"its first axis is read as {counted(len(pixels), 'band')}",)
             pixels = pixels.transpose(1, 2, 0)
         self._pixels = np.atleast_3d(np.ma.getdata(pixels))
         self._names = band_names

@@ -14,6 +14,7 @@ from speckdet.imagery.io.products.safe import is_product
 from speckdet.imagery.io.urls import file_name, is_url, public_name, version_on_server
 from speckdet.imagery.scene import Scene
 from speckdet.own_files import OUTPUT_MARKER, PREVIEW_SUFFIX, RECORDS, SUMMARY, predicted_files
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +35,10 @@ def find_sources(inputs: Sequence[str | Path | Scene], stack_bands: bool = True)
         files = list(walk(path))
         if others := [file for file in files if file.suffix.lower() in OTHER_RASTER_SUFFIXES]:
             logger.warning(
-                "%s: %d raster(s) such as %s are passed over. Files of that kind are read only if "
+                "%s: %s passed over, such as %s. Files of that kind are read only if "
                 "you name them.",
                 path,
-                len(others),
+                counted(len(others), "raster"),
                 others[0].name,
             )
         if not (inside := [file for file in files if is_scene(file)]):

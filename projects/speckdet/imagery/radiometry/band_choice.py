@@ -5,6 +5,7 @@ from speckdet.imagery.radiometry.bands import SENTINEL2, band_name, common_names
 from speckdet.imagery.radiometry.scaling import Scaling
 from speckdet.imagery.read_options import ReadOptions
 from speckdet.imagery.scene import Scene
+from speckdet.words import counted
 
 
 def scene_band_names(
@@ -16,7 +17,7 @@ def scene_band_names(
     if options.band_names:
         if len(options.band_names) not in (len(numbers), scene.count):
             raise SpeckDetError(
-                f"{scene.name} has {len(numbers)} band(s), but --band-names lists "
+                f"{scene.name} has {counted(len(numbers), 'band')}, but --band-names lists "
                 f"{len(options.band_names)}. Name each, in the file's order."
             )
         numbers = (
@@ -70,7 +71,7 @@ def choose_bands(scene: Scene, scaling: Scaling, options: ReadOptions) -> list[i
     if scene.height < found:
         remedy = "If it has its bands first, pass `array.transpose(1, 2, 0)`."
     raise SpeckDetError(
-        f"{scene.name} has {found} band(s), but the model was trained on images with "
+        f"{scene.name} has {counted(found, 'band')}, but the model was trained on images with "
         f"{scaling.source_bands}. {remedy}"
     )
 
@@ -109,7 +110,8 @@ def _by_name(
             else "Use imagery that has it, or train a model on this kind."
         )
         raise SpeckDetError(
-            f"{scene.name} lacks the model's band(s) {', '.join(missing)}: its {len(offered)} "
-            f"band(s) are {', '.join(name or 'unnamed' for name in offered.values())}. {remedy}"
+            f"{scene.name} lacks {', '.join(missing)}, which the model needs. It has "
+            f"{counted(len(offered), 'band')}: "
+            f"{', '.join(name or 'unnamed' for name in offered.values())}. {remedy}"
         )
     return chosen

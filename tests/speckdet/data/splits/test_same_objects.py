@@ -140,9 +140,7 @@ def leaking(tmp_path):
 
 
 def test_check_says_what_training_would_use(cli, leaking):
-    assert (
-        "use 1 image(s). 2 would be left out as leaks; --as-published" in cli("check", leaking).out
-    )
+    assert "use 1 image. 2 would be left out as leaks; --as-published" in cli("check", leaking).out
     assert leaks(leaking, find_leaks=False) == ["same.png"]
     training = cli("check", leaking, "--as-published", "--json").json["training"]
     assert training == {"images": 3, "left_out": 0, "held_out": 0, "as_published": True}

@@ -85,7 +85,7 @@ def test_bands_by_wavelength(tmp_path):
 
 def test_a_missing_band_is_named_unless_the_model_can_do_without(tmp_path):
     path = described(tmp_path / "a.tif", ["blue", "green", "red", "swir1"])
-    with pytest.raises(SpeckDetError, match=r"a.tif lacks the model's band\(s\) nir"):
+    with pytest.raises(SpeckDetError, match=r"a.tif lacks nir, which the model needs"):
         chosen(path)
     assert chosen(path, band_names=["B02", "B03", "B04", "B08"]) == [3, 2, 1, 4]
     tolerant = Scaling(4, band_names=COLOURS, optional_bands=["nir"])

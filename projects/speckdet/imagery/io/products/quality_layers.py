@@ -16,6 +16,7 @@ from speckdet.errors import SpeckDetError
 from speckdet.imagery.io.raster import RasterScene
 from speckdet.imagery.io.stack import same_ground
 from speckdet.imagery.scene import Scene
+from speckdet.words import counted
 
 logger = logging.getLogger(__name__)
 
@@ -76,8 +77,8 @@ def masks_among(paths: Sequence[Path]) -> list[Path]:
 def log_passed_over(paths: Sequence[Path]) -> None:
     if paths:
         logger.info(
-            "%d file(s) are passed over as layers that come with a scene, such as %s.",
-            len(paths),
+            "%s passed over as layers that come with a scene, such as %s.",
+            counted(len(paths), "file"),
             ", ".join(path.name for path in paths[:3]),
         )
 
