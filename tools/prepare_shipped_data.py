@@ -19,6 +19,7 @@ from speckdet.structures.labels import Labels
 
 #: The aerial cars' three sequences, by the start of their frames' names and their length.
 SEQUENCES = {"crossing": ("MOS", 5), "avenue": ("MOS", 6), "street": ("Munich", 20)}
+HELD_TOWNS = ("chico", "santa_monica")
 
 
 def write_image(sample: Sample, objects: Labels, folder: Path, split: str) -> None:
@@ -73,13 +74,20 @@ def turbines(output: Path) -> None:
 
 
 def trees(output: Path) -> None:
-    """The same, with a name for the class."""
-    folder = shutil.copytree(open_dataset("urban-trees").root, output / "named-trees")
+    """One set with a name for the class, and one to score on each town that is held out."""
+    folder = shutil.copytree(open_dataset("urban-trees-all").root, output / "trees-all")
     for path in folder.glob("*/*.geojson"):
         document = json.loads(path.read_bytes())
         for feature in document["features"]:
             feature["properties"] = {"class": "tree"}
         path.write_text(json.dumps(document))
+    for town in HELD_TOWNS:
+        for path in folder.glob("*/*"):
+            is_held = path.name.startswith(town)
+            if is_held or path.parent.name != "test":
+                split = output / f"trees-{town}" / ("test" if is_held else path.parent.name)
+                split.mkdir(parents=True, exist_ok=True)
+                (split / path.name).hardlink_to(path)
 
 
 if __name__ == "__main__":

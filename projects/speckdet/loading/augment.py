@@ -58,6 +58,16 @@ class Augmentation:
         self.jpeg = jpeg
         self.degrades = any((gamma, blur, noise, haze, jpeg))
 
+    def colours_only(self) -> "Augmentation":
+        """Without what moves or mixes pixels. The zoom stays, since it is on every crop."""
+        return Augmentation(
+            brightness=self.brightness,
+            contrast=self.contrast,
+            colour=self.colour,
+            zoom=self.zoom,
+            cubic=self.interpolation == cv2.INTER_CUBIC,
+        )
+
     def angle(self, rng: np.random.Generator) -> float:
         """In radians. Flips and transposing give the turns beyond an eighth."""
         turns = self.rotation and rng.random() < self.rotation

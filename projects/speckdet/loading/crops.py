@@ -45,7 +45,7 @@ class CropSampler:
             set with a weight of 1 / sqrt(objects of its class), so that rare ones are seen.
         mosaic: The share of crops that are pieced together from four windows.
         variety: What some crops get on top, if the run sees its data many times. See `plan_for`.
-        ending: When the run goes over to crops that are not changed at all.
+        ending: When the run goes over to crops that are neither flipped nor resampled.
         weights: For each sample, how many times as often as usual it is seen.
     """
 
@@ -79,6 +79,7 @@ class CropSampler:
         self._order = self._slots
 
         self.ending = ending
+        self._plain = augmentation.colours_only()
         self._plain_from = math.inf
         self.variety = variety
         self.variety_share = 0.0
@@ -117,7 +118,7 @@ class CropSampler:
         if position < self._plain_from:
             pixels, labels = self._augmented(image, rng)
         else:
-            pixels, labels = self._piece(image, (self.size, self.size), Augmentation(), rng)
+            pixels, labels = self._whole(image, self._plain, rng)
         for channel in self.images.views[image].scaling.optional_channels:
             if rng.random() < WITHOUT_BAND:
                 pixels = pixels.copy()
@@ -127,13 +128,15 @@ class CropSampler:
     def _augmented(self, image: int, rng: np.random.Generator) -> Crop:
         variety = self.variety if self.variety and rng.random() < self.variety_share else None
         augmentation = variety.augmentation if variety else self.augmentation
-        if rng.random() < self.mosaic:
-            crop = self._mosaic(image, augmentation, rng)
-        else:
-            crop = self._piece(image, (self.size, self.size), augmentation, rng)
+        crop = self._whole(image, augmentation, rng)
         if variety or augmentation.degrades:
             crop = self._altered(crop, variety, augmentation, rng)
         return Crop(*self.augmentation.turn(*crop, rng))
+
+    def _whole(self, image: int, augmentation: Augmentation, rng: np.random.Generator) -> Crop:
+        if rng.random() < self.mosaic:
+            return self._mosaic(image, augmentation, rng)
+        return self._piece(image, (self.size, self.size), augmentation, rng)
 
     def _scheduled_image(self, position: int) -> int:
         epoch, place = divmod(position, self.epoch_length)

@@ -1,10 +1,11 @@
-"""The last steps of a run, which see the images as they are."""
+"""The last steps of a run, which see objects at their own size and in their own direction."""
 
 
 class PlainEnding:
-    """Augmentation teaches a model what may vary, but it also blurs what doesn't. Labels are often
-    half a pixel off to one side, for example, and flips hide which. For an object of 3 px that is
-    much, so the last crops are neither flipped, resampled, recoloured nor pieced together.
+    """Augmentation teaches a model what may vary, but it also hides what doesn't, such as the side
+    on which a faint rim is counted into a box. For an object of 3 px that is much, so the last
+    crops are neither flipped nor resampled. They are still recoloured and pieced together, which
+    costs the boxes nothing.
 
     Args:
         share: The most of the run that it takes.

@@ -54,7 +54,7 @@ dataloader.crops.variety = L(Variety)(
     overlay=0.4,
     views=[5, 150],
 )
-dataloader.crops.ending = L(PlainEnding)(share=0.25, views=10, least_objects=300)
+dataloader.crops.ending = L(PlainEnding)(share=0.25, views=30, least_objects=300)
 train.update(base_iter=6000, backbone_weights="specknet/start")
 train.expected_threshold = L(expected_threshold)(counts=[15, 150, 1500], scores=[0.38, 0.42, 0.48])
 train.label_checks = [0, 25, 50, 75, 100, 200]

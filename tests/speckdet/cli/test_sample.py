@@ -12,7 +12,7 @@ def test_the_sample_shows_what_it_says_and_leaves_misses_to_correct(cli, tmp_pat
     flags = ["--aoi", made["districts"], "--output", tmp_path / "map", "--json"]
     found = cli("predict", "airplanes", made["scene"], *flags).json["counts"]["airplane"]
     assert 0.85 * made["counts"]["airplane"] < found < made["counts"]["airplane"]
-    with open(tmp_path / "map/summary/counts.csv", encoding="utf-8-sig") as file:
+    with (tmp_path / "map/summary/counts.csv").open(encoding="utf-8-sig") as file:
         zones = [row for row in csv.DictReader(file) if row["kind"] == "area"]
     assert [zone["name"] for zone in zones] == ["north", "south"]
     assert sum(int(zone["total"]) for zone in zones) == found

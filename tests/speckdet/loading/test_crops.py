@@ -186,11 +186,23 @@ def test_the_last_crops_of_a_run_are_windows_of_the_image(views_each, least_obje
     pixels = np.random.default_rng(0).integers(1, 255, (60, 60, 3), np.uint8)
     labels = Labels([(20, 20, 25, 23)])
     samples = [Sample(open_scene(pixels), 1, "", labels, labels)]
-    augmentation = Augmentation(scale=0.3, brightness=0.3, **TURNS)
+    augmentation = Augmentation(scale=0.3, noise=1, **TURNS)
     ending = PlainEnding(0.25, views_each, least_objects)
     images = ImageCache(views(samples), 10)
-    crops = CropSampler(samples, images, 0, 16, 1, 0.5, augmentation, ending=ending)
+    crops = CropSampler(samples, images, 0, 16, 1, 0, augmentation, ending=ending)
     crops.plan_for(40)
     windows = np.lib.stride_tricks.sliding_window_view(pixels, (16, 16, 3))
     is_plain = [(windows == crops(step).pixels).all(axis=(3, 4, 5)).any() for step in range(40)]
     assert is_plain == [step >= plain_from for step in range(40)]
+
+
+def test_the_last_crops_keep_their_colours_changing_and_their_zoom():
+    labels = Labels([(20, 20, 25, 23)])
+    samples = [Sample(open_scene(np.full((60, 60, 3), 100, np.uint8)), 1, "", labels, labels)]
+    augmentation = Augmentation(scale=0.3, zoom=2, brightness=0.3, **TURNS)
+    images = ImageCache(views(samples), 10)
+    crops = CropSampler(samples, images, 0, 96, 1, 0, augmentation, ending=PlainEnding(1, 100, 1))
+    crops.plan_for(10)
+    last = [crops(step) for step in range(10)]
+    assert len({int(crop.pixels[0, 0, 0]) for crop in last}) > 5
+    assert {tuple(crop.labels.sides[0]) for crop in last} == {(10, 6)}
