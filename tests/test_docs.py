@@ -72,7 +72,7 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
     shutil.copytree(scenes, "my-data")
     write_raster(tmp_path / "scene.tif", generate_scene(999)[0])
     overrides = {"train": QUICK}
-    if page.stem == "for-analysts":
+    if page.stem == "qgis":
         draw_in_qgis()
     elif page.stem == "for-researchers":
         download_aitod(scenes, cli)
@@ -87,7 +87,7 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
             "model.roi_heads.batch_size_per_image=16",
             few_proposals,
         ]
-    elif page.stem != "README":
+    elif page.stem not in ("README", "for-analysts"):
         shutil.copytree(runs("dcedet/lite"), "runs/mine")
     for language, block in examples(page):
         if saved := re.match(r"# (\w+\.py)\n", block):
@@ -97,7 +97,8 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
         for line in block.splitlines() if language == "sh" else ():
             program, *arguments = shlex.split(line, comments=True)
             if program == "speckdet":
-                cli(*arguments, *overrides.get(arguments[0], []))
+                is_preset = arguments[:2] == ["train", "dcn_yolo/lite"]
+                cli(*arguments, *(QUICK if is_preset else overrides.get(arguments[0], [])))
             elif program == "python":
                 monkeypatch.setattr(sys, "argv", arguments)
                 with pytest.raises(SystemExit, match=r"^0$"):

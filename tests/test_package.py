@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from speckdet.data.synthetic import generate_scene
-from support.datasets import write_raster
 from support.models import QUICK
 
 ROOT = Path(__file__).parents[1]
@@ -58,10 +56,11 @@ def test_training_and_predicting_from_an_installed_wheel(scenes, tmp_path):
     assert (tmp_path / "run/report.html").exists()
     assert "Traceback" not in result.stderr and "Warning" not in result.stderr
 
-    write_raster(tmp_path / "scene.tif", generate_scene(0)[0])
-    run(site / "bin/speckdet", "predict", "airplanes", "scene.tif", "--output", "map")
-    assert (tmp_path / "map/scene.geojson").exists()
+    run(site / "bin/speckdet", "sample")
+    run(site / "bin/speckdet", "predict", "airplanes", "sample/airfield.tif", "--output", "map")
+    assert (tmp_path / "map/airfield.geojson").exists()
     assert (site / "specknet/start.safetensors").exists()
-    assert {path.name for path in (site / "speckdet/shipped").iterdir()} == {
-        path.name for path in (ROOT / "projects/speckdet/shipped").iterdir()
-    }
+    for folder in ("shipped", "review/page", "prediction/web_map/page"):
+        assert {path.name for path in (site / "speckdet" / folder).iterdir()} == {
+            path.name for path in (ROOT / "projects/speckdet" / folder).iterdir()
+        }

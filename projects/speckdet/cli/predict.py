@@ -36,10 +36,12 @@ def run(args: Namespace) -> int:
 
 def _print_result(result: Predictions, failed: int, args: Namespace) -> None:
     images = result.images
-    if result.counts is None:
+    if not any(image.get("searched") for image in images):
+        print("No ground was searched, so there is no count.")
+    elif result.counts is None:
         rows = [[visit["name"], *visit["counts"].values()] for visit in result.visits]
         print_table(["visit", *result.visits[0]["counts"]], rows)
-    elif failed < len(images):
+    else:
         print_table(["class", "detections"], list(result.counts.items()))
     remarks = [f"{counted(len(images) - failed, 'image')} done"]
     if skipped := sum(image.get("skipped", False) for image in images):

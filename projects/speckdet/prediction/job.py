@@ -52,7 +52,8 @@ class Task(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    #: Its "input", and its "counts", "files" and "notes", or its "error".
+    #: Its "input", and its "counts", "files", "notes" and whether any of it was "searched", or
+    #: its "error".
     entry: dict[str, Any]
     coverage: Coverage | None = None  # None if it failed
     found: Detections = Detections()
@@ -185,7 +186,8 @@ class Job:
             notes.append("all of it is nodata, so nothing was searched")
         if not source_path(task.source).name.startswith(task.name):
             notes.append("its results have a tag after their name, so as to replace no other file")
-        return Outcome(_entry(task, done, skipped=False) | {"notes": notes}, coverage, found)
+        entry = _entry(task, done, coverage, skipped=False) | {"notes": notes}
+        return Outcome(entry, coverage, found)
 
     def _write_preview(self, path: Path, picture: np.ndarray) -> None:
         comment = json.dumps(self.provenance._asdict())[:60_000]  # JPEG allows 64 KB.
@@ -207,12 +209,18 @@ class Job:
             [numbers[row["class"]] for row in rows],
         )
         coverage = Coverage(view, shapely.from_wkb(done["data"]))
-        return Outcome(_entry(task, done, skipped=True), coverage, found.as_kind(shape).rounded())
+        entry = _entry(task, done, coverage, skipped=True)
+        return Outcome(entry, coverage, found.as_kind(shape).rounded())
 
 
-def _entry(task: Task, done: dict[str, Any], skipped: bool) -> dict[str, Any]:
-    name = source_name(task.source)
-    return {"input": name, "skipped": skipped, "counts": done["counts"], "files": done["files"]}
+def _entry(task: Task, done: dict[str, Any], coverage: Coverage, skipped: bool) -> dict[str, Any]:
+    return {
+        "input": source_name(task.source),
+        "skipped": skipped,
+        "searched": bool(coverage.searched.area),
+        "counts": done["counts"],
+        "files": done["files"],
+    }
 
 
 def _failure(source: Source, error: SpeckDetError) -> Outcome:

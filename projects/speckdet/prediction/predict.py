@@ -45,7 +45,8 @@ _METHOD = [
 
 
 class Predictions(NamedTuple):
-    #: For each input: its "input", and its "counts", "files" and "notes", or its "error".
+    #: For each input: its "input", and its "counts", "files", "notes" and whether any of it was
+    #: "searched", or its "error".
     images: list[dict[str, Any]]
     #: By class, of all inputs together, with each object once. None if they are several visits.
     counts: dict[str, int] | None

@@ -146,6 +146,17 @@ def test_nothing_to_search_is_not_nothing_found(tmp_path):
     assert run(tmp_path).images[0]["notes"] == ["all of it is nodata, so nothing was searched"]
 
 
+@pytest.mark.parametrize(("value", "left", "is_counted"), [(0, 0, 0), (90, 500, 0), (90, 0, 1)])
+def test_no_count_is_printed_for_ground_that_was_not_seen(value, left, is_counted, cli, tmp_path):
+    pixels = np.full((64, 64, 3), value, np.uint8)
+    scene = as_user.geotiff(tmp_path / "a.tif", pixels, nodata=0)
+    as_user.areas(tmp_path / "aoi.geojson", field=(left, 0, left + 50, 50))
+    flags = ["--aoi", tmp_path / "aoi.geojson", "--output", tmp_path / "map", "--skip-existing"]
+    for _ in ("anew", "skipped"):
+        printed = cli("predict", "airplanes", scene, *flags).out
+        assert ("detections" in printed, "no count" in printed) == (is_counted, not is_counted)
+
+
 @pytest.mark.parametrize(("left", "seen"), [(210, 0), (140, 25)], ids=["wholly", "mostly"])
 @pytest.mark.parametrize("skipped", [False, True])
 def test_nodata_is_not_seen(left, seen, skipped, tmp_path):
