@@ -43,6 +43,14 @@ def fit_symmetry(objects: TrainingObjects, most_classes: int, turning: float) ->
     return len(np.unique(objects.classes)) <= most_classes and turning > 0
 
 
+def fit_ending(objects: TrainingObjects, share: float, under: float) -> float:
+    """The `share` of a run that has no flips or resampling, if most objects are `under` so many px.
+
+    Larger objects gain more from augmentation to the last step.
+    """
+    return share if np.median(np.sqrt(objects.sides.prod(axis=1))) < under else 0.0
+
+
 def fit_zoom(objects: TrainingObjects, least_side: float) -> float:
     """Halve the images, up to twice, while the small objects of every class keep this side in px.
 

@@ -8,6 +8,7 @@ from speckdet.evaluation.few_labels import expected_threshold
 from speckdet.fitting.recipe import (
     fit_batch_size,
     fit_crop_size,
+    fit_ending,
     fit_nms_threshold,
     fit_point_size,
     fit_strides,
@@ -28,6 +29,7 @@ data.zoom = L(fit_zoom)(least_side=12)
 data.fit = dict(
     turning=L(fit_turning)(chance=0.5),
     symmetric=L(fit_symmetry)(most_classes=8, turning="${data.fit.turning}"),
+    ending=L(fit_ending)(share=0.25, under=8),
     strides=L(fit_strides)(),
     point_size=L(fit_point_size)(),
     nms_threshold=L(fit_nms_threshold)(boxes=0.5, points=0.25),
@@ -54,7 +56,7 @@ dataloader.crops.variety = L(Variety)(
     overlay=0.4,
     views=[5, 150],
 )
-dataloader.crops.ending = L(PlainEnding)(share=0.25, views=30, least_objects=300)
+dataloader.crops.ending = L(PlainEnding)(share="${data.fit.ending}", views=30, least_objects=300)
 train.update(base_iter=6000, backbone_weights="specknet/start")
 train.expected_threshold = L(expected_threshold)(counts=[15, 150, 1500], scores=[0.38, 0.42, 0.48])
 train.label_checks = [0, 25, 50, 75, 100, 200]
