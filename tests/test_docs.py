@@ -97,8 +97,9 @@ def test_examples(page, cli, runs, scenes, tmp_path, monkeypatch):
         for line in block.splitlines() if language == "sh" else ():
             program, *arguments = shlex.split(line, comments=True)
             if program == "speckdet":
-                is_preset = arguments[:2] == ["train", "dcn_yolo/lite"]
-                cli(*arguments, *(QUICK if is_preset else overrides.get(arguments[0], [])))
+                # The researchers' overrides are DCEDet's own.
+                is_yolo = arguments[:2] == ["train", "dcn_yolo/lite"]
+                cli(*arguments, *(QUICK if is_yolo else overrides.get(arguments[0], [])))
             elif program == "python":
                 monkeypatch.setattr(sys, "argv", arguments)
                 with pytest.raises(SystemExit, match=r"^0$"):

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from speckdet.review.review import Review
     from speckdet.structures.detections import Detections
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Detections",
     "Detector",

@@ -126,6 +126,13 @@ def test_filters_are_symmetric_for_few_classes_seen_from_above(classes, tall, ex
     assert cfg.model.backbone.symmetric is expected
 
 
+@pytest.mark.parametrize(("sides", "share"), [((3, 3), 0.25), ((4, 12), 0.25), ((9, 9), 0)])
+def test_only_the_tiniest_objects_get_a_plain_ending(sides, share):
+    cfg = load_config("specknet/base")
+    fit_model(cfg, 1, 3, TrainingObjects(np.array([sides] * 8 + [(30, 30)])))
+    assert build(cfg.dataloader.crops.ending).length(crops=1000, objects=500) == 1000 * share
+
+
 def test_a_fitted_setting_can_be_given():
     cfg = load_config("specknet/base", ["data.fit.crop_size=128", "data.fit.turning=0"])
     fit_model(cfg, 1, 3, TrainingObjects(np.full((9, 2), 10)))

@@ -45,7 +45,7 @@ def _print_result(result: Predictions, failed: int, args: Namespace) -> None:
         print_table(["class", "detections"], list(result.counts.items()))
     remarks = [f"{counted(len(images) - failed, 'image')} done"]
     if skipped := sum(image.get("skipped", False) for image in images):
-        remarks.append(f"{skipped} of them before")
+        remarks.append(f"{skipped:,} by an earlier run")
     if failed:
         remarks.append(f"{failed} failed")
     print(f"{', '.join(remarks)}. Results: {args.output}")

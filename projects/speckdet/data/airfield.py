@@ -17,8 +17,8 @@ _APRONS = [
     (1260, 1040, 2260, 1330),
 ]
 _TANK_FARMS = [(1900, 90, 2330, 520), (1300, 1390, 2200, 1560)]
+#: The right half of an airplane's outline: nose up, around its centre.
 _HALF = [(0, -14), (1.4, -11), (1.4, -3), (13, 3), (13, 4.5), (1.4, 2), (1, 10), (5, 13), (5, 14)]
-#: Nose up, around its centre.
 _AIRPLANE = np.array([*_HALF, (0, 13), *[(-x, y) for x, y in reversed(_HALF)]])
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])

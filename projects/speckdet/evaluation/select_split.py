@@ -75,7 +75,7 @@ def split_to_score(
     kept = [sample for sample in unseen if sample]
     if as_published or asked_for_training or not _has_objects(kept):
         logger.warning(
-            "The model was trained on %d of %s here, or on their ground, so the scores "
+            "The model was trained on the pixels or the ground of %d of %s here, so the scores "
             "flatter it. Score it on images that it has not seen.",
             count,
             counted(len(samples), "image"),
@@ -247,9 +247,9 @@ def _log_left_out(samples: Sequence[Sample], kept: Sequence[Sample]) -> None:
     areas = {sample.path: area_of(sample).area for sample in samples}
     in_part = sum(area_of(sample).area < areas[sample.path] for sample in kept)
     logger.info(
-        "Of %s, %d left out and %d scored in part, since the model was trained on "
-        "them or on their ground. --as-published scores every image.",
-        counted(len(areas), "image"),
+        "What the model was trained on is not scored. That leaves out %d of %s, and a part of %s. "
+        "--as-published scores every image.",
         len(areas) - len(kept),
-        in_part,
+        counted(len(areas), "image"),
+        counted(in_part, "image"),
     )

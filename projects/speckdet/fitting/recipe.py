@@ -44,7 +44,7 @@ def fit_symmetry(objects: TrainingObjects, most_classes: int, turning: float) ->
 
 
 def fit_ending(objects: TrainingObjects, share: float, under: float) -> float:
-    """The `share` of a run that has no flips or resampling, if most objects are `under` so many px.
+    """The `share` of a run that is a `PlainEnding`, if most objects are `under` so many px.
 
     Larger objects gain more from augmentation to the last step.
     """

@@ -4,8 +4,8 @@
 class PlainEnding:
     """Augmentation teaches a model what may vary, but it also hides what doesn't, such as the side
     on which a faint rim is counted into a box. For an object of 3 px that is much, so the last
-    crops are neither flipped nor resampled. They are still recoloured and pieced together, which
-    costs the boxes nothing.
+    crops are not flipped or resampled, and get no `Variety`. They are still recoloured and pieced
+    together, which costs the boxes nothing.
 
     Args:
         share: The most of the run that it takes.

@@ -179,7 +179,7 @@ def _survey(
         ) from error
     method = list(_METHOD)
     if failed := len(outcomes) - len(done):
-        method.append(f"{failed:,} of the inputs could not be read, and are not counted.")
+        method.append(f"The count lacks {counted(failed, 'input')} that could not be read.")
     totals = tally(inputs, runner.classes, areas)
     return Survey(inputs, runner.classes, areas, totals, job.provenance, method)
 

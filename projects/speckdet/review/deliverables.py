@@ -170,11 +170,11 @@ def _method(figures: dict[str, Any]) -> list[str]:
     if figures["picked"]:
         paragraphs.append(
             f"The reviewer also corrected {counted(figures['picked'], 'window')} chosen by hand, "
-            "or to teach the model. Those count exactly, and are no part of the random sample."
+            "or to teach the model. Such a window counts exactly, and is no part of the sample."
         )
     if out_of_turn := sum(visit["out_of_turn"] for visit in visits):
         paragraphs.append(
-            f"The reviewer answered {counted(out_of_turn, 'drawn window')} out of turn. Those are "
-            "not yet part of the random sample."
+            f"The reviewer answered {counted(out_of_turn, 'drawn window')} out of turn. Such a "
+            "window is not yet part of the random sample."
         )
     return [*paragraphs, _MAP]

@@ -130,8 +130,8 @@ def take_back(desk: Desk) -> None:
             logger.info("%s: %s read.", path, counted(len(changed) - len(kept), "window"))
         if kept:
             logger.warning(
-                "%s: not read, since the answer from the page or from Python holds: %s. Remove "
-                "the tick here, and make any change on the page.",
+                "%s: an answer from the page or from Python holds for %s. Remove the tick here, "
+                "and make any change on the page.",
                 path,
                 ", ".join(f"window {number}" for number in kept),
             )
@@ -147,12 +147,10 @@ def _reopen_or_report(desk: Desk, path: Path, unticked: dict[int, int]) -> None:
             if window in entries:
                 desk.reopen(window)
     if reopened:
-        logger.info(
-            "%s: %s open again, for lack of a tick.", path, counted(len(reopened), "window")
-        )
+        logger.info("%s: removing a tick has reopened %s.", path, counted(len(reopened), "window"))
     if edited:
         logger.warning(
-            "%s: %s with edits but no tick, and so not read. Tick each as done.",
+            "%s has %s with edits but no tick. Edits are read once you tick done.",
             path,
             counted(len(edited), "window"),
         )

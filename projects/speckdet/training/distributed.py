@@ -13,6 +13,7 @@ from detectron2.utils import comm
 from speckdet.errors import Interrupted, SpeckDetError
 from speckdet.machine import launched
 from speckdet.modeling.devices import choose_device
+from speckdet.words import counted
 
 
 def launch(
@@ -52,7 +53,7 @@ def process_group(device: str = "auto") -> Iterator[None]:
     on_gpu = device != "cpu" and torch.cuda.is_available()
     if on_gpu:
         if (count := torch.cuda.device_count()) < int(os.environ.get("LOCAL_WORLD_SIZE", 1)):
-            raise SpeckDetError(f"This machine has {count} GPU(s). Lower --num-gpus.")
+            raise SpeckDetError(f"This machine has {counted(count, 'GPU')}. Lower --num-gpus.")
         torch.cuda.set_device(choose_device("cuda"))
     # Gloo announces each group on standard output, where only the result belongs.
     output = os.dup(1)

@@ -47,7 +47,7 @@ def fine_tune(model: nn.Module, info: ModelInfo, source: str) -> None:
             continue
         elif before[:1] + before[2:] == after[:1] + after[2:] and before[1] == old.scaling.channels:
             weights[name] = for_bands(weights[name], after[1])
-            logger.info("Adapted %s from %d to %s.", name, before[1], counted(after[1], "band"))
+            logger.info("Adapted %s from %s to %d.", name, counted(before[1], "band"), after[1])
         elif before[1:] == after[1:] and outputs_differ:
             weights[name] = current[name]
             logger.info("%s starts afresh, since the classes or the shape differ.", name)

@@ -160,8 +160,8 @@ def log_data(cfg: DictConfig, data: TrainingData) -> None:
     log_problems(data.dataset.problems)
     if data.split.left_out:
         logger.warning(
-            "%s left out, since validation or test images show the "
-            "same. --as-published keeps them.",
+            "%s left out, since validation or test images show the same objects. "
+            "--as-published keeps all.",
             counted(len(data.split.left_out), "training image"),
         )
     if cfg.data.val_split and not data.val and not data.split.as_published:

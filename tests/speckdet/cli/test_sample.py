@@ -4,7 +4,6 @@ import numpy as np
 from PIL import Image
 
 from speckdet.data.airfield import draw_airfield
-from speckdet.words import counted
 
 
 def test_the_sample_shows_what_it_says_and_leaves_misses_to_correct(cli, tmp_path):
@@ -29,8 +28,3 @@ def test_it_replaces_only_its_own_files(cli, tmp_path):
     (tmp_path / "airfield.tif").write_text("mine")
     assert "won't be replaced" in cli("sample", "--output", tmp_path, status=1).err
     assert (tmp_path / "airfield.tif").read_text() == "mine"
-
-
-def test_numbers_agree_with_their_nouns():
-    said = [counted(*pair) for pair in [(0, "box"), (1, "class"), (2, "class"), (1200, "image")]]
-    assert said == ["0 boxes", "1 class", "2 classes", "1,200 images"]

@@ -134,7 +134,7 @@ def test_images_that_were_labelled_since_are_scored_too(pretend_run, cli, tmp_pa
     write_images(tmp_path / "set", range(8, 12))
     result = cli("eval", run, "--data", tmp_path / "set", "--json")
     assert result.json["about"]["images"] == len(train_val.val) + 4
-    assert f"{len(train_val.train)} are left out" in result.err and "--as-published" in result.err
+    assert f"leaves out {len(train_val.train)} of" in result.err and "--as-published" in result.err
 
 
 def test_training_images_are_left_out_of_a_split_unless_it_is_as_published(
@@ -144,7 +144,7 @@ def test_training_images_are_left_out_of_a_split_unless_it_is_as_published(
     write_images(tmp_path / "new/test", range(3))
     run, _ = pretend_run(tmp_path / "old", val_split=None)
     result = cli("eval", run, "--data", tmp_path / "new", "--json")
-    assert scored(result.json) == 1 and "Of 3 images, 2 are left out" in result.err
+    assert scored(result.json) == 1 and "leaves out 2 of 3 images" in result.err
     result = cli("eval", run, "--data", tmp_path / "new", "--json", "--as-published")
     assert scored(result.json) == 3 and "trained on 2 of these 3 images" in result.err
     result = cli("eval", run, "--data", tmp_path / "old", "--json")  # Nothing else is left.
@@ -166,7 +166,7 @@ def test_training_ground_is_left_out_of_another_image(pretend_run, cli, tmp_path
     run, _ = pretend_run(scene_with(tmp_path / "a", CORNER, pixels=spots([], 240, 240)), None)
     wider = scene_with(tmp_path / "b", PLACES, pixels=spots([], 960, 960))
     result = cli("eval", run, "--data", wider, "--json")
-    assert scored(result.json) == len(PLACES) - len(CORNER) and "1 are scored in part" in result.err
+    assert scored(result.json) == len(PLACES) - len(CORNER) and "a part of 1 image." in result.err
     clip = scene_with(tmp_path / "c", CORNER[:1], pixels=spots([], 100, 100))
     assert "or on their ground" in cli("eval", run, "--data", clip).err
 

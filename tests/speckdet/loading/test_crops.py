@@ -206,3 +206,5 @@ def test_the_last_crops_keep_their_colours_changing_and_their_zoom():
     last = [crops(step) for step in range(10)]
     assert len({int(crop.pixels[0, 0, 0]) for crop in last}) > 5
     assert {tuple(crop.labels.sides[0]) for crop in last} == {(10, 6)}
+    crops.mosaic = 1
+    assert len(np.unique(crops(0).pixels)) > 1  # Each piece has its own brightness.

@@ -146,7 +146,9 @@ def test_nothing_to_search_is_not_nothing_found(tmp_path):
     assert run(tmp_path).images[0]["notes"] == ["all of it is nodata, so nothing was searched"]
 
 
-@pytest.mark.parametrize(("value", "left", "is_counted"), [(0, 0, 0), (90, 500, 0), (90, 0, 1)])
+@pytest.mark.parametrize(
+    ("value", "left", "is_counted"), [(0, 0, False), (90, 500, False), (90, 0, True)]
+)
 def test_no_count_is_printed_for_ground_that_was_not_seen(value, left, is_counted, cli, tmp_path):
     pixels = np.full((64, 64, 3), value, np.uint8)
     scene = as_user.geotiff(tmp_path / "a.tif", pixels, nodata=0)

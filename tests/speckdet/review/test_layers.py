@@ -81,7 +81,7 @@ def test_edits_without_a_tick_are_told_and_a_removed_tick_opens_its_window(cli, 
     review = started(tmp_path)
     (layer,) = review.draw_for_qgis(5)
     draw_objects(layer, FIELD.truth)
-    assert "have edits but no tick" in cli("count", review.folder).err
+    assert "1 window with edits but no tick" in cli("count", review.folder).err
     for value, windows in [(1, 5), (0, 0), (1, 5)]:
         tick(layer, value=value)
         assert cli("count", review.folder, "--json").json["windows"] == windows
@@ -122,11 +122,11 @@ def test_a_tick_never_replaces_an_answer_from_the_page(cli, tmp_path):
     first = review.submit(review.next(), [])
     tick(layer)
     done = cli("count", review.folder, "--json")
-    assert done.json["windows"] == 3 and f"holds: window {first.id}." in done.err
+    assert done.json["windows"] == 3 and f"holds for window {first.id}." in done.err
     _, second, third = review.reviewed()
     review.submit(second, [])
     tick(layer, field="cant_tell")
-    assert f"holds: window {first.id}, window {second.id}." in cli("count", review.folder).err
+    assert f"holds for window {first.id}, window {second.id}." in cli("count", review.folder).err
     assert [len(review.window(each.id).labels) for each in (first, second)] == [0, 0]
     assert len(first.proposals) and review.window(third.id).state == "skipped"
 

@@ -93,7 +93,7 @@ def test_as_published_keeps_every_image_and_lets_no_reported_one_choose(cli, tmp
         ).err
 
     log = train("default")
-    assert "12 training images" in log and "1 of the training images are left out" in log
+    assert "12 training images" in log and "1 training image left out" in log
     assert "--as-published" in log and "2 steps are too few" in log
     flags = ["--as-published", "--classes", "blue"]
     log = train("published", *flags)

@@ -105,7 +105,7 @@ def _report_outside(
         f"as {(labelled or outside)[0].image.name}."
     )
     if labelled:
-        message += f" {len(labelled)} of them have labels, which are not used. {remedy}"
+        message += f" So the labels of {counted(len(labelled), 'image')} are not used. {remedy}"
     severity: Severity = "error" if not kept else "warning" if labelled else "repaired"
     problems.report("outside-area", index.root, message, severity=severity)
     lost = {index.split_of(r.image) for r in labelled} - {index.split_of(r.image) for r in kept}

@@ -77,7 +77,7 @@ def masks_among(paths: Sequence[Path]) -> list[Path]:
 def log_passed_over(paths: Sequence[Path]) -> None:
     if paths:
         logger.info(
-            "%s passed over as layers that come with a scene, such as %s.",
+            "The layers that come with a scene are passed over: %s, such as %s.",
             counted(len(paths), "file"),
             ", ".join(path.name for path in paths[:3]),
         )
