@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from contextlib import nullcontext
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -90,15 +91,15 @@ def versus(args: argparse.Namespace, scene: Path) -> None:
         found = one_class(shapes, [row["score"] for row in rows])
         show(model, figures | f1_of(truth.as_kind(found.kind), found))
     script, output = Path(__file__).parent / "peers/run_sahi.py", scene.with_suffix(".json")
-    for size in args.slices:
+    for size, zoom in product(args.slices, args.peer_zooms):
         command = [args.peer_python, script, args.peer_weights, scene, output, f"--slice={size}"]
-        command.append(f"--threshold={PEER_THRESHOLD}")
+        command += [f"--threshold={PEER_THRESHOLD}", f"--zoom={zoom}"]
         seconds = float(subprocess.check_output(command).split()[-1])
         rows = json.loads(output.read_text())
         found = one_class(
             Shapes.from_xywh([row["bbox"] for row in rows]).boxes, [row["score"] for row in rows]
         )
-        show(f"SAHI, {size} px slices", {"seconds": seconds} | f1_of(truth, found))
+        show(f"SAHI, {size} px slices at zoom {zoom:g}", {"seconds": seconds} | f1_of(truth, found))
 
 
 def scale(args: argparse.Namespace, scene: Path) -> None:
@@ -184,6 +185,7 @@ if __name__ == "__main__":
     peer = "runs/race/airport-tiny-10min-1cores/yolo11n/train/weights/last.pt"
     parser.add_argument("--peer-weights", default=peer)
     parser.add_argument("--slices", nargs="*", type=int, default=[640, 1024, 1280])
+    parser.add_argument("--peer-zooms", nargs="*", type=float, default=[1.0])
     group = parser.add_argument_group("deliveries")
     group.add_argument("--earlier", type=Path, help="the `projects` folder of an earlier release")
     group.add_argument("--earlier-models", nargs="*", default=[], help="for it, on the mosaic")

@@ -74,7 +74,10 @@ def turbines(output: Path) -> None:
 
 
 def trees(output: Path) -> None:
-    """One set with a name for the class, and one to score on each town that is held out."""
+    """One set with a name for the class, and one to score on each town that is held out.
+
+    The starting weights have seen those towns, so train on the latter from scratch.
+    """
     folder = shutil.copytree(open_dataset("urban-trees-all").root, output / "trees-all")
     for path in folder.glob("*/*.geojson"):
         document = json.loads(path.read_bytes())

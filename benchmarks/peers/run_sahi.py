@@ -13,6 +13,7 @@ if __name__ == "__main__":
     parser.add_argument("scene")
     parser.add_argument("output", type=Path)
     parser.add_argument("--slice", type=int, default=640)
+    parser.add_argument("--zoom", type=float, default=1.0, help="enlarge to the slice by this")
     parser.add_argument("--threshold", type=float, default=0.1)
     args = parser.parse_args()
 
@@ -35,8 +36,8 @@ if __name__ == "__main__":
     result = get_sliced_prediction(
         args.scene,
         model,
-        slice_height=args.slice,
-        slice_width=args.slice,
+        slice_height=round(args.slice / args.zoom),
+        slice_width=round(args.slice / args.zoom),
         overlap_height_ratio=0.2,
         overlap_width_ratio=0.2,
         perform_standard_pred=False,

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +39,9 @@ from specknet.loss import Objects
 from specknet.shapes import Upright
 from support.datasets import write_raster
 from support.models import quick_config, spot_detector
+
+#: A model with other widths than the default's.
+NARROW = Path(__file__).parents[1] / "files/stored/specknet-2.safetensors"
 
 
 @given(st.integers(0, 10**6))
@@ -166,11 +170,11 @@ def test_a_backbone_of_other_sizes_starts_from_scratch(caplog):
 
 @pytest.mark.trains
 def test_fine_tuning_takes_the_sizes_of_its_model(few_scenes, tmp_path):
-    start = ["train.init_checkpoint=cars", "optimizer.lr=0", "data.val_split=None"]
+    start = [f"train.init_checkpoint={NARROW}", "optimizer.lr=0", "data.val_split=None"]
     train_config(quick_config("specknet/base", few_scenes, tmp_path, *start))
-    old, new = (load_model(name)[0].backbone.stages[2][0].weight for name in ("cars", tmp_path))
-    assert old.shape == (96, 64, 3, 3) and new.equal(old)
-    for source in (tmp_path, "cars"):
+    old, new = (load_model(name)[0].backbone.stages[2][0].weight for name in (NARROW, tmp_path))
+    assert old.shape == (16, 16, 3, 3) and new.equal(old)
+    for source in (tmp_path, NARROW):
         model, _, _ = model_as_configured(load_config("specknet/base"), source, Trainer.build_model)
         assert model.backbone.stages[2][0].weight.equal(old)
 
@@ -214,11 +218,11 @@ def test_fine_tuning_resumes_though_its_model_has_been_replaced(few_scenes, tmp_
         f"train.init_checkpoint={start}",
         "data.val_split=None",
     )
-    shutil.copy(find_model("cars"), start)
+    shutil.copy(NARROW, start)
     train_config(quick_config(*arguments))
     shutil.copy(find_model("airplanes"), start)
     train_config(quick_config(*arguments), resume=True)
-    assert load_model(run)[0].backbone.stages[2][0].weight.shape == (96, 64, 3, 3)
+    assert load_model(run)[0].backbone.stages[2][0].weight.shape == (16, 16, 3, 3)
 
 
 @pytest.mark.parametrize(
