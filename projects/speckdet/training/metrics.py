@@ -102,7 +102,7 @@ class ShowProgress(HookBase):
         seconds = [value for value, _ in history.values()] if history else []
         if len(seconds) > 2 and sum(seconds) > _TRIAL_SECONDS:
             left = median(seconds[len(seconds) // 2 :]) * (self.trainer.max_iter - done)
-            logger.info("Training will take %s, and validation comes on top.", rough_duration(left))
+            logger.info("Training will take %s, apart from any validation.", rough_duration(left))
             self._estimated = True
 
 
