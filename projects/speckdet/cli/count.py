@@ -94,7 +94,7 @@ def _print_visit(visit: dict[str, Any], needed: int | None) -> None:
     if visit["note"]:
         print(f"An interval takes {LEAST_WINDOWS} windows, or all of them.")
     elif needed:
-        print(f"About {needed:,} more would narrow it to {2 * _TARGET:.0%} of the total.")
+        print(f"About {needed:,} more would narrow the interval to {2 * _TARGET:.0%} of the total.")
     elif visit["all"]["precision"] > _TARGET:
         print(f"To bring it to within {_TARGET:.0%}, answer the windows marked as can't tell.")
 

@@ -217,4 +217,4 @@ def test_count_says_when_only_the_skipped_windows_can_narrow_it(cli, tmp_path):
     for _ in range(15):
         review.skip(review.next())
     out = cli("count", review.folder).out
-    assert "answer the windows marked as can't tell" in out and "more would bring" not in out
+    assert "answer the windows marked as can't tell" in out and "more would narrow" not in out
