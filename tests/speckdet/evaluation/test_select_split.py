@@ -146,11 +146,11 @@ def test_training_images_are_left_out_of_a_split_unless_it_is_as_published(
     result = cli("eval", run, "--data", tmp_path / "new", "--json")
     assert scored(result.json) == 1 and "leaves out 2 of 3 images" in result.err
     result = cli("eval", run, "--data", tmp_path / "new", "--json", "--as-published")
-    assert scored(result.json) == 3 and "trained on 2 of these 3 images" in result.err
+    assert scored(result.json) == 3 and "ground of 2 of 3 images" in result.err
     result = cli("eval", run, "--data", tmp_path / "old", "--json")  # Nothing else is left.
     assert scored(result.json) == 2 and "trained on 2 of these 2 images" in result.err
     write_images(tmp_path / "unseen", [5])
-    assert "left out" not in cli("eval", run, "--data", tmp_path / "unseen").err
+    assert "leaves out" not in cli("eval", run, "--data", tmp_path / "unseen").err
 
 
 def test_eval_says_what_the_run_left_out_of_training(pretend_run, cli, tmp_path):
@@ -168,7 +168,7 @@ def test_training_ground_is_left_out_of_another_image(pretend_run, cli, tmp_path
     result = cli("eval", run, "--data", wider, "--json")
     assert scored(result.json) == len(PLACES) - len(CORNER) and "a part of 1 image." in result.err
     clip = scene_with(tmp_path / "c", CORNER[:1], pixels=spots([], 100, 100))
-    assert "or on their ground" in cli("eval", run, "--data", clip).err
+    assert "the ground of 1 of 1 image" in cli("eval", run, "--data", clip).err
 
 
 def write_visit(path, places, seed):

@@ -225,7 +225,7 @@ def test_candidates_and_neighbours_are_those_in_their_bounds(review):
         ([[1, 2, 3, np.nan]], ["red"], "x0, y0, x1, y1"),
         ([[1, 2, 3, 4], [1]], ["red", "red"], "x0, y0, x1, y1"),
         ([[5, 2, 3, 4]], ["red"], "no area"),
-        ([[1, 2, 3, 4]], None, "class name for each"),
+        ([[1, 2, 3, 4]], None, "one for each object"),
         ([[1, 2, 3, 4]], ["read"], "Did you mean red"),
     ],
 )

@@ -94,7 +94,7 @@ def test_as_published_keeps_every_image_and_lets_no_reported_one_choose(cli, tmp
 
     log = train("default")
     assert "12 training images" in log and "1 training image left out" in log
-    assert "--as-published" in log and "2 steps are too few" in log
+    assert "--as-published" in log and "Raise train.max_iter from 2" in log
     flags = ["--as-published", "--classes", "blue"]
     log = train("published", *flags)
     assert "13 training images" in log and "0 validation images" in log and "left out" not in log

@@ -102,7 +102,7 @@ def test_fine_tuning_onto_other_classes_and_bands(preset, runs, tmp_path, caplog
             )
         )
     assert (
-        "from 3 to 5 bands" in caplog.text
+        "from 3 bands to 5" in caplog.text
         and "starts afresh" in caplog.text
         and "Kept" in caplog.text
     )

@@ -214,7 +214,7 @@ def test_class_names_that_differ_in_case_are_one(tmp_path):
             ),
             "feature 1: it is no polygon",
         ),
-        (lambda f: f.update(type="feature"), 'lack "type": "Feature"'),
+        (lambda f: f.update(type="feature"), '"Feature" is missing in 1 feature'),
         (lambda f: f.update(geometry=None), "feature 1: it is no polygon"),
         (lambda f: f["properties"].update(Class=None), 'feature 1: its "class" is empty'),
     ],

@@ -178,7 +178,7 @@ def test_rasters_of_other_kinds_in_a_folder(cli, tmp_path):
     assert [image["counts"] for image in result.json["images"]] == [
         {"airplane": as_user.count(path)}
     ] * 3
-    assert "d.vrt are passed over" in result.err
+    assert "1 raster passed over, such as d.vrt" in result.err
 
 
 @pytest.mark.parametrize("mode", ["P", "L", "LA", "RGB", "RGBA", "CMYK", "1"])
