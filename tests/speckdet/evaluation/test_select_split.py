@@ -148,7 +148,7 @@ def test_training_images_are_left_out_of_a_split_unless_it_is_as_published(
     result = cli("eval", run, "--data", tmp_path / "new", "--json", "--as-published")
     assert scored(result.json) == 3 and "ground of 2 of 3 images" in result.err
     result = cli("eval", run, "--data", tmp_path / "old", "--json")  # Nothing else is left.
-    assert scored(result.json) == 2 and "trained on 2 of these 2 images" in result.err
+    assert scored(result.json) == 2 and "ground of 2 of 2 images" in result.err
     write_images(tmp_path / "unseen", [5])
     assert "leaves out" not in cli("eval", run, "--data", tmp_path / "unseen").err
 
