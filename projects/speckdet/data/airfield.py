@@ -19,7 +19,7 @@ _APRONS = [
 _TANK_FARMS = [(1900, 90, 2330, 520), (1300, 1390, 2200, 1560)]
 #: The right half of an airplane's outline: nose up, around its centre.
 _HALF = [(0, -14), (1.4, -11), (1.4, -3), (13, 3), (13, 4.5), (1.4, 2), (1, 10), (5, 13), (5, 14)]
-_AIRPLANE = np.array([*_HALF, (0, 13), *[(-x, y) for x, y in reversed(_HALF)]])
+AIRPLANE = np.array([*_HALF, (0, 13), *[(-x, y) for x, y in reversed(_HALF)]])
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _FINE = 4  # Shapes are drawn this much larger and averaged down, as a sensor would.
@@ -81,7 +81,7 @@ def _park_airplanes(
                 continue
             angle = heading + rng.normal(0, 0.06)
             turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-            outline = size * _AIRPLANE @ turn + rng.normal((x, y), 1.5)
+            outline = size * AIRPLANE @ turn + rng.normal((x, y), 1.5)
             concrete = canvas[y, x].mean()
             if rng.random() < 0.15:
                 _paint(canvas, outline, concrete - rng.uniform(8, 20))
