@@ -36,11 +36,15 @@ def run(args: Namespace) -> int:
 
 def _print_result(result: Predictions, failed: int, args: Namespace) -> None:
     images = result.images
-    if not any(image.get("searched") for image in images):
+    totals = [visit["counts"] for visit in result.visits if visit["counts"]]
+    if not totals:
         print("No ground was searched, so there is no count.")
     elif result.counts is None:
-        rows = [[visit["name"], *visit["counts"].values()] for visit in result.visits]
-        print_table(["visit", *result.visits[0]["counts"]], rows)
+        no_counts = dict.fromkeys(totals[0], "not seen")
+        rows = [
+            [visit["name"], *(visit["counts"] or no_counts).values()] for visit in result.visits
+        ]
+        print_table(["visit", *no_counts], rows)
     else:
         print_table(["class", "detections"], list(result.counts.items()))
     remarks = [f"{counted(len(images) - failed, 'image')} done"]
@@ -51,6 +55,6 @@ def _print_result(result: Predictions, failed: int, args: Namespace) -> None:
     print(f"{', '.join(remarks)}. Results: {args.output}")
     if len(images) > 1 or args.aoi or SUMMARY_FORMATS.keys() & args.formats:
         found = sum(sum(image.get("counts", {}).values()) for image in images)
-        repeats = found - sum(sum(visit["counts"].values()) for visit in result.visits)
+        repeats = found - sum(sum(counts.values()) for counts in totals)
         merged = f" Not counted: {counted(repeats, 'repeat')} where inputs meet." if repeats else ""
         print(f"Summary: {args.output / SUMMARY}.{merged}")

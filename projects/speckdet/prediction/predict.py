@@ -48,9 +48,10 @@ class Predictions(NamedTuple):
     #: For each input: its "input", and its "counts", "files", "notes" and whether any of it was
     #: "searched", or its "error".
     images: list[dict[str, Any]]
-    #: By class, of all inputs together, with each object once. None if they are several visits.
+    #: By class, of all inputs together, with each object once. None if they are several visits,
+    #: or if no ground was searched.
     counts: dict[str, int] | None
-    #: The "name" and "counts" of each visit.
+    #: The "name" and "counts" of each visit. Those are None if none of its ground was searched.
     visits: list[dict[str, Any]]
     #: With an area of interest, a row for each of its polygons and each visit.
     zones: list[dict[str, Any]]
@@ -90,9 +91,7 @@ def predict_all(
         # A folder that now has a single image may have had more when its summary was written.
         if is_first and (job.ledger.changed_a_result or any(map(_is_folder, inputs))):
             withdraw_summary(outputs.folder)
-    counts = dict.fromkeys(runner.classes, 0)
-    if entries and not summary:
-        counts = entries[0].get("counts", counts)
+    counts = _counts_if_searched(entries[0]) if entries and not summary else None
     return Predictions(entries, counts, [{"name": ONLY_VISIT, "counts": counts}], [])
 
 
@@ -190,15 +189,22 @@ def _input_rows(outcomes: Sequence[Outcome], survey: Survey) -> list[InputRow]:
     for entry, coverage, _ in outcomes:
         if coverage:
             each = next(inputs)
-            rows.append(InputRow(entry["input"], entry["counts"], each.date, each.visit))
+            rows.append(InputRow(entry["input"], _counts_if_searched(entry), each.date, each.visit))
         else:
             rows.append(InputRow(entry["input"]))
     return rows
 
 
+def _counts_if_searched(entry: dict[str, Any]) -> dict[str, int] | None:
+    return entry["counts"] if entry.get("searched") else None
+
+
 def _predictions(entries: list[dict[str, Any]], survey: Survey) -> Predictions:
     visits = [total for total in survey.totals if total.zone is None]
-    counts = [{name: int(figure.count) for name, figure in v.by_class.items()} for v in visits]
+    counts = [
+        {name: int(figure.count) for name, figure in visit.by_class.items()} or None
+        for visit in visits
+    ]
     return Predictions(
         entries,
         counts[0] if len(visits) == 1 else None,

@@ -24,7 +24,7 @@ class InputRow(NamedTuple):
     """What one input has by itself."""
 
     name: str
-    counts: dict[str, int] | None = None  # None if it failed
+    counts: dict[str, int] | None = None  # None if it failed, or nothing of it was searched
     date: str | None = None
     visit: str | None = None
 

@@ -128,26 +128,26 @@ def counted_inputs(
 
 
 def tally(inputs: Sequence[CountedInput], classes: list[str], zones: Sequence[Area]) -> list[Total]:
-    """Plain counts. A zone in which a visit has no data has none, rather than 0."""
+    """Plain counts. A visit or a zone of which no ground was searched has none, rather than 0."""
     totals = []
     in_zones = []
     for visit, members in (_by_visit(inputs) or {ONLY_VISIT: []}).items():
-        totals.append(_total(visit, None, [each.found.classes for each in members], classes))
+        searched = [each.found.classes for each in members if each.ground.area]
+        totals.append(_total(visit, None, searched, classes))
         by_zone = defaultdict(list)
         for each in members:
             scene = each.view.scene
             for zone, rows in rows_in_areas(each.found, scene, zones, each.ground).items():
                 by_zone[zone].append(each.found.classes[rows])
-        for zone in range(len(zones)):
-            if zone in by_zone:
-                in_zones.append(_total(visit, zone, by_zone[zone], classes))
-            else:
-                in_zones.append(Total(visit, zone, {}, None))
+        in_zones += [_total(visit, zone, by_zone[zone], classes) for zone in range(len(zones))]
     return totals + sorted(in_zones, key=lambda total: total.zone or 0)
 
 
 def _total(visit: str, zone: int | None, numbers: list[np.ndarray], classes: list[str]) -> Total:
-    counts = np.bincount(np.concatenate([np.zeros(0, int), *numbers]), minlength=len(classes))
+    """`numbers` has the objects' classes for each input that shows some of the ground."""
+    if not numbers:
+        return Total(visit, zone, {}, None)
+    counts = np.bincount(np.concatenate(numbers), minlength=len(classes))
     by_class = {name: Figure(count) for name, count in zip(classes, counts.tolist())}
     return Total(visit, zone, by_class, Figure(int(counts.sum())))
 

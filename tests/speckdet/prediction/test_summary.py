@@ -143,7 +143,23 @@ def test_what_was_made_of_an_earlier_result_does_not_outlive_it(tmp_path):
 
 def test_nothing_to_search_is_not_nothing_found(tmp_path):
     write_raster(tmp_path / "in/a.tif", np.zeros((64, 64, 3), np.uint8), nodata=0)
-    assert run(tmp_path).images[0]["notes"] == ["all of it is nodata, so nothing was searched"]
+    result = run(tmp_path)
+    assert result.images[0]["notes"] == ["all of it is nodata, so nothing was searched"]
+    assert result.counts is None
+
+
+def test_a_visit_that_shows_nothing_has_no_count_beside_one_that_has_no_objects(cli, tmp_path):
+    for name, value in (("blank", 0), ("empty", 90)):
+        as_user.geotiff(
+            tmp_path / f"in/{name}.tif", np.full((64, 64, 3), value, np.uint8), nodata=0
+        )
+    command = ["predict", "airplanes", tmp_path / "in", "--output", tmp_path / "out"]
+    command += ["--visits", "each", "--format", "html", "--format", "density"]
+    visits = cli(*command, "--json").json["visits"]
+    assert [visit["counts"] for visit in visits] == [None, {"airplane": 0}]
+    assert cli(*command).out.count("not seen") == 1
+    with (tmp_path / "out/summary/counts.csv").open(encoding="utf-8-sig") as file:
+        assert [row["total"] for row in csv.DictReader(file)] == ["", "0", "", "0"]
 
 
 @pytest.mark.parametrize(
