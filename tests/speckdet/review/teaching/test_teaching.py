@@ -1,7 +1,9 @@
 """Teaching through `Review`."""
 
+import json
 import queue
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from speckdet.review.teaching.coach import Coach
 from support import as_user, discs, squares
 
 PIXELS, TRUTH = discs.field()
+STORED = Path(__file__).parents[3] / "files/stored"
 
 
 @pytest.fixture
@@ -154,3 +157,22 @@ def test_a_given_model_is_improved_in_a_file_of_the_reviews(scene, tmp_path):
     assert digest(start) == before
     assert taught.info.architecture == Detector.load(start).info.architecture
     assert review.estimate()["all"]["model"] > len(TRUTH) / 2
+
+
+@pytest.mark.trains
+def test_a_stored_review_goes_on_teaching_where_it_stopped(tmp_path):
+    """It has two rounds, and a window that the model has not learned from."""
+    expected = json.loads((STORED / "review-taught-1.json").read_text())
+    folder = shutil.copytree(STORED / "review-taught-1", tmp_path / "review-taught-1")
+    shutil.copy(STORED / "review-taught-1.tif", tmp_path)
+    review = Review(folder, overrides=discs.QUICK)
+    labels = {str(window.id): window.labels.boxes.tolist() for window in review.reviewed()}
+    assert labels == expected["labels"]
+    status = review.teaching()._asdict()
+    assert {key: status[key] for key in expected["teaching"]} == expected["teaching"]
+    window = review.next("teach")
+    assert window.id == expected["next"]
+    np.testing.assert_allclose(window.proposals.boxes, expected["proposals"], atol=0.05)
+    review.teach()
+    assert review.teaching().rounds == 3
+    assert review.estimate()["all"]["model"] == pytest.approx(len(TRUTH), rel=0.15)
