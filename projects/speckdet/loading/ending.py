@@ -2,10 +2,9 @@
 
 
 class PlainEnding:
-    """Augmentation teaches a model what may vary, but it also hides what doesn't, such as the side
-    on which a faint rim is counted into a box. For an object of 3 px that is much, so the last
-    crops are not flipped or resampled, and get no `Variety`. They are still recoloured and pieced
-    together, which costs the boxes nothing.
+    """Flips cost the tiniest objects much AP. So the last crops are not flipped or resampled, and
+    get no `Variety`. They are still recoloured and pieced together, which moves no pixel within
+    its box.
 
     Args:
         share: The most of the run that it takes.
