@@ -145,6 +145,27 @@ def test_a_click_removes_or_adds_and_a_drag_adjusts(shape, moved, added, drawn, 
     assert not review.frozen
 
 
+@pytest.mark.parametrize("shape", ["box", "oriented", "point"])
+def test_an_object_on_the_frame_is_not_added_from_both_sides(shape, visit, tmp_path):
+    pixels = np.full((47, 96, 3), 60, np.uint8)
+    pixels[8:14, 8:14] = (255, 230, 55)
+    photo = as_user.picture(tmp_path / "photo.png", pixels)
+    review = Review(tmp_path / "review", [photo], model=squares.model(shape))
+    frame = review.window_at(0, 0, 0).bounds[2]
+    tab = visit(review)
+    tab.click((frame - 20, 30))
+    tab.click((frame - 0.3, 30))
+    tab.shows("#tally", "2 objects")
+    tab.press("Enter")
+    tab.click((frame + 20, 30))
+    tab.click((frame + 0.3, 30))
+    tab.shows("#toast", "counts that one in the next window")
+    tab.shows("#tally", "0 objects")
+    tab.page.keyboard.down("Shift")
+    tab.click((frame + 1, 30))
+    tab.shows("#tally", "1 object")
+
+
 def test_keys_alone_correct_a_window(visit, tmp_path):
     review = three_squares(tmp_path, "box")
     tab = visit(review)

@@ -80,7 +80,11 @@ function paint(context) {
 /** Of the objects at a point, the one whose centre is nearest: { index, frame, grip, removed }. */
 export function targetAt(point) {
   if (!point) return null;
-  const targets = editor.draft.objects.map(({ row, removed }, index) => {
+  return nearestAt(point, editor.draft.objects);
+}
+
+function nearestAt(point, objects) {
+  const targets = objects.map(({ row, removed }, index) => {
     const frame = frameOf(row);
     const distance = Math.hypot(frame.x - point[0], frame.y - point[1]);
     const reach = removed ? CROSS_REACH + 2 : POINT_RADIUS + 3;
@@ -106,7 +110,7 @@ export function clickAt(point, alwaysAdd) {
   const target = alwaysAdd ? null : targetAt(point);
   if (target?.removed) editor.draft.update(target.index, { removed: false });
   else if (target) editor.draft.remove([target.index]);
-  else add({ ...usualFrame(point), x: point[0], y: point[1] });
+  else add({ ...usualFrame(point), x: point[0], y: point[1] }, alwaysAdd);
 }
 
 export function relabelAt(point) {
@@ -121,8 +125,12 @@ export function reshape(index, frame) {
   if (!counts(editor.draft.window, frame)) toast("Its centre is now outside this window, so it is not counted here.");
 }
 
-function add(frame) {
+/** An object on the frame looks as if it were inside from both windows. The one that has a mark on it keeps it. */
+function add(frame, alwaysAdd) {
   if (!counts(editor.draft.window, frame)) return toast("Mark only objects whose centre is in the bright part. The others are not counted here.");
+  if (!alwaysAdd && nearestAt([frame.x, frame.y], editor.draft.window.neighbours)) {
+    return toast("The dashed mark counts that one in the next window. If this is another object, hold Shift.");
+  }
   editor.draft.add({ row: rowOf(review.shape, frame), class: editor.newClass });
 }
 
@@ -174,7 +182,7 @@ function endPress(event) {
   if (editor.locked || (isSecond && !object)) return;
   if (!object) clickAt(from, event.shiftKey);
   else if (target) reshape(target.index, frameOf(object.row));
-  else add(frameOf(object.row));
+  else add(frameOf(object.row), event.shiftKey);
 }
 
 function cursorFor(target) {

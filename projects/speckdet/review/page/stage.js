@@ -4,6 +4,10 @@ import { remembered, review } from "./state.js";
 
 export const lessons = { exhausted: false };
 
+/** With fewer, a model has seldom met the things that only look like its objects. */
+export const LEAST_WINDOWS = 15;
+export const isEarly = () => review.teaching.windows < LEAST_WINDOWS && !lessons.exhausted;
+
 export const objectCount = () => Object.values(review.teaching.objects).reduce((sum, count) => sum + count, 0);
 export const hasModel = () => Boolean(review.model) || review.teaching.rounds > 0;
 /** Until a window is saved, a review without a model can still be told what to look for. */

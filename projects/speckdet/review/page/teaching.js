@@ -5,7 +5,7 @@ import { drawLearning } from "./chart.js";
 import { addCommands } from "./commands.js";
 import { element, find, findAll, named, plural, swatch, whole } from "./dom.js";
 import { showError, toast } from "./notices.js";
-import { isBlank, objectCount, stage } from "./stage.js";
+import { LEAST_WINDOWS, isBlank, isEarly, objectCount, stage } from "./stage.js";
 import { on, remembered, review, synchronize } from "./state.js";
 import { inView } from "./views.js";
 import { openCount, openMap, openTeach } from "./windows.js";
@@ -23,6 +23,13 @@ const mayFinish = () => objectCount() > 0 && ["lessons", "exhausted", "resting",
 
 async function finish() {
   if (!mayFinish()) return toast(review.trainer.obstacle ?? "There is nothing to finish now.");
+  if (!isEarly()) return startFinishing();
+  const taught = plural(review.teaching.windows, "window");
+  find("#early p").textContent = `After ${taught}, the model may not have met the things that only look like your objects, and would count them too. Give it at least ${LEAST_WINDOWS}, however good its proposals are.`;
+  find("#early").showModal();
+}
+
+async function startFinishing() {
   await aimFor("finish");
   await openTeach();
   const lacking = review.classes.map(({ name }) => name).filter((name) => !review.teaching.objects[name]);
@@ -159,6 +166,8 @@ async function moveOn() {
 export function setUpTeaching() {
   find("#describe").addEventListener("submit", describe);
   find("#trainer-error button").addEventListener("click", () => teach().catch(showError));
+  find("#teach-on").addEventListener("click", () => inView("teach") || teach().catch(showError));
+  find("#finish-early").addEventListener("click", () => startFinishing().catch(showError));
   on("teaching trainer ready frozen view window", show);
   on("teaching trainer ready frozen", () => moveOn().catch(showError));
   on("view", () => inView("lobby") && find("#class-names").focus());

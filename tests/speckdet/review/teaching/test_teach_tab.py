@@ -61,10 +61,17 @@ def test_from_an_empty_folder_to_a_signed_count_though_the_trainer_dies(context,
         tab.press("c")
         tab.shows("#pause", "Finish teaching first")
         tab.press("f")
+        tab.shows("#early", "Give it at least 15")
+        tab.press("Enter")
+        tab.shows("#advice", "Correct what it proposes")
+        assert review.coach.activity.goal == "teach"
+        tab.press("f")
+        tab.page.get_by_role("button", name="Finish anyway").click()
         tab.page.get_by_role("button", name="Stop, and teach more").click()
         tab.shows("#advice", "Correct what it proposes")
         assert not review.teaching().finished and not tab.page.is_visible("#trainer-error")
         tab.press("f")
+        tab.page.get_by_role("button", name="Finish anyway").click()
         tab.shows("#lobby", "Training")
         second = review.coach.process
         tab.shows("#lobby", "The model is ready")
