@@ -67,10 +67,10 @@ def predict(
         config_file: The config to build the model from, if it has blocks of your own.
 
     Returns:
-        The `counts` of all inputs together, which are None if they are several `visits`. Those
-        have a "name" and "counts" each. `zones` has a row for each polygon of `aoi` and each visit.
-        `images` has the outcome of each input. One that can't be read has an "error" there, and
-        the others are still done.
+        The `counts` of all inputs together, which are None if no ground was searched, or if they
+        are several `visits`. Those have a "name" and "counts" each. `zones` has a row for each
+        polygon of `aoi` and each visit. `images` has the outcome of each input. One that can't be
+        read has an "error" there, and the others are still done.
 
     Raises:
         SpeckDetError: The model or an input is not there, an option is wrong, another run is using

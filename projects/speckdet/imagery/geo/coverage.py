@@ -53,8 +53,9 @@ class CoverageBuilder:
     def coverage(self) -> Coverage:
         view = self._view
         unread = [] if view.area is None else [outline(view.scene).difference(view.area)]
-        data = shapely.union_all([*self._polygons, *unread])
-        return Coverage(view, polygons_of(data.simplify(0.9)))
+        # Only what was read is simplified. A smoother edge of the rest would reach into the area.
+        read = polygons_of(shapely.union_all(self._polygons).simplify(0.9))
+        return Coverage(view, polygons_of(shapely.union_all([read, *unread])))
 
 
 def read_coverage(view: View) -> Coverage:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -5,7 +7,12 @@ import rasterio.features
 import shapely
 from rasterio import Affine
 
-from speckdet.imagery.geo.coverage import mask_outline
+from speckdet.imagery.geo.coverage import mask_outline, read_coverage
+from speckdet.imagery.io.opening import open_scene
+from speckdet.imagery.view import view_of
+from speckdet.inference.options import Options
+from support import as_user
+from support.models import spot_detector
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -34,3 +41,17 @@ def test_speckled_data_is_data_and_has_a_short_outline():
     outline = mask_outline(mask, Affine.translation(10, 0), 32)
     assert outline.symmetric_difference(shapely.box(10, 0, 210, 301)).area < 0.03 * 200 * 301
     assert shapely.get_num_coordinates(outline) < 3000
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_round_area_is_searched_only_where_it_has_data(seed, tmp_path):
+    pixels = np.zeros((200, 400, 3), np.uint8)
+    pixels[:, 300:] = 90
+    scene = open_scene(as_user.geotiff(tmp_path / "a.tif", pixels, nodata=0))
+    view = view_of(scene, spot_detector().info.input_spec, Options())
+    x, y, radius = np.random.default_rng(seed).uniform([0, 0, 20], [200, 200, 90])
+    over_nodata = shapely.Point(x, y).buffer(radius)
+    assert read_coverage(replace(view, area=over_nodata)).searched.area == 0
+    across = shapely.Point(300, y).buffer(radius)
+    with_data = across.intersection(shapely.box(300, 0, 400, 200))
+    assert read_coverage(replace(view, area=across)).searched.area == pytest.approx(with_data.area)
