@@ -74,7 +74,7 @@ class Desk:
         ground = self.ground
         scene = ground.scenes[ground.grid.scene_of(number)]
         entry = self.journal.entries.get(number)
-        is_done = entry and entry.state == "done"
+        is_done = self._is_done(number)
         return ReviewWindow(
             id=number,
             revision=self.journal.revisions[number],
@@ -119,9 +119,13 @@ class Desk:
         return self.proposals(number)
 
     def around(self, number: int, bounds: np.ndarray) -> Findings:
-        """The other windows' objects within some bounds."""
+        """The other windows' objects within some bounds. Around a lesson, only the person's:
+        an early model's proposals say little of where objects are.
+        """
         scene = self.ground.grid.scene_of(number)
         others = self.ground.grid.under(scene, bounds.tolist()).ravel().tolist()
+        if self._purpose(number) == "teach":
+            others = [other for other in others if self._is_done(other)]
         found = self.joined([self.objects(other) for other in others if other != number])
         return self.findings(scene, found.centred_in(shapely.box(*bounds)))
 
@@ -205,6 +209,10 @@ class Desk:
     def _opened(self, number: int) -> Entry:
         entry = self.journal.entries[number]
         return msgspec.structs.replace(entry, state="open", geometry=[], names=[], verdicts=None)
+
+    def _is_done(self, number: int) -> bool:
+        entry = self.journal.entries.get(number)
+        return entry is not None and entry.state == "done"
 
     def _purpose(self, number: int, was_drawn: bool = False) -> Purpose:
         entry = self.journal.entries.get(number)

@@ -158,7 +158,7 @@ def test_an_object_on_the_frame_is_not_added_from_both_sides(shape, visit, tmp_p
     tab.shows("#tally", "2 objects")
     tab.press("Enter")
     tab.click((frame + 20, 30))
-    tab.click((frame + 0.3, 30))
+    tab.click((frame + 2, 31))
     tab.shows("#toast", "counts that one in the next window")
     tab.shows("#tally", "0 objects")
     tab.page.keyboard.down("Shift")

@@ -27,6 +27,9 @@ export function addCommands(heading, views, list) {
   }
 }
 
+/** What a button opens is there before a double click has ended, and must not be accepted unseen. */
+export const ignoringSecondClick = (step) => (event) => event.detail > 1 || step();
+
 export function addHelp(heading, term, meaning) {
   if (!groups.has(heading)) {
     groups.set(heading, element("dl", { className: "pairs" }));

@@ -80,11 +80,7 @@ function paint(context) {
 /** Of the objects at a point, the one whose centre is nearest: { index, frame, grip, removed }. */
 export function targetAt(point) {
   if (!point) return null;
-  return nearestAt(point, editor.draft.objects);
-}
-
-function nearestAt(point, objects) {
-  const targets = objects.map(({ row, removed }, index) => {
+  const targets = editor.draft.objects.map(({ row, removed }, index) => {
     const frame = frameOf(row);
     const distance = Math.hypot(frame.x - point[0], frame.y - point[1]);
     const reach = removed ? CROSS_REACH + 2 : POINT_RADIUS + 3;
@@ -128,10 +124,16 @@ export function reshape(index, frame) {
 /** An object on the frame looks as if it were inside from both windows. The one that has a mark on it keeps it. */
 function add(frame, alwaysAdd) {
   if (!counts(editor.draft.window, frame)) return toast("Mark only objects whose centre is in the bright part. The others are not counted here.");
-  if (!alwaysAdd && nearestAt([frame.x, frame.y], editor.draft.window.neighbours)) {
+  if (!alwaysAdd && isMarkedNextDoor([frame.x, frame.y])) {
     return toast("The dashed mark counts that one in the next window. If this is another object, hold Shift.");
   }
   editor.draft.add({ row: rowOf(review.shape, frame), class: editor.newClass });
+}
+
+function isMarkedNextDoor(point) {
+  const { neighbours, objectSide } = editor.draft.window;
+  const reach = review.shape === "point" ? objectSide / 2 : 0;
+  return neighbours.some(({ row }) => gripAt(frameOf(row), point, reach));
 }
 
 /** A new object is like the nearest one of its class, as parked cars and moored boats are. */

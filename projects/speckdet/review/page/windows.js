@@ -1,7 +1,7 @@
 // From one window to the next: opening, storing, skipping and taking back.
 
 import { Gone, Stale, get, post } from "./api.js";
-import { addCommands } from "./commands.js";
+import { addCommands, ignoringSecondClick } from "./commands.js";
 import { find } from "./dom.js";
 import { Draft } from "./draft.js";
 import { edit, editor, mayEdit } from "./editor.js";
@@ -31,9 +31,6 @@ function exclusive(step) {
     }
   };
 }
-
-/** The next window is there before a double click has ended, and must not be saved unseen. */
-const ignoringSecondClick = (step) => (event) => event.detail > 1 || step();
 
 async function show(window, view) {
   const bitmap = await pictureOf(window.id, contrast);
@@ -176,6 +173,7 @@ const goBack = exclusive(async () => {
   setStored(stored.slice(0, -1).map((entry) => (entry.id === window.id ? { ...entry, revision: window.revision } : entry)));
   if (undone ?? last.unsaved) Draft.keep(window, undone ?? last.unsaved);
   counting.finished = false;
+  lessons.exhausted = false;
   await show(window, last.view === "teach" && stage() !== "lessons" ? "pick" : last.view);
   toast("The last window is taken back. Enter saves it as you see it.");
   synchronize().catch(showError);

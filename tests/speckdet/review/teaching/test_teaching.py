@@ -173,6 +173,7 @@ def test_a_stored_review_goes_on_teaching_where_it_stopped(tmp_path):
     window = review.next("teach")
     assert window.id == expected["next"]
     np.testing.assert_allclose(window.proposals.boxes, expected["proposals"], atol=0.05)
+    assert len(review.around(window, 1000)) == sum(map(len, labels.values()))
     review.teach()
     assert review.teaching().rounds == 3
     assert review.estimate()["all"]["model"] == pytest.approx(len(TRUTH), rel=0.15)
