@@ -68,7 +68,7 @@ addEventListener("click", (event) => {
   const button = event.target.closest("button");
   // After a click, Enter must take the window, and not press this button again.
   if (button && event.detail && !button.closest("dialog")) button.blur();
-  if (button?.hasAttribute("data-close")) button.closest("dialog").close();
+  if (button?.hasAttribute("data-close") && event.detail < 2) button.closest("dialog").close();
   const command = commands.find(({ name, views }) => name && name === button?.dataset.command && inView(views));
   if (command) run(command, event);
 });

@@ -123,10 +123,10 @@ export function reshape(index, frame) {
 
 /** An object on the frame looks as if it were inside from both windows. The one that has a mark on it keeps it. */
 function add(frame, alwaysAdd) {
-  if (!counts(editor.draft.window, frame)) return toast("Mark only objects whose centre is in the bright part. The others are not counted here.");
   if (!alwaysAdd && isMarkedNextDoor([frame.x, frame.y])) {
     return toast("The dashed mark counts that one in the next window. If this is another object, hold Shift.");
   }
+  if (!counts(editor.draft.window, frame)) return toast("Mark only objects whose centre is in the bright part. The others are not counted here.");
   editor.draft.add({ row: rowOf(review.shape, frame), class: editor.newClass });
 }
 

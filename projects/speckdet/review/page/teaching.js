@@ -25,7 +25,7 @@ async function finish() {
   if (!mayFinish()) return toast(review.trainer.obstacle ?? "There is nothing to finish now.");
   if (!isEarly()) return startFinishing();
   const taught = plural(review.teaching.windows, "window");
-  find("#early p").textContent = `After ${taught}, the model may not have met the things that only look like your objects, and would count them too. Give it at least ${LEAST_WINDOWS}, however good its proposals are.`;
+  find("#early p").textContent = `After ${taught}, the model may not have met the things that only look like your objects, and would count them too. Give it at least ${LEAST_WINDOWS} windows, however good its proposals are.`;
   find("#early").showModal();
 }
 
@@ -166,7 +166,9 @@ async function moveOn() {
 export function setUpTeaching() {
   find("#describe").addEventListener("submit", describe);
   find("#trainer-error button").addEventListener("click", () => teach().catch(showError));
-  find("#teach-on").addEventListener("click", () => inView("teach") || teach().catch(showError));
+  find("#teach-on").addEventListener("click", ignoringSecondClick(() => inView("teach") || teach().catch(showError)));
+  // Enter belongs to the button with the focus, so a click beside the buttons must not take that away.
+  find("#early").addEventListener("mousedown", (event) => event.preventDefault());
   find("#finish-early").addEventListener("click", ignoringSecondClick(() => startFinishing().catch(showError)));
   on("teaching trainer ready frozen view window", show);
   on("teaching trainer ready frozen", () => moveOn().catch(showError));

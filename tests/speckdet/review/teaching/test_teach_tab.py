@@ -61,7 +61,14 @@ def test_from_an_empty_folder_to_a_signed_count_though_the_trainer_dies(context,
         tab.press("c")
         tab.shows("#pause", "Finish teaching first")
         tab.press("f")
-        tab.shows("#early", "Give it at least 15")
+        tab.shows("#early", "Give it at least 15 windows")
+        # The second half of a double click, whatever it lands on, neither answers nor takes Enter.
+        for target in ("#early p", "#finish-early", "#teach-on"):
+            tab.page.hover(target)
+            tab.page.mouse.down(click_count=2)
+            tab.page.mouse.up(click_count=2)
+            assert tab.page.is_visible("#early")
+            assert tab.page.evaluate("document.activeElement.id") == "teach-on"
         tab.press("Enter")
         tab.shows("#advice", "Correct what it proposes")
         assert review.coach.activity.goal == "teach"
