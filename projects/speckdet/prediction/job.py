@@ -182,8 +182,10 @@ class Job:
         outcome = {"counts": result.counts, "data": coverage.data.wkb_hex}
         done = self.ledger.write(task.source, task.name, state, writers, outcome)
         notes = [*coverage.view.notes, *_map_notes(scene)]
-        if not coverage.searched.area and (coverage.view.area is None or coverage.view.area.area):
-            notes.append("all of it is nodata, so nothing was searched")
+        area = coverage.view.area
+        if not coverage.searched.area and (area is None or area.area):
+            where = "it" if area is None else "its part of the area of interest"
+            notes.append(f"all of {where} is nodata, so nothing was searched")
         if not source_path(task.source).name.startswith(task.name):
             notes.append("its results have a tag after their name, so as to replace no other file")
         entry = _entry(task, done, coverage, skipped=False) | {"notes": notes}

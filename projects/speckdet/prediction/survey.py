@@ -132,7 +132,7 @@ def tally(inputs: Sequence[CountedInput], classes: list[str], zones: Sequence[Ar
     totals = []
     in_zones = []
     for visit, members in (_by_visit(inputs) or {ONLY_VISIT: []}).items():
-        searched = [each.found.classes for each in members if each.ground.area]
+        searched = [each.found.classes for each in members if each.ground.area or len(each.found)]
         totals.append(_total(visit, None, searched, classes))
         by_zone = defaultdict(list)
         for each in members:

@@ -5,8 +5,10 @@ import numpy as np
 import pyogrio.raw
 import pytest
 import rasterio
+import rasterio.features
 import rasterio.warp
 import shapely
+import shapely.affinity
 from rasterio import Affine
 
 from speckdet import SpeckDetError
@@ -187,6 +189,26 @@ def test_nodata_is_not_seen(left, seen, skipped, tmp_path):
     rows = {row["name"]: row for row in table(tmp_path)}
     assert [rows[name]["percent_seen"] for name in ("west", "east")] == ["100", str(seen)]
     assert (rows["east"]["total"] == "") == (seen == 0)
+
+
+@pytest.mark.parametrize("angle", [7, 30, 45, 71])
+def test_a_zone_that_was_cut_out_of_the_imagery_has_no_count(angle, tmp_path):
+    zone = shapely.affinity.rotate(shapely.box(60.3, 70.6, 190, 150), angle)
+    pixels = np.full((256, 256, 3), 90, np.uint8)
+    pixels[rasterio.features.rasterize([zone], (256, 256)) > 0] = 0
+    as_user.geotiff(tmp_path / "in/scene.tif", pixels, nodata=0)
+    rings = [zone.exterior.coords, shapely.box(5, 5, 6.5, 200).exterior.coords]
+    names = [{"name": "cut"}, {"name": "narrow"}]
+
+    alone = run(tmp_path, as_user.outlines(tmp_path / "cut.geojson", rings[:1], names))
+    assert alone.counts is None
+    assert alone.images[0]["notes"] == [
+        "all of its part of the area of interest is nodata, so nothing was searched"
+    ]
+
+    run(tmp_path, as_user.outlines(tmp_path / "both.geojson", rings, names))
+    rows = {row["name"]: row for row in table(tmp_path)}
+    assert [rows[name]["total"] for name in ("cut", "narrow")] == ["", "0"]
 
 
 def test_a_users_copy_of_the_density_is_in_nobodys_way(tmp_path):

@@ -7,7 +7,14 @@ import numpy as np
 import shapely
 
 from speckdet.errors import SpeckDetError
-from speckdet.imagery.geo.footprints import footprint, in_lonlat, outline, polygons_of, to_pixels
+from speckdet.imagery.geo.footprints import (
+    footprint,
+    in_lonlat,
+    outline,
+    polygons_of,
+    shows_some_of,
+    to_pixels,
+)
 from speckdet.imagery.geo.ground_shapes import GroundShapes
 from speckdet.imagery.scene import Scene
 from speckdet.structures.shapes import Shapes
@@ -72,7 +79,7 @@ def rows_in_areas(
         touching = tree.query(polygon, "intersects")
         rows = np.union1d(inside[row], touching[~placed[touching]])
         placed[rows] = True
-        if len(rows) or polygon.intersection(ground).area >= 1:
+        if len(rows) or shows_some_of(ground, polygon):
             found[row] = rows
     return found
 

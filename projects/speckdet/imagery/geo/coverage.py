@@ -11,7 +11,7 @@ import shapely
 import shapely.affinity
 from rasterio import Affine
 
-from speckdet.imagery.geo.footprints import outline, polygons_of
+from speckdet.imagery.geo.footprints import outline, polygons_of, shows_some_of
 from speckdet.imagery.scene import Scene, Window
 from speckdet.imagery.view import View
 
@@ -52,10 +52,13 @@ class CoverageBuilder:
 
     def coverage(self) -> Coverage:
         view = self._view
-        unread = [] if view.area is None else [outline(view.scene).difference(view.area)]
         # Only what was read is simplified. A smoother edge of the rest would reach into the area.
         read = polygons_of(shapely.union_all(self._polygons).simplify(0.9))
-        return Coverage(view, polygons_of(shapely.union_all([read, *unread])))
+        if view.area is None:
+            return Coverage(view, read)
+        unread = outline(view.scene).difference(view.area)
+        data = unread.union(read) if shows_some_of(read, view.area) else unread
+        return Coverage(view, polygons_of(data))
 
 
 def read_coverage(view: View) -> Coverage:

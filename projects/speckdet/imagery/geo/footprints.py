@@ -14,6 +14,8 @@ from speckdet.imagery.scene import Scene
 LONLAT = CRS.from_epsg(4326)
 _EQUAL_AREA = CRS.from_epsg(6933)
 _WORLD = shapely.box(-180, -90, 180, 90)
+#: In px. The edge of nodata is known no better: it is cut to pixels, traced and simplified.
+_SLIVER_WIDTH = 3
 
 
 def outline(scene: Scene) -> shapely.Geometry:
@@ -23,6 +25,22 @@ def outline(scene: Scene) -> shapely.Geometry:
 def polygons_of(geometry: shapely.Geometry) -> shapely.Geometry:
     """Valid, and without the lines and points that are left where two outlines only touch."""
     return shapely.make_valid(geometry).buffer(0)
+
+
+def shows_some_of(ground: shapely.Geometry, area: shapely.Geometry) -> bool:
+    """Whether they share more than the sliver that is left where one was cut along the other.
+
+    Both are in pixels. Of a part of the area that is itself that thin, any pixel counts.
+    """
+    for part in shapely.get_parts(area):
+        shared = part.intersection(ground)
+        if shared.area >= 1 and (not _is_sliver(shared) or _is_sliver(part)):
+            return True
+    return False
+
+
+def _is_sliver(geometry: shapely.Geometry) -> bool:
+    return geometry.buffer(-_SLIVER_WIDTH / 2).is_empty
 
 
 def points_to_ground(points: np.ndarray, scene: Scene, crs: CRS) -> np.ndarray:
