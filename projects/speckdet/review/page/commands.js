@@ -27,9 +27,6 @@ export function addCommands(heading, views, list) {
   }
 }
 
-/** What a button opens is there before a double click has ended, and must not be accepted unseen. */
-export const ignoringSecondClick = (step) => (event) => event.detail > 1 || step();
-
 export function addHelp(heading, term, meaning) {
   if (!groups.has(heading)) {
     groups.set(heading, element("dl", { className: "pairs" }));
@@ -64,11 +61,14 @@ addEventListener("keydown", (event) => {
   if (command.repeats || !event.repeat) run(command, event);
 });
 
+// A dialog is there before a double click has ended, and must not be answered unseen.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("[data-close]") && event.stopPropagation(), { capture: true });
+
 addEventListener("click", (event) => {
   const button = event.target.closest("button");
   // After a click, Enter must take the window, and not press this button again.
   if (button && event.detail && !button.closest("dialog")) button.blur();
-  if (button?.hasAttribute("data-close") && event.detail < 2) button.closest("dialog").close();
+  if (button?.hasAttribute("data-close")) button.closest("dialog").close();
   const command = commands.find(({ name, views }) => name && name === button?.dataset.command && inView(views));
   if (command) run(command, event);
 });

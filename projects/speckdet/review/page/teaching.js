@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { drawLearning } from "./chart.js";
-import { addCommands, ignoringSecondClick } from "./commands.js";
+import { addCommands } from "./commands.js";
 import { element, find, findAll, named, plural, swatch, whole } from "./dom.js";
 import { showError, toast } from "./notices.js";
 import { LEAST_WINDOWS, isBlank, isEarly, objectCount, stage } from "./stage.js";
@@ -166,10 +166,10 @@ async function moveOn() {
 export function setUpTeaching() {
   find("#describe").addEventListener("submit", describe);
   find("#trainer-error button").addEventListener("click", () => teach().catch(showError));
-  find("#teach-on").addEventListener("click", ignoringSecondClick(() => inView("teach") || teach().catch(showError)));
+  find("#teach-on").addEventListener("click", () => inView("teach") || teach().catch(showError));
   // Enter belongs to the button with the focus, so a click beside the buttons must not take that away.
   find("#early").addEventListener("mousedown", (event) => event.preventDefault());
-  find("#finish-early").addEventListener("click", ignoringSecondClick(() => startFinishing().catch(showError)));
+  find("#finish-early").addEventListener("click", () => startFinishing().catch(showError));
   on("teaching trainer ready frozen view window", show);
   on("teaching trainer ready frozen", () => moveOn().catch(showError));
   on("view", () => inView("lobby") && find("#class-names").focus());

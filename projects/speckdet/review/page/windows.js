@@ -1,7 +1,7 @@
 // From one window to the next: opening, storing, skipping and taking back.
 
 import { Gone, Stale, get, post } from "./api.js";
-import { addCommands, ignoringSecondClick } from "./commands.js";
+import { addCommands } from "./commands.js";
 import { find } from "./dom.js";
 import { Draft } from "./draft.js";
 import { edit, editor, mayEdit } from "./editor.js";
@@ -31,6 +31,9 @@ function exclusive(step) {
     }
   };
 }
+
+/** The next window is there before a double click has ended, and must not be saved unseen. */
+const ignoringSecondClick = (step) => (event) => event.detail > 1 || step();
 
 async function show(window, view) {
   const bitmap = await pictureOf(window.id, contrast);
