@@ -113,9 +113,8 @@ class Desk:
 
     def objects(self, number: int) -> Detections:
         """The person's if the window is done, and otherwise the model's."""
-        entry = self.journal.entries.get(number)
-        if entry and entry.state == "done":
-            return objects_of(entry, self.header.classes, self.header.shape)
+        if self._is_done(number):
+            return objects_of(self.journal.entries[number], self.header.classes, self.header.shape)
         return self.proposals(number)
 
     def around(self, number: int, bounds: np.ndarray) -> Findings:
