@@ -40,6 +40,9 @@ def shows_some_of(ground: shapely.Geometry, area: shapely.Geometry) -> bool:
 
 
 def _is_sliver(geometry: shapely.Geometry) -> bool:
+    # Shrinking a long outline is slow, and its area mostly shows that it is too wide.
+    if geometry.area > _SLIVER_WIDTH * geometry.length:
+        return False
     return geometry.buffer(-_SLIVER_WIDTH / 2).is_empty
 
 
